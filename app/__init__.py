@@ -1,0 +1,1 @@
+"""The entry point, the terminal commands and the main window."""

@@ -1,0 +1,72 @@
+"""How every command prints. Text from users and peers is never read as markup or escapes."""
+
+import sys
+from collections.abc import Iterable
+
+import click
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from ..core.findings import Finding, Severity
+from ..core.report import Report
+from ..core.text import printable
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one report as JSON, and nothing else."
+)
+
+_MARKS: dict[Severity, tuple[str, str]] = {
+    "error": ("x", "bold red"),
+    "warning": ("!", "bold yellow"),
+    "info": ("i", "bold blue"),
+}
+
+
+def console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def say(out: Console, text: str, style: str = "", indent: int = 0) -> None:
+    """Print a sentence. It is wrapped on a terminal, and stays one line in a pipe."""
+    if out.is_terminal:
+        out.print(Padding(Text(printable(text), style), (0, 0, 0, indent), expand=False))
+    else:
+        say_verbatim(out, text, style, indent)
+
+
+def say_verbatim(out: Console, text: str, style: str = "", indent: int = 0) -> None:
+    """Print something that will be copied, so is never wrapped."""
+    lines = (" " * indent + line for line in printable(text).split("\n"))
+    out.print(Text("\n".join(lines), style), soft_wrap=True)
+
+
+def complain(message: str) -> None:
+    say(console(stderr=True), f"unhang: {message}", "red")
+
+
+def print_findings(out: Console, findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        mark, style = _MARKS[finding.severity]
+        where = f" on {finding.machine}" if finding.machine else ""
+        at = f" at {finding.location}" if finding.location else ""
+        out.print()
+        say(out, f"{mark} {finding.severity}: {finding.code}{where}{at}", style)
+        say(out, finding.summary, "bold", 2)
+        for line in finding.evidence:
+            say(out, f"- {line}", indent=4)
+        for line in finding.symptoms:
+            say(out, f"- As a result: {line}", "dim", 4)
+        if finding.fix.summary:
+            say(out, f"Fix: {finding.fix.summary}", "green", 2)
+        for command in finding.fix.commands:
+            say_verbatim(out, command, "cyan", 4)
+        if finding.fix.undo:
+            say(out, "To undo:", indent=2)
+        for command in finding.fix.undo:
+            say_verbatim(out, command, "cyan", 4)
+
+
+def print_json(report: Report) -> None:
+    sys.stdout.buffer.write(report.to_json())
+    sys.stdout.buffer.flush()

@@ -1,0 +1,57 @@
+"""Reading what users saved, and writing without losing what was there."""
+
+import itertools
+import os
+import tempfile
+from pathlib import Path
+
+from .errors import BadInput
+
+
+def decode(data: bytes) -> str:
+    """Text from bytes in whatever encoding an editor or shell chose."""
+    from charset_normalizer import from_bytes  # slow to import, and most runs read no file
+
+    best = from_bytes(data, threshold=1.0).best()
+    if best is None:
+        raise BadInput("This is not text.")
+    return str(best)
+
+
+def read_text(path: Path, limit: int) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > limit:
+        raise BadInput(f"{path} is larger than the limit of {limit / 2**20:g} MB.")
+    return decode(data)
+
+
+def ensure_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise BadInput(f"Cannot write to the folder {folder}: {error.strerror}.") from None
+
+
+def save(path: Path, content: bytes, *, executable: bool = False) -> Path | None:
+    """Write a file. Returns where a different file of that name was moved, if there was one."""
+    try:
+        kept = _keep_copy(path, content)
+        path.write_bytes(content)
+        if executable:
+            mode = path.stat().st_mode
+            path.chmod(mode | (mode & 0o444) >> 2)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+    return kept
+
+
+def _keep_copy(path: Path, content: bytes) -> Path | None:
+    if not path.is_file() or path.read_bytes() == content:
+        return None
+    names = (path.with_name(f"{path.name}.{n}.bak") for n in itertools.count(1))
+    return path.rename(next(name for name in names if not os.path.lexists(name)))

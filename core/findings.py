@@ -1,0 +1,30 @@
+"""What every command ends in: a cause, its evidence and its fix."""
+
+from typing import Literal
+
+from .values import Value
+
+Severity = Literal["error", "warning", "info"]
+
+
+class Fix(Value, frozen=True):
+    summary: str
+    commands: tuple[str, ...] = ()
+    """Complete lines for the shell of the machine to change."""
+    undo: tuple[str, ...] = ()
+
+
+class Finding(Value, frozen=True):
+    code: str
+    severity: Severity
+    machine: str | None
+    """The host name of the machine to change; None when the fault lies between machines."""
+    summary: str
+    evidence: tuple[str, ...]
+    fix: Fix
+    machine_index: int | None = None
+    """The place of `machine` in the report's list, since machines can share a host name."""
+    location: str | None = None
+    """`file:line`, where the cause has one."""
+    symptoms: tuple[str, ...] = ()
+    """Summaries of the findings that follow from this one."""

@@ -1,0 +1,1 @@
+"""Reading, opening and restoring this machine's firewall."""

@@ -1,0 +1,1 @@
+"""The user's own job: watch, inspect, explain and lint."""

@@ -1,0 +1,1 @@
+"""The plan, and the scripts that carry it out."""

@@ -1,0 +1,120 @@
+"""What is known about one machine."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ..values import Ip, Name, Port, PortRange, Procs, Text, Value
+
+System = Literal["linux", "windows", "macos"]
+Backend = Literal["gloo", "nccl"]
+AdapterKind = Literal["wired", "wifi", "vpn", "virtual", "loopback"]
+Enclosure = Literal["none", "container", "wsl2-nat", "wsl2-mirrored"]
+
+
+class Address(Value, frozen=True):
+    ip: Ip
+    prefix: Annotated[int, Meta(ge=0, le=128)]
+
+
+class Adapter(Value, frozen=True):
+    name: Name
+    kind: AdapterKind
+    up: bool
+    addresses: tuple[Address, ...]
+    """In the order in which gloo meets them on this system."""
+    mtu: int
+    speed_mbps: int | None = None
+    description: Name = ""
+
+
+class Lookup(Value, frozen=True):
+    """What a name resolved to. Without addresses, `error` says why."""
+
+    name: Text
+    addresses: tuple[Ip, ...]
+    seconds: float = 0.0
+    error: Text = ""
+
+
+class BusyPort(Value, frozen=True):
+    port: Port
+    program: Name = ""
+    """Empty when the holder belongs to another user."""
+    pid: int | None = None
+    reserved: bool = False
+    """Nothing listens, but the system refuses the port."""
+
+
+class Gpu(Value, frozen=True):
+    name: Name
+    uuid: Name = ""
+
+
+class GlooPick(Value, frozen=True):
+    """What a one-rank init advertised, with `GLOO_SOCKET_IFNAME` set to `interface`."""
+
+    interface: Text
+    """Empty for gloo's own choice."""
+    address: Ip | None = None
+    error: Text = ""
+
+
+class Torch(Value, frozen=True):
+    """The training interpreter's torch. Without a version, `error` says why."""
+
+    version: Name = ""
+    error: Text = ""
+    backends: tuple[Backend, ...] = ()
+    libuv: bool | None = None
+    """Whether the default store starts; None where torch predates libuv."""
+    cuda: Name = ""
+    nccl: Name = ""
+    gpus: tuple[Gpu, ...] = ()
+    """The GPUs that torch can use."""
+    cuda_error: Text = ""
+    gloo_picks: tuple[GlooPick, ...] = ()
+
+
+class Wishes(Value, frozen=True):
+    """What was asked for on this machine's command line."""
+
+    backend: Backend | None = None
+    interface: Name | None = None
+    port: Port | None = None
+    procs: Procs | None = None
+
+
+class Machine(Value, frozen=True):
+    name: Name
+    """The host name."""
+    label: Name
+    """What to call it: the host name, made unique among the machines."""
+    system: System
+    adapters: Annotated[tuple[Adapter, ...], Meta(max_length=256)]
+    own_name: Lookup
+    ephemeral_ports: PortRange
+    python: Text
+    """The training interpreter."""
+    program: Text = ""
+    """The executable behind it, which is what Windows firewall rules name."""
+    variables: dict[Name, Text] = {}
+    """The distributed settings that are set, and no others."""
+    master_name: Lookup | None = None
+    """What `MASTER_ADDR` means on this machine."""
+    busy_ports: tuple[BusyPort, ...] = ()
+    enclosure: Enclosure = "none"
+    gpus: tuple[Gpu, ...] = ()
+    """The GPUs that the driver lists."""
+    gpu_driver: Name = ""
+    nccl_files: dict[Name, Text] = {}
+    """NCCL settings that come from its configuration files."""
+    wishes: Wishes = Wishes()
+    torch: Torch | None = None
+    """None until the import has finished."""
+
+    def adapter(self, name: str) -> Adapter | None:
+        return next((adapter for adapter in self.adapters if adapter.name == name), None)
+
+    def adapter_of(self, ip: str) -> Adapter | None:
+        return next((a for a in self.adapters if any(x.ip == ip for x in a.addresses)), None)

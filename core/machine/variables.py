@@ -1,0 +1,82 @@
+"""The distributed settings: the only variables that are collected, shown or sent."""
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..errors import BadInput
+from ..files import read_text
+
+MAX_ENV_FILE_BYTES = 2**20
+MAX_VALUE_LENGTH = 1000
+
+RENDEZVOUS = ("MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "RANK")
+
+FROM_LAUNCHER = (*RENDEZVOUS, "LOCAL_RANK", "LOCAL_WORLD_SIZE", "NODE_RANK", "GROUP_RANK")
+"""What a launcher sets for each rank."""
+
+TUNING = (
+    "GLOO_SOCKET_IFNAME",
+    "GLOO_DEVICE_TRANSPORT",
+    "USE_LIBUV",
+    "TORCH_GLOO_LAZY_INIT",
+    "TORCH_DISTRIBUTED_DEBUG",
+    "TORCHELASTIC_USE_AGENT_STORE",
+    "CUDA_VISIBLE_DEVICES",
+    "NCCL_SOCKET_IFNAME",
+    "NCCL_SOCKET_FAMILY",
+    "NCCL_COMM_ID",
+    "NCCL_HOSTID",
+    "NCCL_NET",
+    "NCCL_DEBUG",
+    "NCCL_IB_DISABLE",
+    "NCCL_IB_HCA",
+    "NCCL_P2P_DISABLE",
+    "NCCL_P2P_LEVEL",
+    "NCCL_SHM_DISABLE",
+)
+"""What a plan may set or clear. None of these names a file or a program."""
+
+KNOWN = (*FROM_LAUNCHER, *TUNING)
+
+_SHELL_PREFIX = re.compile(
+    r'^[ \t]*(?:set[ \t]+"(?P<quoted>.*)"[ \t]*$|set[ \t]+|\$env:)', re.IGNORECASE | re.MULTILINE
+)
+
+
+def collect(env_file: Path | None = None) -> dict[str, str]:
+    """The settings in the environment, overlaid with the file's. Empty ones count as unset."""
+    found = {**os.environ, **(_read_env_file(env_file) if env_file else {})}
+    settings = {name: found[name] for name in KNOWN if name in found}
+    for name, value in settings.items():
+        if len(value) > MAX_VALUE_LENGTH:
+            raise BadInput(f"{name} is longer than the limit of {MAX_VALUE_LENGTH} characters.")
+    # An empty CUDA_VISIBLE_DEVICES hides every GPU, so it is a setting.
+    return {name: v for name, v in settings.items() if v or name == "CUDA_VISIBLE_DEVICES"}
+
+
+def without_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name not in KNOWN}
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    """Reads `NAME=value` lines, also behind sh's `export`, cmd's `set` or PowerShell's `$env:`."""
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
+
+    text = "\n".join(read_text(path, MAX_ENV_FILE_BYTES).splitlines())
+    text = _SHELL_PREFIX.sub(lambda match: match["quoted"] or "", text)
+    usable = []
+    for line in parse_stream(io.StringIO(text)):
+        source = line.original.string.strip()
+        if line.value is not None:
+            usable.append(source)
+        elif source.removeprefix("export ").upper().startswith(KNOWN):
+            raise BadInput(f"{path}: cannot read {source[:80]!r}. Write it as NAME=value.")
+    values = dotenv_values(stream=io.StringIO("\n".join(usable)))
+    settings = {name.upper(): value or "" for name, value in values.items()}
+    if not settings.keys() & set(KNOWN):
+        raise BadInput(f"{path} sets no distributed variable, such as MASTER_ADDR=192.168.1.10.")
+    return settings

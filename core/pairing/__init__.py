@@ -1,0 +1,1 @@
+"""Finding the other machines, and talking to them in private."""

@@ -1,0 +1,1 @@
+"""What really connects between the machines, and how well."""

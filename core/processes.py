@@ -1,0 +1,66 @@
+"""Child processes that show no window, and that do not outlive unhang."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import psutil
+
+if sys.platform == "win32":
+
+    def child_options() -> dict[str, Any]:
+        """Keyword arguments for `Popen` and its asyncio twin."""
+        return {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+
+else:
+    _PR_SET_PDEATHSIG = 1
+
+    def child_options() -> dict[str, Any]:
+        """Keyword arguments for `Popen` and its asyncio twin.
+
+        On Linux the child is killed when the thread that started it ends. Its own session
+        keeps the terminal's Ctrl-C for unhang, which then ends the child in order.
+        """
+        if sys.platform != "linux":
+            return {"start_new_session": True}
+        prctl = ctypes.CDLL(None).prctl
+        return {
+            "start_new_session": True,
+            "preexec_fn": lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+        }
+
+
+def child_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The environment for another program."""
+    return {**os.environ, **(extra or {})}
+
+
+def capture(command: Sequence[str], timeout: float) -> subprocess.CompletedProcess[str] | None:
+    """Run a short command for its untranslated output. None if it is missing or overran."""
+    try:
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout,
+            env=child_environment({"LC_ALL": "C"}),
+            **child_options(),
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+
+
+def kill_tree(pid: int) -> None:
+    """Kill a process that unhang started, and all that it started."""
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for process in [root, *root.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                process.kill()

@@ -1,0 +1,21 @@
+"""Small helpers for the sentences that unhang writes."""
+
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out the control characters that could move a cursor or reorder a line."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def listed(items: Iterable[object], conjunction: str = "and") -> str:
+    """`a`, `a and b`, or `a, b and c`, without repeats."""
+    words = list(dict.fromkeys(map(str, items)))
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def counted(number: int, singular: str, plural: str = "") -> str:
+    return f"{number} {singular if number == 1 else plural or singular + 's'}"

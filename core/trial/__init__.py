@@ -1,0 +1,1 @@
+"""Live trials with real torch, in processes that can be killed."""

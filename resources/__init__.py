@@ -1,0 +1,1 @@
+"""Script templates, icons and log signatures."""

@@ -1,0 +1,30 @@
+import os
+
+import pytest
+
+from tests.lab.hosts import Lab, why_no_lab
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+
+def cannot_run(reason):
+    """Skip on a developer's machine. In CI, a test that cannot run has failed."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "lab" in item.fixturenames:
+            item.add_marker(pytest.mark.lab)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    if reason := why_no_lab():
+        cannot_run(reason)
+    lab = Lab(tmp_path)
+    yield lab
+    lab.close()
