@@ -1,0 +1,107 @@
+"""Filling the files in resources/templates from a plan, all of whose text may be hostile."""
+
+import functools
+import ipaddress
+import textwrap
+from importlib import resources
+from typing import TYPE_CHECKING
+
+from ..errors import BadInput
+from ..machine.variables import FROM_LAUNCHER, TUNING
+from ..text import listed, printable
+from . import quoting
+from .model import Node, Plan, Setting
+
+if TYPE_CHECKING:
+    import jinja2
+
+COMMENT_WIDTH = 96
+
+WAIT_MINUTES = 10
+"""For the other machines: time enough to walk to them, and torchrun's own limit."""
+
+STALE = (
+    *FROM_LAUNCHER,
+    "GLOO_SOCKET_IFNAME",
+    "GLOO_DEVICE_TRANSPORT",
+    "NCCL_SOCKET_IFNAME",
+    "NCCL_SOCKET_FAMILY",
+    "NCCL_COMM_ID",
+    "PYTHON_EXEC",
+)
+"""Left over in a shell, any of these would send the job off its plan."""
+
+
+def fill(template: str, plan: Plan, **values: object) -> str:
+    """The template gets the plan, and as `nodes` its nodes in the order of rank."""
+    nodes = sorted(plan.nodes, key=lambda node: node.node_rank)
+    if [node.node_rank for node in nodes] != list(range(len(nodes))):
+        raise BadInput("The plan does not number its machines once each, from 0.")
+    return (
+        _environment()
+        .get_template(f"{template}.j2")
+        .render(plan=plan, file=template, nodes=nodes, **values)
+    )
+
+
+def address(node: Node) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    try:
+        return ipaddress.ip_address(node.endpoint.address)
+    except ValueError:
+        raise BadInput(f"The plan's {node.endpoint.address!r} is not an IP address.") from None
+
+
+def tuning(node: Node) -> list[Setting]:
+    """The node's settings, but for those that a launcher gives each rank."""
+    settings = [setting for setting in node.settings if setting.name not in FROM_LAUNCHER]
+    if unknown := [setting.name for setting in settings if setting.name not in TUNING]:
+        raise BadInput(f"The plan sets {unknown[0]!r}, which is not a distributed setting.")
+    return settings
+
+
+def _line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def _comment(text: str, indent: int = 0) -> str:
+    lines = textwrap.wrap(_line(text), COMMENT_WIDTH - indent, break_on_hyphens=False)
+    return "\n".join(f"{' ' * indent}# {line}" for line in lines or ["-"])
+
+
+def _named(nodes: list[Node]) -> str:
+    return listed(f"{_line(node.label)} ({address(node)})" for node in nodes)
+
+
+def _ranks(node: Node) -> str:
+    first, last = node.first_rank, node.first_rank + node.procs - 1
+    return f"rank {first}" if first == last else f"ranks {first} to {last}"
+
+
+@functools.cache
+def _environment() -> "jinja2.Environment":
+    import jinja2  # slow to import, and most commands write no script
+
+    folder = resources.files("unhang.resources") / "templates"
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text("utf-8")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals.update(
+        STALE=STALE, WAIT_MINUTES=WAIT_MINUTES, assignment=quoting.assignment
+    )
+    environment.filters.update(
+        sh=quoting.sh,
+        powershell=quoting.powershell,
+        cmd=quoting.cmd,
+        python=repr,
+        address=address,
+        tuning=tuning,
+        line=_line,
+        comment=_comment,
+        named=_named,
+        ranks=_ranks,
+    )
+    return environment

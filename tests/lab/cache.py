@@ -1,0 +1,36 @@
+"""Large tools that the tests install once, into the user's cache folder."""
+
+import shutil
+import subprocess
+
+import platformdirs
+
+from tests.conftest import cannot_run
+
+FOLDER = platformdirs.user_cache_path("unhang-tests")
+
+
+def installed(name):
+    """The folder of a tool that .ci/tools has installed."""
+    if not (FOLDER / name / ".complete").exists():
+        cannot_run(f"{name} is not installed: run .ci/tools")
+    return FOLDER / name
+
+
+def install(name, fill):
+    """Call `fill(folder)`, unless that has been done to the end before."""
+    folder = FOLDER / name
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    if not (folder / ".complete").exists():
+        print(f"Installing {name} into {folder}", flush=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        fill(folder)
+        (folder / ".complete").touch()
+    return folder
+
+
+def from_conda_forge(folder, *specifications):
+    if not shutil.which("micromamba"):
+        raise SystemExit("This needs micromamba on PATH.")
+    create = ["micromamba", "create", "-q", "-y", "-p", folder, "-c", "conda-forge"]
+    subprocess.run([*create, *specifications], check=True)
