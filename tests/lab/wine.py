@@ -1,0 +1,129 @@
+"""Windows Python, with torch and this checkout, under Wine in lab hosts."""
+
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+import zlib
+from pathlib import Path
+
+import psutil
+
+from tests.conftest import cannot_run
+from tests.lab import cache
+
+CHECKOUT = Path(__file__).parents[2]
+PYTHON = r"C:\Python\python.exe"
+
+SETTINGS = {
+    "WINEDEBUG": "-all",
+    "KMP_AFFINITY": "disabled",
+    # Collectives hang with Wine's own C++ runtime.
+    "WINEDLLOVERRIDES": "mscoree=;mshtml=;msvcp140,vcruntime140,vcruntime140_1=n",
+}
+
+PINS = [
+    "torch==2.13.0",
+    "numpy<2",  # numpy 2 calls functions that Wine 8 lacks
+    "PySide6-Essentials==6.8.3",  # and later Qt needs an ICU library that it lacks
+]
+
+# Windows Python cannot write to a Unix file under Wine, so its output goes through pipes.
+PIPED = 'set -o pipefail; { timeout -s KILL "$0" wine "$@" 2>&1 >&3 | cat >&2; } 3>&1 | cat'
+
+
+def windows_path(path):
+    return "Z:" + str(Path(path).absolute()).replace("/", "\\")
+
+
+class Windows:
+    """Makes a lab host a Windows machine. Its `env` and `home` hold for Windows programs too."""
+
+    def __init__(self, host):
+        if not shutil.which("wine"):
+            cannot_run("wine is not installed")
+        tools = cache.installed(_cache_name())
+        self.host, self.prefix = host, host.folder / "wine"
+        self.drive_c = self.prefix / "drive_c"
+        shutil.copytree(tools / "prefix", self.prefix, symlinks=True, copy_function=_share)
+        (self.drive_c / "Python").symlink_to(tools / "python")
+        self._expose_checkout(self.drive_c / "checkout")
+        self.env = {**SETTINGS, "WINEPREFIX": str(self.prefix), "PYTHONPATH": r"C:\checkout"}
+        # Started apart, so that Wine's services hold no later program's pipes open.
+        boot = host.run("sh", "-c", "wineserver -p && timeout 120 wine wineboot", env=self.env)
+        assert boot.returncode == 0, boot.output
+
+    def start(self, *command, seconds=240, env=None, **options):
+        """Start a Windows program, which is killed after `seconds`."""
+        env = {**self.env, **(env or {})}
+        return self.host.start("bash", "-c", PIPED, seconds, *command, env=env, **options)
+
+    def run(self, *command, seconds=240, **options):
+        return self.start(*command, seconds=seconds, **options).wait(seconds + 10)
+
+    def unhang(self, *arguments, **options):
+        return self.start(PYTHON, "-m", "unhang.app", *arguments, **options)
+
+    def pythons(self):
+        """The Python processes that are alive. Wine's own services outlive every program."""
+        return [p for p in self.host.processes() if _is_python(p)]
+
+    @staticmethod
+    def _expose_checkout(folder):
+        (folder / "unhang").mkdir(parents=True)
+        for package in ("app", "core", "resources", "wizard_steps"):
+            (folder / "unhang" / package).symlink_to(CHECKOUT / package)
+        (folder / "tests").symlink_to(CHECKOUT / "tests")
+        version = importlib.metadata.version("unhang")
+        record = folder / f"unhang-{version}.dist-info"
+        record.mkdir()
+        (record / "METADATA").write_text(f"Name: unhang\nVersion: {version}\n")
+
+
+def _is_python(process):
+    try:
+        return process.name().lower().startswith("python")
+    except psutil.Error:
+        return False
+
+
+def _share(source, target):
+    """Nearly all of a prefix is programs, which no host changes."""
+    if "/drive_c/windows/" in source:
+        os.symlink(source, target)
+    else:
+        shutil.copy2(source, target)
+
+
+def _requirements():
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    # pip judges "only on Windows" by the system that it runs on, and so misses colorama.
+    return [*PINS, *project["dependencies"], "colorama"]
+
+
+def _cache_name():
+    return f"windows-{zlib.crc32(' '.join(_requirements()).encode()):08x}"
+
+
+def install():
+    cache.install(_cache_name(), _fill)
+
+
+def _fill(folder):
+    python, prefix = folder / "python", folder / "prefix"
+    cache.from_conda_forge(python, "--platform", "win-64", "python=3.11")
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--only-binary=:all:"]
+    pip += ["--platform=win_amd64", "--python-version=3.11", "--upgrade"]
+    pip += ["--target", python / "Lib" / "site-packages"]
+    # For the same reason, pip would fetch torch's Linux-only needs. These are the others.
+    needs = ["filelock", "fsspec", "networkx", "setuptools", "sympy", "typing-extensions"]
+    others = [name for name in _requirements() if not name.startswith("torch")]
+    subprocess.run([*pip, "--no-deps", PINS[0]], check=True)
+    subprocess.run([*pip, *needs, *others], check=True)
+    environment = {**os.environ, **SETTINGS, "WINEPREFIX": str(prefix)}
+    steps = "wine wineboot -i && wine winecfg -v win10 && wineserver -w"
+    subprocess.run(["timeout", "600", "sh", "-c", steps], env=environment, check=True)
+    # Debian's Wine notes here where its server listens, and each host needs its own.
+    (prefix / "wineserver").unlink(missing_ok=True)
