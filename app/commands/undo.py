@@ -1,0 +1,27 @@
+"""`unhang undo`."""
+
+import click
+
+from ...core.errors import UnhangError
+from ...core.firewall import change
+from ...core.report import Report
+from ..terminal import console, json_option, print_json, say
+
+_NOTHING = "unhang has made no firewall changes as this user, so there is nothing to undo."
+
+
+@click.command()
+@json_option
+def undo(as_json: bool) -> None:
+    """Take back the firewall changes that unhang made."""
+    try:
+        sentences = change.undo(graphical=False) or (_NOTHING,)
+    except UnhangError as error:
+        if as_json:
+            print_json(Report(command="undo", summary=str(error)))
+        raise
+    if as_json:
+        print_json(Report(command="undo", summary=" ".join(sentences)))
+    else:
+        for sentence in sentences:
+            say(console(), sentence)

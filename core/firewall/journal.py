@@ -1,0 +1,87 @@
+"""The changes that unhang has made, or was about to make.
+
+Each has a file of its own, so two runs never overwrite each other, and damage to one costs no other.
+"""
+
+import hashlib
+import os
+import socket
+import sys
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from ..errors import UnhangError
+from ..values import Value
+from .model import Change
+from .planning import lines
+
+FORMAT = 1
+
+
+class _Header(Value, frozen=True):
+    format: int
+
+
+class Entry(Value, frozen=True):
+    format: int
+    host: str
+    """Machines can share a home folder."""
+    change: Change
+
+
+def folder() -> Path:
+    return platformdirs.user_state_path("unhang", appauthor=False) / "firewall-journal"
+
+
+def files() -> list[Path]:
+    return sorted(folder().glob("*.json"))
+
+
+def record(change: Change) -> Path:
+    """Returns once the entry would survive a power cut."""
+    content = msgspec.json.format(msgspec.json.encode(Entry(FORMAT, socket.gethostname(), change)))
+    path = folder() / f"{hashlib.sha256(content).hexdigest()[:16]}.json"
+    draft = path.with_suffix(f".{os.getpid()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(content + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+        if sys.platform != "win32":
+            descriptor = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+    except OSError as error:
+        raise UnhangError(
+            f"Cannot write the firewall journal in {path.parent}: {error.strerror}. "
+            "unhang makes no change that it could not undo."
+        ) from None
+    return path
+
+
+def load(path: Path) -> Entry:
+    try:
+        content = path.read_bytes()
+        if (found := msgspec.json.decode(content, type=_Header).format) != FORMAT:
+            raise UnhangError(f"{path} has format {found}, and this unhang reads {FORMAT}.")
+        entry = msgspec.json.decode(content, type=Entry)
+        lines(entry.change)
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise UnhangError(
+            f"The journal entry {path} is damaged ({error}), and was left as it is. "
+            "Remove its rule yourself (most have unhang in their name or comment), then the file."
+        ) from None
+    return entry
+
+
+def forget(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise UnhangError(f"Cannot remove the journal entry {path}: {error.strerror}.") from None

@@ -1,0 +1,43 @@
+"""Rules written with nft. An accept ends only its own base chain, so each needs its own."""
+
+from .model import Lines, Opening
+from .ports import spelled
+from .shell import found, plain
+
+NAME = "nftables"
+LASTS = "The nftables rule lasts until a reboot, or until the rule set is loaded again."
+
+_TRACK_CHAIN = '$1=="table" {f=$2; t=$3} $1=="chain" {c=$2}'
+
+
+def lines(opening: Opening, sudo: str) -> Lines:
+    ip = "ip6" if opening.ipv6 else "ip"
+    rule = (
+        f"{ip} {'saddr' if opening.arriving else 'daddr'} {opening.peer}"
+        f" tcp {'flags ack tcp sport' if opening.replies else 'dport'}"
+        f" {{ {', '.join(spelled(opening.ports, '-'))} }} accept comment {opening.label}"
+    )
+    if opening.chain is None:
+        # Chains named in capitals are those of iptables, which refuses a table that nft has edited.
+        hook = f"/filter hook {opening.direction}put/ && f~/^(inet|{ip})$/"
+        ours = '(f=="inet" || c!~/^(IN|OUT)PUT$/)'
+        insert = f'{_TRACK_CHAIN} {hook} && {ours} {{print "insert rule",f,t,c,"{rule};"}}'
+        delete = f'{_TRACK_CHAIN} /{opening.label}/ {{print "delete rule",f,t,c,"handle",$NF,";"}}'
+        return Lines(
+            _piped("list chains", insert, sudo),
+            _piped("-a list ruleset", delete, sudo),
+            found("nft list ruleset", opening.label),
+        )
+    chain = " ".join(map(plain, (opening.chain.family, opening.chain.table, opening.chain.name)))
+    delete = f'/{opening.label}/ {{print "delete rule {chain} handle",$NF,";"}}'
+    listing = f"nft list tables && (nft list chain {chain} 2>/dev/null || true)"
+    return Lines(
+        f"{sudo}nft 'insert rule {chain} {rule}'",
+        _piped(f"-a list chain {chain}", delete, sudo),
+        found(listing, opening.label),
+    )
+
+
+def _piped(listing: str, program: str, sudo: str) -> str:
+    """Not a pipe into nft, in which two sudos would ask for the password at once."""
+    return f"""{sudo}nft "$({sudo}nft {listing} | awk '{program}')\""""

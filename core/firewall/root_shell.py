@@ -1,0 +1,124 @@
+"""One root shell for all the steps of a change on Linux, so that the password is asked once."""
+
+import contextlib
+import os
+import secrets
+import select
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+
+from ..errors import UnhangError
+from ..processes import child_environment
+from . import linux
+from .model import Change, Need, Wall
+from .planning import lines
+from .shell import SYSTEM_PATH, installed, is_root
+
+PASSWORD_TIMEOUT = 120.0
+"""Time for a person to notice the prompt and answer it."""
+COMMAND_TIMEOUT = 60
+"""ufw and firewall-cmd take about a second, but wait for any other change to finish."""
+EXIT_TIMEOUT = 5.0
+"""An idle shell ends as soon as its input does."""
+
+_NOT_FOUND, _TIMED_OUT = 127, 124
+_INSTEAD = "Run the commands in a root shell instead."
+
+
+def _elevator(graphical: bool) -> list[str]:
+    if is_root():
+        return []
+    if graphical and (pkexec := installed("pkexec")):
+        return [pkexec, "--disable-internal-agent"]
+    if sudo := installed("sudo"):
+        can_ask = not graphical and sys.stdin is not None and sys.stdin.isatty()
+        return [sudo] if can_ask else [sudo, "-n"]
+    raise UnhangError(f"Changing the firewall needs root, and sudo is not installed. {_INSTEAD}")
+
+
+class RootShell:
+    def __init__(self, graphical: bool) -> None:
+        self._marker = secrets.token_hex(8)
+        # It keeps our terminal, for sudo's prompt. If unhang dies, its input ends, and so does it.
+        self._shell = subprocess.Popen(
+            [*_elevator(graphical), "/bin/sh"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            env=child_environment(),
+        )
+        try:
+            self._send(f"export PATH={SYSTEM_PATH} LC_ALL=C; cd /", PASSWORD_TIMEOUT)
+        except BaseException as error:
+            self.close()
+            if not isinstance(error, UnhangError):
+                raise
+            raise UnhangError(
+                f"Changing the firewall needs root, which was not granted ({error}). {_INSTEAD}"
+            ) from None
+
+    def read(self, needs: Sequence[Need], program: str) -> list[tuple[Wall, ...]]:
+        return linux.read(needs, self._list)
+
+    def in_effect(self, change: Change) -> bool:
+        status, output = self._run(f"({lines(change).check}) 2>/dev/null")
+        if status not in (0, _NOT_FOUND):
+            raise UnhangError(
+                f"Cannot list the firewall's rules: {self._failure(lines(change).check)}"
+            )
+        return status == 0 and bool(output)
+
+    def execute(self, commands: Sequence[str]) -> None:
+        for command in commands:
+            status, output = self._run(command)
+            if status:
+                raise UnhangError(f"`{command}` failed: {_reason(status, output)}")
+
+    def close(self) -> None:
+        assert self._shell.stdin and self._shell.stdout
+        self._shell.stdin.close()
+        try:
+            self._shell.wait(EXIT_TIMEOUT)
+        except subprocess.TimeoutExpired:
+            with contextlib.suppress(PermissionError, subprocess.TimeoutExpired):
+                self._shell.terminate()
+                self._shell.wait(EXIT_TIMEOUT)
+        self._shell.stdout.close()
+
+    def _failure(self, command: str) -> str:
+        return _reason(*self._run(command))
+
+    def _list(self, command: Sequence[str]) -> str | None:
+        status, output = self._run(f"{shlex.join(command)} 2>/dev/null")
+        return None if status else output
+
+    def _run(self, command: str) -> tuple[int, str]:
+        bounded = f"timeout {COMMAND_TIMEOUT} /bin/sh -c {shlex.quote(command)} </dev/null"
+        return self._send(bounded, COMMAND_TIMEOUT + EXIT_TIMEOUT)
+
+    def _send(self, line: str, seconds: float) -> tuple[int, str]:
+        assert self._shell.stdin and self._shell.stdout
+        with contextlib.suppress(BrokenPipeError):
+            self._shell.stdin.write(f'{line}; echo "{self._marker}$?{self._marker}"\n'.encode())
+        deadline, received = time.monotonic() + seconds, bytearray()
+        while not received.endswith(f"{self._marker}\n".encode()):
+            if not select.select([self._shell.stdout], [], [], max(0, deadline - time.monotonic()))[
+                0
+            ]:
+                raise UnhangError(f"no answer within {seconds:g} seconds")
+            if not (chunk := os.read(self._shell.stdout.fileno(), 1 << 16)):
+                said = received.decode(errors="replace").strip().splitlines()
+                raise UnhangError(said[-1] if said else "the root shell ended")
+            received += chunk
+        output, status, _ = received.decode(errors="replace").rsplit(self._marker, 2)
+        return int(status), output.strip()
+
+
+def _reason(status: int, output: str) -> str:
+    if status == _TIMED_OUT:
+        return f"it did not finish within {COMMAND_TIMEOUT} seconds."
+    return " ".join(output.split())[:500] or f"status {status}."

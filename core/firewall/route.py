@@ -1,0 +1,52 @@
+"""How this machine reaches a peer."""
+
+import contextlib
+import socket
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+import psutil
+
+from .model import Need
+
+Address = IPv4Address | IPv6Address
+
+
+@dataclass(frozen=True)
+class Route:
+    peer: Address
+    local: Address | None = None
+    interface: str = ""
+    neighbours: tuple[str, ...] = ()
+    """The adapters on the peer's subnet. Its packets may arrive on any of them."""
+
+
+def peer_address(text: str) -> Address:
+    address = ip_address(text)
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def find_route(need: Need) -> Route:
+    """Fill in what the need leaves open, from the routing table."""
+    peer = peer_address(need.peer)
+    local = peer_address(need.local) if need.local else _source_for(peer)
+    interface, neighbours = need.interface, []
+    family = socket.AF_INET if peer.version == 4 else socket.AF_INET6
+    for name, entries in psutil.net_if_addrs().items():
+        for entry in (entry for entry in entries if entry.family == family):
+            address = ip_address(entry.address.partition("%")[0])
+            if address == local:
+                interface = interface or name
+            # Windows reports no mask for IPv6, where subnets are /64.
+            mask = int(ip_address(entry.netmask)) if entry.netmask else -1 << 64
+            if int(address) & mask == int(peer) & mask:
+                neighbours.append(name)
+    return Route(peer, local, interface, tuple(dict.fromkeys(neighbours)))
+
+
+def _source_for(peer: Address) -> Address | None:
+    family = socket.AF_INET if peer.version == 4 else socket.AF_INET6
+    with contextlib.suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.connect((str(peer), 9))  # picks a route, and sends nothing
+        return ip_address(probe.getsockname()[0].partition("%")[0])
+    return None

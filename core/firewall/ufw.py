@@ -1,0 +1,69 @@
+"""ufw, which writes iptables rules."""
+
+import re
+from pathlib import Path
+
+from .model import Lines, Opening
+from .netfilter import Stop, Walk
+from .ports import spelled
+from .shell import found, installed, plain
+
+NAME = "ufw"
+LASTS = "The ufw rule survives a reboot."
+
+_USER_CHAIN = re.compile(r"ufw6?-user-(in|out)put")
+
+
+def is_on() -> bool:
+    return _setting("/etc/ufw/ufw.conf", "ENABLED") == "yes" and bool(installed("ufw"))
+
+
+def denies_by_default(direction: str) -> bool:
+    return _setting("/etc/default/ufw", f"DEFAULT_{direction.upper()}PUT_POLICY") != "accept"
+
+
+def _setting(file: str, name: str) -> str:
+    try:
+        text = Path(file).read_text(errors="replace")
+    except OSError:
+        return ""
+    values = re.findall(rf"""^{name}=["']?(\w+)""", text, re.M)
+    return str(values[-1]).lower() if values else ""
+
+
+def runs(walk: Walk) -> bool:
+    return any(map(_USER_CHAIN.fullmatch, walk.hook.rules))
+
+
+def owns(walk: Walk, stop: Stop) -> bool:
+    """Whether the stop is ufw's, and comes late enough for a ufw rule to get ahead of it."""
+    reached = any(_USER_CHAIN.fullmatch(trail[-1]) for trail in walk.trails[: stop.entered])
+    return reached and (stop.rule is None or stop.trail[-1].startswith("ufw"))
+
+
+def is_default(stop: Stop) -> bool:
+    return stop.rule is None or "-reject-" in stop.trail[-1]
+
+
+def has_twin(walk: Walk) -> bool:
+    peer = f" {walk.packet.peer}/{walk.packet.peer.max_prefixlen} "
+    chains = filter(_USER_CHAIN.fullmatch, walk.hook.rules)
+    texts = (rule.text for chain in chains for rule in walk.hook.rules[chain])
+    return any(peer in text and "--dport" in text for text in texts)
+
+
+def lines(opening: Opening, sudo: str) -> Lines:
+    on = f" on {plain(opening.interface)}" if opening.interface else ""
+    source, target = (opening.peer, "any") if opening.arriving else ("any", opening.peer)
+    if opening.twin:
+        source += " port 1024:65535"
+    ports = ",".join(spelled(opening.ports, ":"))
+    rule = (
+        f"allow {opening.direction}{on} proto tcp from {source} to {target} port {ports}"
+        f" comment {opening.label}"
+    )
+    return Lines(
+        f"{sudo}ufw prepend {rule}",
+        f"{sudo}ufw delete {rule}",
+        found("ufw show added", f"{opening.label}"),
+    )
