@@ -6,9 +6,11 @@ from msgspec import Meta
 
 from ..values import Ip, Name, Port, PortRange, Procs, Text, Value
 
-System = Literal["linux", "windows", "macos"]
+System = Literal["linux", "windows"]
 Backend = Literal["gloo", "nccl"]
 AdapterKind = Literal["wired", "wifi", "vpn", "virtual", "loopback"]
+KIND_ORDER: tuple[AdapterKind, ...] = ("wired", "wifi", "vpn", "virtual", "loopback")
+"""From the likeliest way between two machines to the least likely."""
 Enclosure = Literal["none", "container", "wsl2-nat", "wsl2-mirrored"]
 
 
@@ -35,6 +37,8 @@ class Lookup(Value, frozen=True):
     addresses: tuple[Ip, ...]
     seconds: float = 0.0
     error: Text = ""
+    finished: bool = True
+    """False when the answer was not waited for, and so is unknown."""
 
 
 class BusyPort(Value, frozen=True):
@@ -102,6 +106,7 @@ class Machine(Value, frozen=True):
     """The distributed settings that are set, and no others."""
     master_name: Lookup | None = None
     """What `MASTER_ADDR` means on this machine."""
+    reverse_lookup: Lookup | None = None
     busy_ports: tuple[BusyPort, ...] = ()
     enclosure: Enclosure = "none"
     gpus: tuple[Gpu, ...] = ()

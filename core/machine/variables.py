@@ -49,7 +49,9 @@ _SHELL_PREFIX = re.compile(
 def collect(env_file: Path | None = None) -> dict[str, str]:
     """The settings in the environment, overlaid with the file's. Empty ones count as unset."""
     found = {**os.environ, **(_read_env_file(env_file) if env_file else {})}
-    settings = {name: found[name] for name in KNOWN if name in found}
+    settings = {
+        name: found[name].encode(errors="replace").decode() for name in KNOWN if name in found
+    }
     for name, value in settings.items():
         if len(value) > MAX_VALUE_LENGTH:
             raise BadInput(f"{name} is longer than the limit of {MAX_VALUE_LENGTH} characters.")

@@ -1,0 +1,61 @@
+"""This machine's network adapters."""
+
+import socket
+from collections.abc import Iterable
+
+import psutil
+
+from ..addresses import canonical, is_loopback, needs_scope, parse_ip
+from .model import KIND_ORDER, Adapter, Address
+from .system import SYSTEM
+
+MAX_ADAPTERS = 256
+MAX_ADDRESSES = 32
+
+
+def read_adapters() -> tuple[Adapter, ...]:
+    statistics, details = psutil.net_if_stats(), SYSTEM.adapter_details()
+    adapters = []
+    for name, entries in psutil.net_if_addrs().items():
+        device = name if name in statistics else name.partition(":")[0]  # eth0:1 is an alias
+        if device not in statistics:
+            continue
+        addresses = [
+            Address(canonical(entry.address), _prefix(entry.address, entry.netmask))
+            for entry in entries
+            if entry.family in (socket.AF_INET, socket.AF_INET6)
+        ][:MAX_ADDRESSES]
+        kind, description = details(device)
+        if addresses and all(is_loopback(address.ip) for address in addresses):
+            kind = "loopback"
+        stats = statistics[device]
+        adapters.append(
+            Adapter(
+                name=name,
+                kind=kind,
+                up=stats.isup,
+                addresses=SYSTEM.in_gloo_order(addresses),
+                mtu=stats.mtu,
+                speed_mbps=stats.speed if stats.speed > 0 and stats.speed != 65535 else None,
+                description=description[:256],
+            )
+        )
+    # A container host has hundreds of adapters without an address; those are the ones to lose.
+    adapters.sort(key=lambda a: all(needs_scope(address.ip) for address in a.addresses))
+    return tuple(adapters[:MAX_ADAPTERS])
+
+
+def reachable_addresses(adapters: Iterable[Adapter]) -> list[str]:
+    """The addresses that another machine might dial, likeliest first."""
+    ranked = sorted((a for a in adapters if a.up), key=lambda a: KIND_ORDER.index(a.kind))
+    return [
+        address.ip
+        for adapter in ranked
+        for address in sorted(adapter.addresses, key=lambda address: ":" in address.ip)
+        if not is_loopback(address.ip) and not needs_scope(address.ip)
+    ]
+
+
+def _prefix(address: str, netmask: str | None) -> int:
+    mask = parse_ip(netmask or "")
+    return int(mask).bit_count() if mask is not None else (64 if ":" in address else 32)

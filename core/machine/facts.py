@@ -1,0 +1,53 @@
+"""Gathers what can be known about this machine without torch."""
+
+import asyncio
+import socket
+from collections.abc import Mapping
+
+import msgspec
+
+from ..addresses import canonical, parse_ip
+from ..tasks import in_thread
+from ..text import printable
+from .adapters import reachable_addresses, read_adapters
+from .gpus import driver_gpus, nccl_file_settings
+from .model import Lookup, Machine, Wishes
+from .names import look_up, look_up_backwards
+from .system import SYSTEM
+
+
+async def gather_facts(variables: Mapping[str, str], python: str, wishes: Wishes) -> Machine:
+    adapters, hostname = read_adapters(), socket.gethostname()
+    first_address = next(iter(reachable_addresses(adapters)), "127.0.0.1")
+    own_name, master_name, reverse, (gpus, driver), ephemeral, enclosure = await asyncio.gather(
+        look_up(hostname),
+        _look_up_master(variables.get("MASTER_ADDR")),
+        look_up_backwards(first_address),
+        in_thread(driver_gpus),
+        in_thread(SYSTEM.ephemeral_ports),
+        in_thread(SYSTEM.enclosure),
+    )
+    name = printable(hostname)[:200]
+    return Machine(
+        name=name,
+        label=name,
+        system=SYSTEM.name,
+        adapters=adapters,
+        own_name=msgspec.structs.replace(own_name, name=name),
+        reverse_lookup=reverse,
+        ephemeral_ports=ephemeral,
+        python=python,
+        variables=dict(variables),
+        master_name=master_name,
+        enclosure=enclosure,
+        gpus=gpus,
+        gpu_driver=driver,
+        nccl_files=nccl_file_settings(),
+        wishes=wishes,
+    )
+
+
+async def _look_up_master(name: str | None) -> Lookup | None:
+    if name is None:
+        return None
+    return Lookup(name, (canonical(name),)) if parse_ip(name) else await look_up(name)

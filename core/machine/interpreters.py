@@ -1,0 +1,88 @@
+"""The Python interpreters that someone might train with. None is run in order to list it."""
+
+import contextlib
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import BadInput
+from .system import SYSTEM
+
+_ENVIRONMENT_FOLDERS = (".virtualenvs", ".venvs", "venvs", ".conda/envs", "micromamba/envs")
+_CONDA_HOMES = ("miniconda3", "anaconda3", "miniforge3", "mambaforge")
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    path: str
+    origin: str
+    torch_version: str | None
+
+
+def find_interpreters() -> list[Interpreter]:
+    """The default first, then those that have torch."""
+    found: dict[tuple[str, str], Interpreter] = {}
+    for path, origin in _candidates():
+        # A venv's python is a link to its base, so the folder is part of its identity.
+        identity = (os.path.realpath(os.path.dirname(path)), os.path.realpath(path))
+        found.setdefault(identity, Interpreter(path, origin, _torch_version(Path(path))))
+    interpreters = list(found.values())
+    return interpreters[:1] + sorted(interpreters[1:], key=lambda i: i.torch_version is None)
+
+
+def choose_interpreter(typed: str | None) -> str:
+    """The absolute path for what `--python` names: a program, or an environment's folder."""
+    if typed is None:
+        for path, _ in _candidates():
+            return path
+        raise BadInput("No Python was found on this machine. Name the training one with --python.")
+    text = os.path.expanduser(typed.strip().strip("\"'"))
+    if chosen := _python_in(Path(text)) or shutil.which(text):
+        return os.path.abspath(chosen)
+    why = "is not a program" if os.path.exists(text) else "does not exist"
+    raise BadInput(f"The training interpreter {text} {why}.")
+
+
+def _candidates() -> Iterator[tuple[str, str]]:
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if os.environ.get(variable) and (path := _python_in(Path(os.environ[variable]))):
+            yield path, "active environment"
+    if not getattr(sys, "frozen", False):
+        own = Path(sys.executable)
+        yield str(own.with_name(own.name.replace("pythonw", "python"))), "unhang's own"
+    for folder, origin in _environments():
+        if path := _python_in(folder):
+            yield path, origin
+    for path in SYSTEM.installed_pythons():
+        if os.path.isfile(path):
+            yield path, "installed"
+
+
+def _environments() -> Iterator[tuple[Path, str]]:
+    home = Path.home()
+    for parent in (Path.cwd(), home):
+        yield from ((parent / name, "venv") for name in (".venv", "venv", "env"))
+    with contextlib.suppress(OSError):
+        listing = (home / ".conda/environments.txt").read_text("utf-8", "replace")
+        yield from ((Path(line), "conda") for line in listing.splitlines() if line.strip())
+    for name in _CONDA_HOMES:
+        yield from ((f, "conda") for f in [home / name, *sorted((home / name).glob("envs/*"))])
+    for name in _ENVIRONMENT_FOLDERS:
+        origin = "conda" if name.endswith("/envs") else "venv"
+        yield from ((folder, origin) for folder in sorted((home / name).glob("*")))
+
+
+def _python_in(folder: Path) -> str | None:
+    paths = (os.path.abspath(folder / place) for place in SYSTEM.python_in_environment)
+    return next(filter(os.path.isfile, paths), None)
+
+
+def _torch_version(python: Path) -> str | None:
+    for root in (python.parent.parent, python.parent):
+        for packages in ("lib/python3*/*-packages", "Lib/site-packages"):
+            for record in root.glob(f"{packages}/torch-[0-9]*-info"):
+                return record.stem.split("-")[1]
+    return None

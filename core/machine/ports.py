@@ -1,0 +1,35 @@
+"""Who holds a port on this machine."""
+
+import contextlib
+import errno
+from collections.abc import Iterable
+
+import psutil
+
+from ..probes.probe_worker import bound_socket
+from .model import BusyPort
+
+_WINDOWS_RESERVED = 10013
+
+
+def busy_ports(ports: Iterable[int]) -> tuple[BusyPort, ...]:
+    return tuple(busy for port in ports if (busy := _try(port)))
+
+
+def _try(port: int) -> BusyPort | None:
+    try:
+        bound_socket(port).close()
+    except OSError as error:
+        if error.errno in (errno.EACCES, _WINDOWS_RESERVED):
+            return _holder(port) or BusyPort(port, reserved=True)
+        return _holder(port) or BusyPort(port)
+    return None
+
+
+def _holder(port: int) -> BusyPort | None:
+    with contextlib.suppress(psutil.Error, OSError, RuntimeError):
+        for connection in psutil.net_connections("tcp"):
+            on_port = connection.laddr and connection.laddr.port == port
+            if on_port and connection.status == psutil.CONN_LISTEN and connection.pid:
+                return BusyPort(port, psutil.Process(connection.pid).name()[:256], connection.pid)
+    return None

@@ -1,0 +1,42 @@
+"""The one place where facts are gathered differently on each operating system."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from ..values import PortRange
+from .model import AdapterKind, Address, Enclosure, System
+
+
+class OperatingSystem(Protocol):
+    name: System
+    python_in_environment: tuple[str, ...]
+    """Where an environment's interpreter lies, from its top folder."""
+
+    def adapter_details(self) -> Callable[[str], tuple[AdapterKind, str]]:
+        """A function from an adapter's name to its kind and description."""
+
+    def in_gloo_order(self, addresses: Sequence[Address]) -> tuple[Address, ...]: ...
+
+    def ephemeral_ports(self) -> PortRange: ...
+
+    def enclosure(self) -> Enclosure: ...
+
+    def neighbours(self) -> set[str] | None:
+        """The addresses that have answered on the local network, if that can be read."""
+
+    def installed_pythons(self) -> list[str]: ...
+
+
+def _this_system() -> OperatingSystem:
+    if sys.platform == "win32":
+        from .windows import Windows
+
+        return Windows()
+    else:
+        from .linux import Linux
+
+        return Linux()
+
+
+SYSTEM = _this_system()

@@ -1,0 +1,123 @@
+"""Facts that Windows gives through interfaces which are not translated."""
+
+import contextlib
+import re
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+
+from ..processes import capture
+from ..values import PortRange
+from .model import AdapterKind, Address, Enclosure, System
+
+_TOOL_PATIENCE = 5.0
+_DEFAULT_EPHEMERAL = (49152, 65535)
+_VPN = re.compile(r"vpn|wireguard|wintun|tailscale|zerotier|tap-|anyconnect|hamachi|pangp", re.I)
+_VIRTUAL = re.compile(r"vethernet|hyper-v|wsl|virtualbox|vmware|wi-fi direct|bluetooth", re.I)
+_LOOPBACK_TYPE, _WIFI_TYPE, _TUNNEL_TYPES = 24, 71, (23, 53, 131)
+
+
+def adapter_kind(name: str, description: str, iana_type: int) -> AdapterKind:
+    text = f"{name} {description}"
+    if iana_type == _LOOPBACK_TYPE:
+        return "loopback"
+    if iana_type in _TUNNEL_TYPES or _VPN.search(text):
+        return "vpn"
+    if _VIRTUAL.search(text):
+        return "virtual"
+    return "wifi" if iana_type == _WIFI_TYPE else "wired"
+
+
+def dynamic_range(netsh_output: str) -> PortRange:
+    """The words are translated, but the start and the count are the only numbers."""
+    numbers = [int(n) for n in re.findall(r":\s*(\d+)\s*$", netsh_output, re.MULTILINE)]
+    if len(numbers) == 2 and 0 < numbers[0] < sum(numbers) <= 65536:
+        return numbers[0], sum(numbers) - 1
+    return _DEFAULT_EPHEMERAL
+
+
+class Windows:
+    name: System = "windows"
+    python_in_environment: tuple[str, ...] = ("Scripts/python.exe", "python.exe")
+
+    def adapter_details(self) -> Callable[[str], tuple[AdapterKind, str]]:
+        known = _adapter_table()
+
+        def details(name: str) -> tuple[AdapterKind, str]:
+            description, iana_type = known.get(name, ("", 0))
+            return adapter_kind(name, description, iana_type), description
+
+        return details
+
+    def in_gloo_order(self, addresses: Sequence[Address]) -> tuple[Address, ...]:
+        return tuple(sorted(addresses, key=lambda address: ":" not in address.ip))
+
+    def ephemeral_ports(self) -> PortRange:
+        answer = capture(["netsh", "int", "ipv4", "show", "dynamicport", "tcp"], _TOOL_PATIENCE)
+        return dynamic_range(answer.stdout if answer else "")
+
+    def enclosure(self) -> Enclosure:
+        return "none"
+
+    def neighbours(self) -> set[str] | None:
+        answer = capture(["arp", "-a"], _TOOL_PATIENCE)
+        rows = re.findall(
+            r"([\d.]{7,15})\s+(?!(?:00-){5})(?:\w\w-){5}", answer.stdout if answer else ""
+        )
+        return set(rows) or None
+
+    def installed_pythons(self) -> list[str]:
+        found = [*filter(None, [shutil.which("python")]), *_registered_pythons()]
+        # The Store's stand-in for python.exe opens a shop window instead of running.
+        return [path for path in found if "\\Microsoft\\WindowsApps\\python.exe" not in path]
+
+
+def _registered_pythons() -> list[str]:
+    """The interpreters that the `py` launcher offers, from the registry keys of PEP 514."""
+    found: list[str] = []
+    if sys.platform == "win32":
+        import winreg
+
+        def children(root: int, path: str) -> list[str]:
+            with contextlib.suppress(OSError), winreg.OpenKey(root, path) as key:
+                count = winreg.QueryInfoKey(key)[0]
+                return [f"{path}\\{winreg.EnumKey(key, n)}" for n in range(count)]
+            return []
+
+        for root in (winreg.HKEY_CURRENT_USER, winreg.HKEY_LOCAL_MACHINE):
+            for company in children(root, "Software\\Python"):
+                for tag in children(root, company):
+                    path = f"{tag}\\InstallPath"
+                    with contextlib.suppress(OSError), winreg.OpenKey(root, path) as key:
+                        found.append(winreg.QueryValueEx(key, "ExecutablePath")[0])
+    return found
+
+
+def _adapter_table() -> dict[str, tuple[str, int]]:
+    """Each adapter's description and IANA type by its friendly name, from GetAdaptersAddresses."""
+    table: dict[str, tuple[str, int]] = {}
+    if sys.platform == "win32":
+        import ctypes
+        from ctypes import c_char, c_ulong, c_void_p, c_wchar_p
+
+        class Entry(ctypes.Structure):
+            _fields_ = [
+                ("length_and_index", c_ulong * 2),
+                ("next", c_void_p),
+                ("guid_addresses_and_suffix", c_void_p * 6),
+                ("description", c_wchar_p),
+                ("friendly_name", c_wchar_p),
+                ("physical_address", c_char * 8),
+                ("its_length_flags_and_mtu", c_ulong * 3),
+                ("type", c_ulong),
+            ]
+
+        size = c_ulong(2**20)
+        buffer = ctypes.create_string_buffer(size.value)
+        failed = ctypes.windll.iphlpapi.GetAdaptersAddresses(0, 0, None, buffer, ctypes.byref(size))
+        address = None if failed else ctypes.addressof(buffer)
+        while address:
+            entry = Entry.from_address(address)
+            table[entry.friendly_name] = (entry.description or "", entry.type)
+            address = entry.next
+    return table

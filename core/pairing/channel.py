@@ -1,0 +1,123 @@
+"""Encrypted, authenticated messages between two paired machines."""
+
+import asyncio
+import contextlib
+import itertools
+import struct
+from typing import Any
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+
+from ..addresses import canonical
+from ..errors import UnhangError
+from ..tasks import cancel_all
+from .keys import Keys
+
+MAX_MESSAGE = 8 * 2**20
+HEARTBEAT = 1.0
+SILENCE = 8.0
+"""Outlasts five lost packets in a row, and still tells of a lost peer within ten seconds."""
+FAREWELL = 1.0
+"""How long a closing channel waits for its last words to be taken."""
+
+_BEAT, _MESSAGE, _GOODBYE = b".", b"m", b"x"
+_MAX_UNREAD = 64
+
+
+class PeerLost(UnhangError):
+    """The other machine has gone, whether or not it said goodbye."""
+
+
+class Channel:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, keys: Keys
+    ) -> None:
+        self._reader, self._writer = reader, writer
+        self._sealer, self._opener = map(ChaCha20Poly1305, (keys.sending, keys.receiving))
+        self._sent, self._received = itertools.count(), itertools.count()
+        self._inbox: asyncio.Queue[bytes | PeerLost] = asyncio.Queue(_MAX_UNREAD)
+        self._tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._beat())]
+        self.local_address = self._address("sockname")
+        self.remote_address = self._address("peername")
+        """Both are None for a channel that is carried over SSH."""
+        self.name = self.remote_address or "the other machine"
+        """What messages call the other end."""
+
+    def send(self, message: object) -> None:
+        self._write(_MESSAGE + msgspec.json.encode(message))
+
+    async def receive(self, kind: Any) -> Any:
+        """The next message, which must be of this type. Raises PeerLost when there is none."""
+        item = await self._inbox.get()
+        if isinstance(item, PeerLost):
+            self._inbox.put_nowait(item)
+            raise item
+        return self.decode(item, kind)
+
+    def decode(self, data: bytes | msgspec.Raw, kind: Any) -> Any:
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise PeerLost(f"{self.name} sent a message that is not allowed: {error}.") from None
+
+    async def close(self, reason: str = "it has finished.") -> None:
+        """The other end reads `reason` as the end of "NAME left: …"."""
+        self._write(_GOODBYE + reason.encode(errors="replace")[:1000])
+        listening, beating = self._tasks
+        beating.cancel()
+        try:
+            # Closing with unread data resets the connection, which could lose the goodbye.
+            await asyncio.wait([listening], timeout=FAREWELL)
+        finally:
+            self._writer.transport.abort()
+            await cancel_all(self._tasks)
+
+    def _address(self, end: str) -> str | None:
+        found = self._writer.get_extra_info(end)
+        return canonical(found[0]) if isinstance(found, tuple) else None
+
+    def _write(self, content: bytes) -> None:
+        if not self._writer.is_closing():
+            sealed = self._sealer.encrypt(next(self._sent).to_bytes(12), content, None)
+            self._writer.write(struct.pack("!I", len(sealed)) + sealed)
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT)
+            self._write(_BEAT)
+
+    async def _listen(self) -> None:
+        try:
+            while (content := await self._read())[:1] != _GOODBYE:
+                if content[:1] == _MESSAGE:
+                    await self._inbox.put(content[1:])
+            why = f"left: {content[1:1001].decode(errors='replace')}"
+        except TimeoutError:
+            why = f"has not answered for {SILENCE:g} s. It may be frozen, or the link is down."
+        except (OSError, EOFError):
+            why = "closed the connection without a word. unhang may have been killed there."
+        except (InvalidTag, ValueError):
+            why = "sent data that was damaged or altered on the way."
+        with contextlib.suppress(OSError):
+            self._writer.close()
+        await self._inbox.put(PeerLost(f"{self.name} {why}"))
+
+    async def _read(self) -> bytes:
+        (size,) = struct.unpack("!I", await self._read_bytes(4))
+        if size > MAX_MESSAGE:
+            raise ValueError("too large")
+        sealed = await self._read_bytes(size)
+        return self._opener.decrypt(next(self._received).to_bytes(12), sealed, None)
+
+    async def _read_bytes(self, size: int) -> bytes:
+        """A long message on a slow link is not silence, so every piece restarts the clock."""
+        data = bytearray()
+        while len(data) < size:
+            async with asyncio.timeout(SILENCE):
+                piece = await self._reader.read(size - len(data))
+            if not piece:
+                raise EOFError
+            data += piece
+        return bytes(data)

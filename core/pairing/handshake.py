@@ -1,0 +1,155 @@
+"""From a new connection to a channel, whichever side dialled."""
+
+import asyncio
+import contextlib
+import secrets
+import struct
+from collections.abc import Iterator
+
+import msgspec
+
+from ..values import Name, Value
+from .channel import Channel
+from .code import Code
+from .keys import Exchange, Keys
+from .peers import Side
+
+PROTOCOL = 1
+"""Changes whenever the messages or the rules do, since each machine runs the rules itself."""
+
+MAX_GUESSES = 5
+PATIENCE = 10.0
+"""For a whole handshake: four round trips, with room for resent packets."""
+
+_MAGIC = b"unhang pairing\n"
+_MAX_FRAME = 512
+
+
+class Stranger(Exception):
+    """The other end is not unhang, or not the side that is wanted."""
+
+
+class WrongCode(Exception):
+    def __init__(self, *, repeated: bool = False) -> None:
+        self.repeated = repeated
+
+
+class OtherVersion(Exception):
+    def __init__(self, protocol: int) -> None:
+        self.newer = protocol > PROTOCOL
+
+
+class _Hello(Value, frozen=True):
+    """Its fields never change, so that any two versions can tell each other apart."""
+
+    protocol: int
+    side: Side
+    instance: Name
+
+
+class Handshaker:
+    """Two machines may meet on many connections at once. The host lets one of them through."""
+
+    def __init__(self, side: Side, code: Code) -> None:
+        self._code = code
+        self._hello = _Hello(PROTOCOL, side, secrets.token_hex(12))
+        self._busy: set[str] = set()
+        self._paired: set[str] = set()
+        self._wrong: set[str] = set()
+        self.guesses_left = MAX_GUESSES
+
+    async def shake(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, dialled: bool
+    ) -> Channel | None:
+        """None means that these two are already paired, or about to be."""
+        try:
+            async with asyncio.timeout(PATIENCE):
+                theirs = await self._greet(reader, writer, dialled)
+                if self._hello.side == "host":
+                    keys = await self._admit(reader, writer, theirs.instance)
+                else:
+                    keys = await self._apply(reader, writer)
+        except (OSError, EOFError, ValueError, msgspec.DecodeError) as error:
+            raise Stranger from error
+        return Channel(reader, writer, keys) if keys else None
+
+    async def _greet(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, dialled: bool
+    ) -> _Hello:
+        """The listener says nothing until it has heard a proper greeting."""
+        greeting = _MAGIC + _frame(msgspec.json.encode(self._hello))
+        if dialled:
+            writer.write(greeting)
+        if await reader.readexactly(len(_MAGIC)) != _MAGIC:
+            raise Stranger
+        theirs = msgspec.json.decode(await _read_frame(reader), type=_Hello)
+        if theirs.side == self._hello.side:
+            raise Stranger
+        if not dialled:
+            writer.write(greeting)
+        if theirs.protocol != self._hello.protocol:
+            raise OtherVersion(theirs.protocol)
+        return theirs
+
+    async def _admit(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, joiner: str
+    ) -> Keys | None:
+        if joiner in self._wrong:
+            writer.write(_frame(b"wrong"))
+            raise WrongCode(repeated=True)
+        if joiner in self._busy or joiner in self._paired:
+            writer.write(_frame(b"later"))
+            return None
+        with self._turn_of(joiner):
+            exchange = Exchange("host", self._code.secret)
+            writer.write(_frame(exchange.offer))
+            keys = exchange.finish(await _read_frame(reader))
+            proof = await _read_frame(reader)
+        if self.guesses_left <= 0:
+            raise Stranger
+        if not keys.accepts(proof):
+            self.guesses_left -= 1
+            self._wrong.add(joiner)
+            writer.write(_frame(b"wrong"))
+            raise WrongCode
+        self._paired.add(joiner)
+        writer.write(_frame(keys.proof))
+        return keys
+
+    async def _apply(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> Keys | None:
+        offer = await _read_frame(reader)
+        if offer == b"later":
+            return None
+        if offer == b"wrong":
+            raise WrongCode(repeated=True)
+        exchange = Exchange("join", self._code.secret)
+        keys = exchange.finish(offer)
+        if self.guesses_left <= 0:
+            raise Stranger
+        # A false host can test one guess against this proof, whether or not it answers.
+        self.guesses_left -= 1
+        writer.write(_frame(exchange.offer) + _frame(keys.proof))
+        if not keys.accepts(await _read_frame(reader)):
+            raise WrongCode
+        return keys
+
+    @contextlib.contextmanager
+    def _turn_of(self, joiner: str) -> Iterator[None]:
+        self._busy.add(joiner)
+        try:
+            yield
+        finally:
+            self._busy.discard(joiner)
+
+
+def _frame(content: bytes) -> bytes:
+    return struct.pack("!H", len(content)) + content
+
+
+async def _read_frame(reader: asyncio.StreamReader) -> bytes:
+    (size,) = struct.unpack("!H", await reader.readexactly(2))
+    if size > _MAX_FRAME:
+        raise Stranger
+    return await reader.readexactly(size)

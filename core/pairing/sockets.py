@@ -1,0 +1,35 @@
+"""The sockets that pairing listens and dials on."""
+
+import asyncio
+import contextlib
+import socket
+
+from ..probes.probe_worker import listening_socket
+
+_SMALL_SEGMENT = 536
+"""Pairing must work on a path that loses large packets, in order to report that."""
+
+
+def listen(port: int) -> socket.socket | None:
+    try:
+        return listening_socket(port, _keep_packets_small)
+    except OSError:
+        return None
+
+
+async def dial(address: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    family, _, _, _, target = socket.getaddrinfo(address, port, flags=socket.AI_NUMERICHOST)[0]
+    connection = socket.socket(family)
+    try:
+        connection.setblocking(False)
+        _keep_packets_small(connection)
+        await asyncio.get_running_loop().sock_connect(connection, target)
+        return await asyncio.open_connection(sock=connection)
+    except BaseException:
+        connection.close()
+        raise
+
+
+def _keep_packets_small(connection: socket.socket) -> None:
+    with contextlib.suppress(OSError, AttributeError):  # Windows shrinks them by itself
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, _SMALL_SEGMENT)
