@@ -14,12 +14,12 @@ _NOT_FOR_CMD = re.compile('["\x01-\x08\x0a-\x1f]')
 
 
 def sh(text: str) -> str:
-    return shlex.quote(_checked(text))
+    return shlex.quote(checked(text))
 
 
 def powershell(text: str) -> str:
     """A string literal."""
-    return "'" + _POWERSHELL_QUOTES.sub(r"\g<0>\g<0>", _checked(text)) + "'"
+    return "'" + _POWERSHELL_QUOTES.sub(r"\g<0>\g<0>", checked(text)) + "'"
 
 
 def cmd(text: str) -> str:
@@ -30,10 +30,19 @@ def cmd(text: str) -> str:
 
 
 def checked_for_cmd(text: str) -> str:
-    if found := _NOT_FOR_CMD.search(_checked(text)):
+    if found := _NOT_FOR_CMD.search(checked(text)):
         what = "a double quote" if found[0] == '"' else "a line break or control character"
         raise BadInput(f"cmd cannot pass on {text[:80]!r}, because it holds {what}.")
     return text
+
+
+def dotenv(text: str) -> str:
+    """A value that sh and python-dotenv read alike."""
+    if not re.search(r"['\\\r\n]|\$\{", text):
+        return sh(text)
+    if not re.search(r'["\\\r\n$`]', text):
+        return f'"{checked(text)}"'
+    raise BadInput(f"A .env file cannot hold {text[:80]!r}, because its readers would disagree.")
 
 
 def assignment(name: str, value: str | None, system: System) -> str:
@@ -45,7 +54,7 @@ def assignment(name: str, value: str | None, system: System) -> str:
     return f"unset {name}" if value is None else f"export {name}={sh(value)}"
 
 
-def _checked(text: str) -> str:
+def checked(text: str) -> str:
     if found := _NOT_TEXT.search(text):
         what = "a NUL character" if found[0] == "\0" else "bytes that are not valid text"
         raise BadInput(f"No shell can pass on {text[:80]!r}, because it holds {what}.")

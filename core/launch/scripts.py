@@ -1,9 +1,11 @@
 """The launch scripts. Every machine renders the same bytes from the same plan."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..machine.model import Machine, System
+from . import batch
 from .model import Node, Plan
 from .templates import address, fill
 
@@ -14,6 +16,10 @@ def render(plan: Plan) -> dict[str, bytes]:
     scripts = {}
     if posix := [node for node in nodes if node.system != "windows"]:
         scripts["launch.sh"] = fill("launch.sh", plan, served=posix).encode()
+    if windows := [node for node in nodes if node.system == "windows"]:
+        # cmd misreads labels without CRLF, and Windows PowerShell misreads UTF-8 without a BOM.
+        for name, encoding in ("launch.cmd", "utf-8"), ("launch.ps1", "utf-8-sig"):
+            scripts[name] = fill(name, plan, served=windows).replace("\n", "\r\n").encode(encoding)
     return scripts
 
 
@@ -25,6 +31,11 @@ def script_to_validate(system: System) -> str:
 def command(script: Path, arguments: Sequence[str]) -> list[str]:
     """What runs that very file, also from a folder where nothing may be executed."""
     path = str(script.absolute())
+    if script.suffix == ".cmd":
+        return batch.command(path, arguments)
+    if script.suffix == ".ps1":
+        shell = shutil.which("pwsh") or "powershell.exe"
+        return [shell, "-NoProfile", "-ExecutionPolicy", "Bypass", "-File", path, *arguments]
     return ["/bin/sh", path, *arguments]
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import ipaddress
+import re
 import textwrap
 from importlib import resources
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 from ..errors import BadInput
 from ..machine.variables import FROM_LAUNCHER, TUNING
 from ..text import listed, printable
-from . import quoting
+from . import batch, quoting
 from .model import Node, Plan, Setting
 
 if TYPE_CHECKING:
@@ -19,6 +20,12 @@ COMMENT_WIDTH = 96
 
 WAIT_MINUTES = 10
 """For the other machines: time enough to walk to them, and torchrun's own limit."""
+
+GRACE_SECONDS = 5
+"""For ranks on Windows to save their work after Ctrl-C, before they are ended."""
+
+READ_SELF = r"import sys; exec(open(sys.argv[1], encoding='utf-8').read().split('\n#---\n')[1])"
+"""Runs the Python part of a Windows script, which no command line could carry."""
 
 STALE = (
     *FROM_LAUNCHER,
@@ -63,6 +70,11 @@ def _line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def _plain(text: str) -> str:
+    """Only what cmd leaves alone in any code page, for messages."""
+    return re.sub(r"[^A-Za-z0-9 .,:()_-]", "_", text)
+
+
 def _comment(text: str, indent: int = 0) -> str:
     lines = textwrap.wrap(_line(text), COMMENT_WIDTH - indent, break_on_hyphens=False)
     return "\n".join(f"{' ' * indent}# {line}" for line in lines or ["-"])
@@ -90,16 +102,24 @@ def _environment() -> "jinja2.Environment":
         keep_trailing_newline=True,
     )
     environment.globals.update(
-        STALE=STALE, WAIT_MINUTES=WAIT_MINUTES, assignment=quoting.assignment
+        GRACE_SECONDS=GRACE_SECONDS,
+        READ_SELF=READ_SELF,
+        STALE=STALE,
+        WAIT_MINUTES=WAIT_MINUTES,
+        assignment=quoting.assignment,
     )
+    environment.tests["loopback"] = lambda node: address(node).is_loopback
     environment.filters.update(
         sh=quoting.sh,
         powershell=quoting.powershell,
         cmd=quoting.cmd,
+        dotenv=quoting.dotenv,
+        search=batch.search,
         python=repr,
         address=address,
         tuning=tuning,
         line=_line,
+        plain=_plain,
         comment=_comment,
         named=_named,
         ranks=_ranks,

@@ -1,0 +1,64 @@
+"""What the tests of the launch scripts share."""
+
+import json
+import re
+
+from tests.lab.hosts import PYTHON
+from unhang.core.launch.scripts import render
+
+STALE = {
+    "MASTER_ADDR": "localhost",
+    "MASTER_PORT": "1",
+    "RANK": "7",
+    "NODE_RANK": "7",
+    "WORLD_SIZE": "9",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "PET_NNODES": "9",
+    "PET_RDZV_BACKEND": "c10d",
+    "TORCHELASTIC_USE_AGENT_STORE": "True",
+    "PYTHON_EXEC": "/bin/false",
+}
+
+JOB = r"""
+import json, os, signal, sys, time
+
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+mode, *arguments = sys.argv[1:] or ["stay"]
+told = {k: v for k, v in os.environ.items() if k.startswith(KEPT) or k.endswith(("RANK", "SIZE"))}
+os.write(1, f"<<{json.dumps({**told, 'arguments': arguments})}>>\n".encode())
+if mode == "last-exits-3" and int(told["LOCAL_RANK"]) + 1 == int(told["LOCAL_WORLD_SIZE"]):
+    sys.exit(3)
+if mode.startswith("exit-"):
+    sys.exit(int(mode[5:]))
+time.sleep(600)
+""".replace("KEPT", '("MASTER_", "GLOO_", "NCCL_", "PET_", "TORCHELASTIC_USE")')
+
+LISTENER = """
+import socket, time
+with socket.create_server(("", 29500)) as server:
+    print("listening", flush=True)
+    kept = server.accept()
+    server.accept()[0].close()
+print("closed", flush=True)
+time.sleep(600)
+"""
+
+
+def write(host, plan, folder="."):
+    """Put the scripts in a folder of the host's home, and job.py in the home itself."""
+    (host.home / "job.py").write_text(JOB)
+    (host.home / folder).mkdir(exist_ok=True)
+    for name, content in render(plan).items():
+        (host.home / folder / name).write_bytes(content)
+        (host.home / folder / name).chmod(0o755)
+
+
+def ranks_of(program):
+    """What each rank of job.py was given."""
+    ranks = map(json.loads, re.findall(r"<<(\{.*\})>>", program.stdout))
+    return sorted(ranks, key=lambda rank: rank["RANK"])
+
+
+def listen(host):
+    """Hold port 29500 until two connections have come, and then only the first of those."""
+    return host.start(PYTHON, "-c", LISTENER).expect("listening")
