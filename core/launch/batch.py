@@ -2,7 +2,6 @@
 
 import base64
 import re
-import string
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
@@ -32,19 +31,8 @@ def command(script: str, arguments: Sequence[str]) -> list[str]:
     return ["cmd.exe", "/d", "/v:off", "/c", "@", script, *arguments]
 
 
-def search(path: str) -> str:
-    """A line in ASCII that sets `_python` to `path`, with a wildcard for each other letter."""
-    loops, known = [], ""
-    variables = iter(string.ascii_letters)
-    parts = re.split(r"[\\/]", quoting.checked_for_cmd(path).replace("%", "%%"))
-    for number, part in enumerate(parts, 1):
-        known += re.sub(r"[^\x00-\x7f]", lambda letter: "?" * _utf16_units(letter[0]), part)
-        if not part.isascii() and (variable := next(variables, None)):
-            loops.append(f'for {"/d " * (number < len(parts))}%%{variable} in ("{known}") do ')
-            known = f"%%~{variable}"
-        known += "\\" * (number < len(parts))
-    return f'{"".join(loops)}if exist "{known}" set _python="{known}"'
-
-
-def _utf16_units(text: str) -> int:
-    return len(text.encode("utf-16-le")) // 2
+def wildcards(path: str) -> list[str]:
+    """The parts of a path in ASCII, with a wildcard for each other letter, for a batch file."""
+    path = quoting.checked_for_cmd(path).replace("%", "%%")
+    path = re.sub("[\U00010000-\U0010ffff]", "??", path)  # Windows counts these as two
+    return list(PureWindowsPath(path.encode("ascii", "replace").decode()).parts)

@@ -114,7 +114,7 @@ def _environment() -> "jinja2.Environment":
         powershell=quoting.powershell,
         cmd=quoting.cmd,
         dotenv=quoting.dotenv,
-        search=batch.search,
+        wildcards=batch.wildcards,
         python=repr,
         address=address,
         tuning=tuning,
