@@ -1,0 +1,31 @@
+"""`unhang explain`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from ...core.job.explain import explain_files
+from ..terminal import console, json_option, print_findings, print_json, say
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@json_option
+@click.pass_context
+def explain(ctx: click.Context, files: tuple[str, ...], as_json: bool) -> None:
+    """Find the first cause in a job's logs, or replay saved reports.
+
+    Give the logs of all machines together. A folder stands for the logs in it, and - for
+    standard input. Exits with 1 when it reports an error.
+    """
+    if "-" in files and sys.stdin.isatty():
+        say(console(stderr=True), "Paste the log, then press Ctrl-D (Ctrl-Z and Enter on Windows).")
+    report = explain_files([Path(file) for file in files])
+    if as_json:
+        print_json(report)
+    else:
+        out = console()
+        say(out, report.summary, "bold")
+        print_findings(out, report.findings)
+    ctx.exit(1 if report.errors else 0)

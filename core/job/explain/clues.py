@@ -1,0 +1,86 @@
+"""Turns the lines of each log into clues, and adds what only several lines together show."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from .matcher import is_known_failure
+from .reader import Hit, Log
+from .signatures import Role, signatures
+from .tracebacks import Crash, Frame
+
+UNEXPLAINED = "unexplained-failure"
+_STORE_FRAMES = {"_create_c10d_store", "_env_rendezvous_handler", "_tcp_rendezvous_handler"}
+
+
+@dataclass(frozen=True)
+class Clue:
+    role: Role
+    code: str
+    summary: str
+    fix: str
+    location: str
+    evidence: tuple[str, ...]
+    kind: str = ""
+    """Of the clues with one code, those of the first kind give the findings their words."""
+    machine: str | None = None
+    confirms: tuple[str, ...] = ()
+    follows: tuple[str, ...] = ()
+
+
+def quoted(hit: Hit) -> str:
+    return f"{hit.location}: {hit.quote}"
+
+
+def from_lines(logs: Sequence[Log]) -> Iterator[Clue]:
+    """In the order of the signatures."""
+    found: dict[str, list[Clue]] = {}
+    for log in logs:
+        names, host = {hit.signature.name for hit in log.hits}, log.host
+        for hit in log.hits:
+            sign = hit.signature
+            if sign.role != "fact" and names.isdisjoint(sign.unless):
+                words = (text.format_map(hit.fields) for text in (sign.summary, sign.fix))
+                clue = Clue(sign.role, sign.code, *words, hit.location, (quoted(hit),), sign.name)
+                machine = (hit.host or host) if sign.local else None
+                clue = replace(clue, machine=machine, confirms=sign.confirms, follows=sign.follows)
+                found.setdefault(sign.name, []).append(clue)
+    return itertools.chain.from_iterable(found.get(sign.name, ()) for sign in signatures())
+
+
+def from_crashes(logs: Sequence[Log]) -> Iterator[Clue]:
+    """The exceptions that no signature knows."""
+    for log in logs:
+        for crash, line in log.crashes.items():
+            if is_known_failure(crash.message):
+                continue
+            location = f"{log.name}:{line}"
+            stack = (f"in {f.function} at {f.file}:{f.line}" for f in _telling_frames(crash))
+            role, code, summary, fix = _describe(crash)
+            evidence = (f"{location}: {crash.quote}", *stack)
+            yield Clue(role, code, summary, fix, location, evidence, role, log.host)
+
+
+def _telling_frames(crash: Crash) -> list[Frame]:
+    return list(dict.fromkeys(filter(None, [*crash.frames[-1:], crash.own_frame])))
+
+
+def _describe(crash: Crash) -> tuple[Role, str, str, str]:
+    who = "A process" if crash.rank is None else f"Rank {crash.rank}"
+    at = f" at {frame.file}:{frame.line}" if (frame := crash.own_frame) else ""
+    if crash.kind == "KeyboardInterrupt":
+        functions = {frame.function for frame in crash.frames}
+        if functions & _STORE_FRAMES:
+            summary = f"{who} was interrupted{at}, while it waited to meet the others at the store."
+        elif crash.in_distributed:
+            summary = f"{who} was interrupted{at}, while in {crash.frames[-1].function}."
+        else:
+            summary = f"{who} was interrupted{at}."
+        fix = "The log does not say why it waited. Run `unhang inspect` while the job hangs."
+        return "consequence", UNEXPLAINED, summary, fix
+    summary = f"{who} stopped{at} with {crash.text}"
+    if crash.in_distributed or not crash.kind:
+        fix = "This error is not a known one. Run `unhang check`, or the job under `unhang watch`."
+        return "waiting", UNEXPLAINED, summary, fix
+    fix = "Mend this error first. It is not one of the known network or set-up faults."
+    return "cause", UNEXPLAINED, summary, fix

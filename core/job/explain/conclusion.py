@@ -1,0 +1,72 @@
+"""One report from all that was read."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from ...errors import BadInput
+from ...findings import Finding
+from ...report import MachineSummary, Report
+from ...text import counted, listed
+from .clues import UNEXPLAINED, from_crashes, from_lines
+from .comparisons import from_comparisons
+from .folding import fold
+from .reader import Log
+
+_SEVERITIES = ("error", "warning", "info")
+
+
+def conclude(inputs: Sequence[Log | Report]) -> Report:
+    logs = [item for item in inputs if isinstance(item, Log)]
+    reports = [item for item in inputs if isinstance(item, Report)]
+    if not reports:
+        return _explain_logs(logs)
+
+    from ...replay import replay  # loads every rule of the checkup, which logs do not need
+
+    replayed = msgspec.structs.replace(replay(reports), command="explain")
+    if all(log.blank for log in logs):
+        return replayed
+    explained = _explain_logs(logs)
+    findings = (*replayed.findings, *explained.findings)
+    return msgspec.structs.replace(
+        replayed,
+        verdict=None,
+        summary=f"{replayed.summary} In the logs: {explained.summary}".strip(),
+        findings=tuple(sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))),
+    )
+
+
+def _explain_logs(logs: Sequence[Log]) -> Report:
+    blank = [log.name for log in logs if log.blank]
+    if len(blank) == len(logs):
+        raise BadInput(
+            f"There is nothing in {listed(blank)}. Torch writes its errors to standard error, so "
+            "capture that too, with 2>&1. For a job that hangs in silence, run `unhang inspect`."
+        )
+    findings = fold([*from_comparisons(logs), *from_lines(logs), *from_crashes(logs)])
+    hosts = dict.fromkeys(filter(None, (log.host for log in logs)))
+    return Report(
+        command="explain",
+        summary=_summary(findings) + (f" There is nothing in {listed(blank)}." if blank else ""),
+        machines=tuple(map(MachineSummary, hosts)),
+        findings=tuple(findings),
+    )
+
+
+def _summary(findings: Sequence[Finding]) -> str:
+    errors = [finding for finding in findings if finding.severity == "error"]
+    if errors and all(finding.code == UNEXPLAINED for finding in errors):
+        return "The job failed, and not from a cause that unhang knows."
+    if errors:
+        return f"Found {counted(len(errors), 'cause')}: {listed(f.code for f in errors)}."
+    if any(finding.severity == "warning" for finding in findings):
+        seen = "No failure was recognised, only something that can cause one."
+    elif findings:
+        seen = "Only harmless messages were recognised."
+    else:
+        seen = "Nothing was recognised."
+    return (
+        f"{seen} That does not show that the job is healthy, since most hangs print nothing: "
+        "run `unhang inspect` while it hangs, or start it under `unhang watch`."
+    )

@@ -1,0 +1,95 @@
+"""What `explain` is given: logs and saved reports, as files, standard input or text."""
+
+import codecs
+import contextlib
+import itertools
+import json
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from ...errors import BadInput
+from ...report import MAX_REPORT_BYTES, Report, parse_report
+from .conclusion import conclude
+from .reader import PIECE, Log, read_log
+
+MAX_BYTES = 512 * 2**20
+"""Of all inputs together."""
+_REPORT = re.compile(
+    r'\s*(?:```\w*\s*)?\{(?=.{0,2000}?"(?:schema|findings|checks)"\s*:)', re.DOTALL
+)
+_BINARY = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
+_SAMPLE = 4096
+
+
+def explain_files(paths: Sequence[Path]) -> Report:
+    """Explain logs and saved reports together. A path of `-` is standard input."""
+    files = list(dict.fromkeys(file for path in paths for file in _files(path)))
+    if not files:
+        raise BadInput("Name at least one log or saved report.")
+    if sum(file.stat().st_size for file in files if file.is_file()) > MAX_BYTES:
+        raise _too_large()
+    return conclude([_read_file(file) for file in files])
+
+
+def explain_text(text: str, name: str = "pasted text") -> Report:
+    if len(text) > MAX_BYTES:
+        raise _too_large()
+    text = text.removeprefix("\ufeff")
+    return conclude([_read(name, (text[at : at + PIECE] for at in range(0, len(text), PIECE)))])
+
+
+def _files(path: Path) -> list[Path]:
+    try:
+        if not path.is_dir():
+            return [path]
+        found = sorted(p for p in path.rglob("*") if p.suffix.lower() in (".log", ".out", ".err"))
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    if not found:
+        raise BadInput(f"The folder {path} holds no .log, .out or .err file. Name the files.")
+    return [file for file in found if file.is_file()]
+
+
+def _read_file(path: Path) -> Log | Report:
+    piped = str(path) == "-"
+    name = "standard input" if piped else str(path)
+    try:
+        with contextlib.nullcontext(sys.stdin.buffer) if piped else path.open("rb") as stream:
+            return _read(name, _decoded(stream))
+    except OSError as error:
+        raise BadInput(f"Cannot read {name}: {error.strerror}.") from None
+
+
+def _decoded(stream: BinaryIO) -> Iterator[str]:
+    """Every signature is ASCII, so only the width of the characters has to be right."""
+    head = stream.read(PIECE)
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(head))("replace")
+    size = 0
+    for data in itertools.chain([head], iter(lambda: stream.read(PIECE), b"")):
+        if (size := size + len(data)) > MAX_BYTES:
+            raise _too_large()
+        yield decoder.decode(data)
+
+
+def _read(name: str, pieces: Iterator[str]) -> Log | Report:
+    head = next(pieces, "")
+    sample = head[:_SAMPLE]
+    if len(_BINARY.findall(sample)) > 4 + len(sample) // 25:
+        raise BadInput(f"{name} is not text. If it is compressed, unpack it first.")
+    if not _REPORT.match(sample):
+        return read_log(name, itertools.chain([head], pieces))
+    text = head + "".join(itertools.islice(pieces, MAX_REPORT_BYTES // PIECE * 4))
+    try:
+        return parse_report(text.strip().strip("`").removeprefix("json"))
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from None
+
+
+def _too_large() -> BadInput:
+    return BadInput(
+        f"This is more than {MAX_BYTES >> 20} MB, the limit for logs. "
+        "Give the part around the first error, or the end of each log."
+    )

@@ -1,0 +1,69 @@
+"""Puts back together the lines that a terminal or PowerShell has wrapped."""
+
+import re
+
+REACH = 1500
+"""How far a message is followed in either direction, in characters."""
+_WIDTHS = range(40, 260)
+_BREAK = re.compile(r"\r*\n|\r")
+_NEW_MESSAGE = re.compile(
+    r"\[(?:rank|default)\d+\]|\[?[WEI](?:\d{3,4})? |\[?\d{4}-\d\d-\d\d|Traceback \(|\s+File \""
+    r"|\S+:\d+:\d+ \[|[\w.]+(?:Error|Exception):|frame #|\s*$"
+)
+# Windows PowerShell puts this between the first line of a program's standard error and the rest.
+_ERROR_RECORD = re.compile(
+    r"^[^\n]{0,200}:\d+ [^\n]{0,20}\d+\s*\n\+ [^\n]*\n\+ +~[~\s]*\+ CategoryInfo"
+    r".{0,600}?NativeCommandError\s*\n",
+    re.MULTILINE | re.DOTALL,
+)
+_RANK = re.compile(r"\[rank ?(\d{1,6})\]", re.IGNORECASE)
+
+
+def unwrap(text: str) -> list[tuple[int, str]]:
+    """Each message, with the place in the text at which it starts."""
+    starts = [0, *(match.end() for match in _BREAK.finditer(text))]
+    lines = _BREAK.split(text)
+    width = max(map(len, lines))
+    messages = [(0, lines[0])]
+    for start, above, line in zip(starts[1:], lines, lines[1:], strict=False):
+        if width in _WIDTHS and _continues(above, line, width):
+            gap = "" if len(above) >= width - 1 or above.endswith(" ") else " "
+            messages[-1] = (messages[-1][0], messages[-1][1] + gap + line)
+        else:
+            messages.append((start, line))
+    return messages
+
+
+def _continues(above: str, line: str, width: int) -> bool:
+    would_not_fit = len(above) + 1 + len(line.partition(" ")[0]) >= width
+    return would_not_fit and above[:4] != line[:4] and not _NEW_MESSAGE.match(line)
+
+
+def around(text: str, start: int, end: int) -> tuple[str, str]:
+    """The message that holds a stretch of the text: up to the stretch's end, and after it."""
+    offset = max(0, start - REACH)
+    window = text[offset : end + REACH]
+    start, end = start - offset, end - offset
+    # A mark that keeps the line's length lets the place be found again after joining.
+    marked = window[: end - 1].replace("\0", " ") + "\0" + window[end:].replace("\0", " ")
+    messages = unwrap(marked)
+    first = max(index for index, (at, _) in enumerate(messages) if at <= start)
+    whole = " ".join(message for at, message in messages[first:] if at < end)
+    before, _, after = whole.partition("\0")
+    return before + window[end - 1], after
+
+
+def without_error_records(text: str) -> str:
+    return _ERROR_RECORD.sub("", text) if "NativeCommandError" in text else text
+
+
+def rank_of(message: str) -> int | None:
+    match = _RANK.search(message)
+    return int(match[1]) if match else None
+
+
+def shorten(before: str, after: str = "") -> str:
+    """A quotation, cut so that the point between the two parts stays in it."""
+    before = before if len(before) <= 300 else "..." + before[-300:]
+    after = after if len(after) <= 240 else after[:240] + "..."
+    return " ".join((before + after).split())

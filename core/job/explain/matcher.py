@@ -1,0 +1,95 @@
+"""Finds signatures in squeezed text, with a bound on the work whatever the text is."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from .signatures import Signature, signatures, squeeze
+
+MAX_HITS = 24
+"""Of one signature in one log. More would only say the same again."""
+MAX_TRIES = 48
+"""Places at which one text is examined in one piece of a log."""
+_WORD = 8
+
+_Candidates = list[tuple[Signature, re.Pattern[bytes]]]
+
+
+@functools.cache
+def _by_text() -> dict[bytes, _Candidates]:
+    table: dict[bytes, _Candidates] = {}
+    for signature in signatures():
+        for text in map(squeeze, signature.text):
+            pattern = re.compile(re.escape(text) + signature.then.encode())
+            table.setdefault(text, []).append((signature, pattern))
+    return table
+
+
+def _words(data: bytes) -> memoryview:
+    return memoryview(data)[: len(data) - len(data) % _WORD].cast("Q")
+
+
+@functools.cache
+def _sieve() -> dict[bytes, frozenset[int]]:
+    """Wherever a long text starts, one of its first eight windows is an aligned machine word.
+
+    So one pass over a log's words rules out most texts, which is far cheaper than a search each.
+    """
+    long = (text for text in _by_text() if len(text) >= 2 * _WORD - 1)
+    return {text: frozenset(_words(text[at:])[0] for at in range(_WORD)) for text in long}
+
+
+def is_known_failure(message: str) -> bool:
+    squeezed = squeeze(message)
+    return any(
+        signature.role not in ("harmless", "fact") and pattern.search(squeezed)
+        for text, candidates in _by_text().items()
+        if text in squeezed
+        for signature, pattern in candidates
+    )
+
+
+class Matcher:
+    """Takes the pieces of one log in order."""
+
+    def __init__(self) -> None:
+        self._hits: Counter[str] = Counter()
+        self._windows = frozenset[int]().union(*_sieve().values())
+
+    def find(
+        self, squeezed: bytes, start: int, end: int
+    ) -> Iterator[tuple[Signature, re.Match[bytes]]]:
+        """The matches that begin from `start` up to `end`."""
+        present = self._windows.intersection(_words(squeezed))
+        for text, candidates in _by_text().items():
+            possible = text not in _sieve() or not present.isdisjoint(_sieve()[text])
+            if possible and any(self._hits[s.name] < MAX_HITS for s, _ in candidates):
+                for at in _places(squeezed, text, start, end):
+                    yield from self._first_fit(candidates, squeezed, at)
+
+    def forget(self, signature: Signature) -> None:
+        """Do not count a hit towards the limit."""
+        self._hits[signature.name] -= 1
+
+    def _first_fit(
+        self, candidates: _Candidates, squeezed: bytes, at: int
+    ) -> Iterator[tuple[Signature, re.Match[bytes]]]:
+        for signature, pattern in candidates:
+            if match := pattern.match(squeezed, at):
+                if self._hits[signature.name] < MAX_HITS:
+                    self._hits[signature.name] += 1
+                    yield signature, match
+                return
+
+
+def _places(squeezed: bytes, text: bytes, start: int, end: int) -> Iterator[int]:
+    """The first places, and the last one, where a job's fatal error usually is."""
+    end += len(text) - 1
+    for _ in range(MAX_TRIES):
+        if (at := squeezed.find(text, start, end)) < 0:
+            return
+        yield at
+        start = at + 1
+    if (at := squeezed.rfind(text, start, end)) >= 0:
+        yield at

@@ -1,0 +1,133 @@
+"""Reads a log once, in pieces, and keeps only the lines that mean something."""
+
+import bisect
+import itertools
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from .lines import REACH, around, rank_of, shorten
+from .matcher import Matcher
+from .signatures import Signature, squeeze
+from .tracebacks import Crash, read_crash
+
+PIECE = 2**19
+"""Characters to read at a time."""
+_LOOK_AHEAD = 2**14
+"""Enough for the longest tracebacks."""
+_BLOCK = 2**12
+_MAX_CRASHES = 300
+"""Tracebacks read one by one. After these, only the last of each piece is."""
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_NCCL_HOST = re.compile(r"(?:^|\s)([A-Za-z][\w.-]{0,63}):\d+:\d+ \[\d+\] ")
+
+
+@dataclass(frozen=True)
+class Hit:
+    signature: Signature
+    log: str
+    line: int
+    quote: str
+    fields: dict[str, str]
+
+    @property
+    def location(self) -> str:
+        return f"{self.log}:{self.line}"
+
+    @property
+    def rank(self) -> int | None:
+        return rank_of(self.quote)
+
+    @property
+    def host(self) -> str | None:
+        match = _NCCL_HOST.search(self.quote)
+        return match[1] if match else self.fields.get("host")
+
+
+@dataclass
+class Log:
+    name: str
+    hits: list[Hit] = field(default_factory=list)
+    crashes: dict[Crash, int] = field(default_factory=dict)
+    """With the line of each."""
+    blank: bool = True
+
+    @property
+    def host(self) -> str | None:
+        """The machine that wrote the log, if it names exactly one."""
+        hosts = {hit.host for hit in self.hits} - {None}
+        return hosts.pop() if len(hosts) == 1 else None
+
+
+class _Piece:
+    """A stretch of a log and its squeezed form, with the way back from one to the other."""
+
+    def __init__(self, text: str, first_line: int) -> None:
+        self.text = text
+        blocks = [text[at : at + _BLOCK] for at in range(0, len(text), _BLOCK)]
+        parts = list(map(squeeze, blocks))
+        self.squeezed = b"".join(parts)
+        self._starts = [0, *itertools.accumulate(map(len, parts))]
+        breaks = (block.count("\n") for block in blocks)
+        self._lines = list(itertools.accumulate(breaks, initial=first_line))
+
+    def squeezed_place(self, at: int) -> int:
+        return self._starts[at // _BLOCK] + len(squeeze(self.text[at - at % _BLOCK : at]))
+
+    def place(self, squeezed_at: int) -> int:
+        base = (bisect.bisect(self._starts, squeezed_at) - 1) * _BLOCK
+        places = range(base, min(base + _BLOCK, len(self.text)))
+        return base + bisect.bisect(places, squeezed_at, key=self.squeezed_place) - 1
+
+    def span(self, start: int, end: int) -> tuple[int, int]:
+        return self.place(start), self.place(end - 1) + 1
+
+    def line(self, at: int) -> int:
+        return self._lines[at // _BLOCK] + self.text.count("\n", at - at % _BLOCK, at)
+
+
+def read_log(name: str, pieces: Iterable[str]) -> Log:
+    log, matcher, budget = Log(name), Matcher(), _MAX_CRASHES
+    carried, done, first_line = "", 0, 1
+    for fresh, following in itertools.pairwise(itertools.chain(filter(None, pieces), [""])):
+        text = carried + fresh
+        piece = _Piece(_COLOUR.sub("", text) if "\x1b" in text else text, first_line)
+        log.blank = log.blank and not piece.text.strip()
+        end = max(done, len(piece.text) - _LOOK_AHEAD) if following else len(piece.text)
+        tracebacks = []
+        for signature, match in matcher.find(
+            piece.squeezed, *map(piece.squeezed_place, (done, end))
+        ):
+            if signature.name == "traceback":
+                matcher.forget(signature)
+                tracebacks.append(match)
+            else:
+                log.hits.append(_hit(name, signature, match, piece))
+        tracebacks.sort(key=re.Match.start)
+        for match in tracebacks[:-1][:budget] + tracebacks[-1:]:
+            _note_crash(log, match, piece)
+        budget = max(0, budget - len(tracebacks))
+        cut = max(0, end - REACH)
+        carried, done, first_line = piece.text[cut:], end - cut, piece.line(cut)
+    log.hits.sort(key=lambda hit: hit.line)
+    return log
+
+
+def _hit(log: str, signature: Signature, match: re.Match[bytes], piece: _Piece) -> Hit:
+    start, end = piece.span(*match.span())
+    end = min(end, start + REACH)
+    before, after = around(piece.text, start, end)
+    fields = {"rest": shorten("", after) or "nothing"}
+    for name, value in match.groupdict().items():
+        stretch = piece.text[slice(*piece.span(*match.span(name)))] if value else ""
+        fields[name] = "".join(stretch.split())[:255]
+    return Hit(signature, log, piece.line(start), shorten(before, after), fields)
+
+
+def _note_crash(log: Log, match: re.Match[bytes], piece: _Piece) -> None:
+    start, end = piece.span(*match.span())
+    *_, above, heading = ["", *piece.text[max(0, start - 300) : end].split("\n")]
+    if "Exception ignored" in above or "--- Logging error ---" in above:
+        return
+    if crash := read_crash(heading, piece.text[end : end + _LOOK_AHEAD]):
+        log.crashes.setdefault(crash, piece.line(start))

@@ -1,0 +1,199 @@
+"""Follows calls of the script's own functions and classes, and of the standard library."""
+
+import abc
+import ast
+import functools
+
+from . import guesses
+from .expressions import ENVIRON
+from .operators import filled
+from .process import Frame
+from .statements import Left, Statements
+from .values import ANY, NONE, UNKNOWN, Function, Imported, Scope, Tag, Val, either
+
+MAX_DEPTH = 12
+Named = dict[str, Val]
+_EXITS = ("sys.exit", "os._exit", "exit", "quit")
+_CHANCE = ("random.", "numpy.random.", "secrets.", "uuid.uuid", "os.getpid", "time.time")
+
+
+class Calls(Statements):
+    @abc.abstractmethod
+    def library(self, name: str, args: list[Val], named: Named, line: int) -> Val | None:
+        """The effect of a function of torch, if it is one that matters."""
+
+    @abc.abstractmethod
+    def method(self, name: str, args: list[Val], named: Named, line: int) -> None:
+        """The effect of a method of an unknown object."""
+
+    def call(self, node: ast.Call) -> Val:
+        owner, name = ANY, getattr(node.func, "attr", getattr(node.func, "id", ""))
+        if isinstance(node.func, ast.Attribute):
+            owner = self.evaluate(node.func.value)
+            callee = self.attribute(owner, name).value
+        else:
+            callee = self.evaluate(node.func).value
+            if callee is UNKNOWN and (star := self.find(self.scope, "*")):
+                callee = Imported(getattr(star.value, "name", "").replace("*", name))
+        args, named = self._arguments(node)
+        if isinstance(callee, Function):
+            return self.enter(callee, args, named, node.lineno)
+        if isinstance(callee, Scope):
+            return self._construct(callee, args, named, node.lineno)
+        if owner.value == ENVIRON:
+            return self._environ(name, args, named, node.lineno)
+        if isinstance(callee, Imported):
+            known = self._standard(callee.name, args, named, node.lineno)
+            if known := known or self.library(callee.name, args, named, node.lineno):
+                return known
+        elif known := self._builtin_method(owner, name, args, named):
+            return known
+        match node.func:
+            case ast.Attribute(ast.Name(changed)) if isinstance(owner.value, tuple):
+                self.store(self.scope, changed, ANY)
+        self.method(name, args, named, node.lineno)
+        if name == "getsockname" or guesses.FREE_PORT.search(name):
+            return self._fresh()
+        return ANY if args or named else self.guess(name)
+
+    def _arguments(self, node: ast.Call) -> tuple[list[Val], Named]:
+        """`**` among the names stands for arguments that could not be worked out."""
+        args, named = [], {}
+        for argument in node.args:
+            if not isinstance(argument, ast.Starred):
+                args.append(self.evaluate(argument))
+            elif isinstance(items := self.evaluate(argument.value).value, tuple):
+                args += items
+            else:
+                named["**"] = ANY
+                break
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            if not keyword.arg and getattr(value.value, "kind", "") == "dict":
+                named |= self.items(value)
+            else:
+                named[keyword.arg or "**"] = value
+        return args, named
+
+    def enter(self, function: Function, args: list[Val], named: Named, line: int) -> Val:
+        node = function.node
+        if len(self.frames) > MAX_DEPTH or any(frame.node is node for frame in self.frames):
+            return ANY
+        self.entered.add(node)
+        frame = Frame(Scope(function.scope), node, line)
+        earlier = len(self.maybe_left)
+        self.frames.append(frame)
+        try:
+            self._bind(node.args, [*function.bound, *args], dict(named))
+            if isinstance(node, ast.Lambda):
+                return self.evaluate(node.body)
+            for mark in node.decorator_list:
+                if guesses.FIRST_ONLY.search(ast.unparse(mark)):
+                    self._if_first(mark, node)
+                    return ANY
+            self.run(node.body)
+            frame.returns.append(NONE)
+        except Left as left:
+            if left.how.word in ("raise", "exit"):
+                raise
+        finally:
+            self.frames.pop()
+            self.maybe_left[earlier:] = [e for e in self.maybe_left[earlier:] if e.word == "exit"]
+        return functools.reduce(either, frame.returns or [ANY])
+
+    def _if_first(self, mark: ast.expr, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        with self.under(mark, self.guess("is_main")):
+            self.run(node.body if self.rank == 0 else [])
+
+    def _bind(self, signature: ast.arguments, args: list[Val], named: Named) -> None:
+        positional = [*signature.posonlyargs, *signature.args]
+        defaults = dict(zip(reversed(positional), reversed(signature.defaults), strict=False))
+        defaults |= {
+            p: d for p, d in zip(signature.kwonlyargs, signature.kw_defaults, strict=True) if d
+        }
+        given = {parameter.arg: value for parameter, value in zip(positional, args, strict=False)}
+        for parameter in (*positional, *signature.kwonlyargs):
+            value = given.get(parameter.arg) or named.pop(parameter.arg, None)
+            if value is None and parameter in defaults and "**" not in named:
+                value = self.evaluate(defaults[parameter])
+            if value is None or value == ANY:
+                value = self.guess(parameter.arg)
+            self.memory[self.scope, parameter.arg] = value
+        if signature.vararg:
+            rest = ANY if "**" in named else Val(tuple(args[len(positional) :]))
+            self.store(self.scope, signature.vararg.arg, rest)
+        if signature.kwarg:
+            self.store(self.scope, signature.kwarg.arg, self.mapping(named))
+
+    def _construct(self, made: Scope, args: list[Val], named: Named, line: int) -> Val:
+        if made.kind != "type":
+            return ANY
+        this = Val(scope := Scope(made, "object"))
+        if isinstance(init := self.attribute(this, "__init__").value, Function):
+            self.enter(init, args, named, line)
+        else:
+            for name, value in named.items():
+                self.store(scope, name, value)
+        return this
+
+    def _environ(self, method: str, args: list[Val], named: Named, line: int) -> Val:
+        first = args[0] if args else ANY
+        second = args[1] if len(args) > 1 else named.get("default", NONE)
+        if method == "update":
+            for name, value in (self.items(first) | named).items():
+                self.set_variable(name, value, line)
+        elif method == "setdefault" and not self.find(self.environ, first.text):
+            self.set_variable(first.text, second.plus(Tag.MAYBE), line)
+        return self.variable(first.text, second)
+
+    def _standard(self, name: str, args: list[Val], named: Named, line: int) -> Val | None:
+        first = self.plain(args[0]) if args else NONE
+        match name:
+            case "int":
+                return Val(UNKNOWN if first.number is None else first.number, first.tags)
+            case "str" | "bool":
+                convert = str if name == "str" else bool
+                return Val(convert(first.value) if first.constant else UNKNOWN, first.tags)
+            case "dict" if not args:
+                return self.mapping(named)
+            case "os.getenv":
+                return self._environ("get", args, named, line)
+            case "functools.partial" if isinstance(function := first.value, Function) and not named:
+                return Val(Function(function.node, function.scope, (*function.bound, *args[1:])))
+        if name in _EXITS:
+            raise self.leave("exit" if first.value in (None, 0) else "raise", line)
+        if name.endswith("random.seed"):
+            self.seeded = True
+        elif name.startswith(_CHANCE) and not (self.seeded and "random." in name):
+            return self._fresh()
+        return None
+
+    def _builtin_method(self, owner: Val, name: str, args: list[Val], named: Named) -> Val | None:
+        if name == "format" and owner.text:
+            return filled(owner, [*args, *named.values()])
+        if name == "get" and args and getattr(owner.value, "kind", "") == "dict":
+            return self.item(owner, args[0])
+        if name == "update" and isinstance(owner.value, Scope):
+            for key in self.items(owner):
+                self.store(owner.value, key, ANY)
+        if name == "add_argument":
+            self._add_option(args, named)
+        if name in ("parse_args", "parse_known_args"):
+            options = Val(self.options)
+            return options if name == "parse_args" else Val((options, ANY))
+        return None
+
+    def _add_option(self, flags: list[Val], named: Named) -> None:
+        flag = named.get("dest") or max(flags, key=lambda flag: len(flag.text), default=ANY)
+        name = flag.text.lstrip("-").replace("-", "_")
+        default = named.get("default", NONE)
+        if default.has(Tag.RANK | Tag.LAUNCHER):
+            self.store(self.options, name, default)
+        elif not (self.guess(name).has(Tag.RANK) and default.value in (None, 0, -1, False)):
+            self.store(
+                self.options, name, ANY if default.value is None else default.plus(Tag.DEFAULT)
+            )
+
+    def _fresh(self) -> Val:
+        where = Tag.IN_CHILD if self.spawn else Tag.ON_IMPORT if self.importing else Tag.NONE
+        return Val(UNKNOWN, Tag.FRESH | where)

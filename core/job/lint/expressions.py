@@ -1,0 +1,208 @@
+"""Works out expressions, as far as the source fixes them."""
+
+import ast
+
+from .operators import arithmetic, compared, joined
+from .process import Process
+from .values import ANY, UNKNOWN, Function, Imported, Scope, Tag, Val, either
+
+ENVIRON = Imported("os.environ")
+_GLOBAL_RANKS = {"RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}
+_LOCAL_RANKS = {"LOCAL_RANK", "SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK"}
+_WORLD_SIZES = {"WORLD_SIZE", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}
+_PLAIN = ("int", "str", "bool", "exit", "quit", "dict")
+
+
+class Expressions(Process):
+    def evaluate(self, node: ast.expr | None) -> Val:
+        self.budget.spend()
+        match node:
+            case None:
+                return Val(None)
+            case ast.Constant(value):
+                return Val(value) if not isinstance(value, int) or abs(value) < 2**63 else ANY
+            case ast.Name(name):
+                return self._name(name)
+            case ast.Attribute(owner, name):
+                return self.attribute(self.evaluate(owner), name)
+            case ast.Subscript(owner, key):
+                return self.item(self.evaluate(owner), self.evaluate(key))
+            case ast.Call():
+                return self.call(node)
+            case ast.BinOp(left, op, right):
+                return arithmetic(op, self.evaluate(left), self.evaluate(right))
+            case ast.Compare(left, [op], [right]):
+                return self._compare(op, self.evaluate(left), self.evaluate(right))
+            case ast.UnaryOp(op, operand):
+                return _unary(op, self.evaluate(operand))
+            case ast.BoolOp(op, operands):
+                return self._short_circuit(operands, stop_at=isinstance(op, ast.Or))
+            case ast.IfExp():
+                return self._choice(node)
+            case ast.JoinedStr(parts):
+                return joined([self.evaluate(part) for part in parts])
+            case ast.FormattedValue(value) | ast.Await(value):
+                return self.evaluate(value)
+            case ast.Tuple(items) | ast.List(items) | ast.Set(items):
+                values = tuple(map(self.evaluate, items))
+                return ANY if any(isinstance(i, ast.Starred) for i in items) else Val(values)
+            case ast.Dict(keys, items):
+                pairs = zip(map(self.evaluate, keys), map(self.evaluate, items), strict=True)
+                return self.mapping({key.text: value for key, value in pairs})
+            case ast.NamedExpr(ast.Name(name), value):
+                self.store(self.scope, name, result := self.evaluate(value))
+                return result
+            case ast.Yield() | ast.YieldFrom():
+                self.evaluate(node.value)
+                self.frames[-1].returns.append(ANY)
+                return ANY
+            case ast.Lambda():
+                return Val(Function(node, self.scope))
+            case ast.ListComp() | ast.GeneratorExp() | ast.SetComp() | ast.DictComp():
+                return self._comprehension(node)
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr):
+                self.evaluate(child)
+        return ANY
+
+    def _name(self, name: str) -> Val:
+        found = self.find(self.scope, name)
+        if found is None:
+            return Val(Imported(name)) if name in _PLAIN else self.guess(name)
+        if isinstance(found.value, Imported) and name.isupper():
+            return self.guess(name)  # a constant from another module
+        return found
+
+    def attribute(self, owner: Val, name: str) -> Val:
+        if isinstance(owner.value, Imported):
+            return Val(Imported(f"{owner.value.name}.{name}"))
+        if not isinstance(owner.value, Scope) or not (found := self.find(owner.value, name)):
+            return self.guess(name)
+        if isinstance(function := found.value, Function):
+            marks = {ast.unparse(mark) for mark in getattr(function.node, "decorator_list", ())}
+            is_method = function.scope.kind == "class" and not function.bound
+            binds = owner.value.kind == "object" or "classmethod" in marks
+            if is_method and binds and "staticmethod" not in marks:
+                function = Function(function.node, function.scope, (owner,))
+            return self.enter(function, [], {}, 0) if "property" in marks else Val(function)
+        if found.value is UNKNOWN and not found.tags:
+            return self.guess(name)
+        return found.plus(Tag.STORED)
+
+    def item(self, owner: Val, key: Val, default: Val | None = None) -> Val:
+        if owner.value == ENVIRON:
+            return self.variable(key.text, default)
+        if key.text:
+            return self.attribute(owner if isinstance(owner.value, Scope) else ANY, key.text)
+        return Val(UNKNOWN, owner.tags & (Tag.FRESH | Tag.IN_CHILD | Tag.ON_IMPORT))
+
+    def mapping(self, items: dict[str, Val]) -> Val:
+        scope = Scope(kind="dict")
+        for name, value in items.items():
+            self.store(scope, name, value)
+        return Val(scope)
+
+    def items(self, mapping: Val) -> dict[str, Val]:
+        self.budget.spend(len(self.memory) // 50)
+        return {name: self.memory[at, name] for at, name in self.memory if at is mapping.value}
+
+    def variable(self, name: str, default: Val | None = None) -> Val:
+        """An environment variable: as the script set it, or else as a launcher would."""
+        written, given = self.find(self.environ, name), self._from_launcher(name)
+        if written and not (given and written.has(Tag.MAYBE)):
+            return written
+        if given:
+            return given
+        if default and (default.value is not None):
+            return default.plus(Tag.MAYBE if default.has(Tag.FRESH) else Tag.DEFAULT)
+        return ANY
+
+    def _from_launcher(self, name: str) -> Val | None:
+        if name in _GLOBAL_RANKS | _LOCAL_RANKS:
+            kind = Tag.GLOBAL if name in _GLOBAL_RANKS else Tag.LOCAL
+            return Val(str(self.rank), Tag.RANK | Tag.LAUNCHER | kind)
+        if name in _WORLD_SIZES:
+            return Val(str(self.world), Tag.WORLD | Tag.LAUNCHER)
+        return Val(str(self.world), Tag.GPUS) if name == "LOCAL_WORLD_SIZE" else None
+
+    def set_variable(self, name: str, value: Val, line: int) -> None:
+        value = value if self.importing else value.minus(Tag.ON_IMPORT)
+        self.store(self.environ, name, Val(value.value, value.tags, line))
+
+    def _compare(self, op: ast.cmpop, left: Val, right: Val) -> Val:
+        if right.value == ENVIRON and isinstance(op, ast.In | ast.NotIn):
+            written = self.find(self.environ, left.text)
+            sure = written and not written.has(Tag.MAYBE)
+            return Val(isinstance(op, ast.In)) if sure else ANY
+        return compared(op, self.plain(left), self.plain(right))
+
+    def plain(self, value: Val) -> Val:
+        """Something like `utils.rank`, which was taken for part of a module, as a value."""
+        if isinstance(value.value, Imported):
+            return self.guess(value.value.name.rpartition(".")[2])
+        return value
+
+    def _short_circuit(self, operands: list[ast.expr], *, stop_at: bool) -> Val:
+        first = self.evaluate(operands[0])
+        if first.truth is stop_at or len(operands) == 1:
+            return first
+        with self.under(operands[0], first):
+            rest = self._short_circuit(operands[1:], stop_at=stop_at)
+        if first.truth is not None:
+            ranked = first.tags & (Tag.RANK | Tag.GUESS)
+            return rest.plus(ranked) if rest.truth is not None else Val(UNKNOWN, rest.tags | ranked)
+        if rest.truth is stop_at and isinstance(rest.value, bool):
+            return rest
+        return Val(UNKNOWN, first.tags | rest.tags | Tag.MAYBE)
+
+    def _choice(self, node: ast.IfExp) -> Val:
+        test = self.evaluate(node.test)
+        with self.under(node.test, test):
+            if test.truth is None:
+                start = len(self.trace.collectives)
+                one = self.evaluate(node.body)
+                middle = len(self.trace.collectives)
+                other = self.evaluate(node.orelse)
+                self.count_once(start, middle)
+                return either(one, other)
+            chosen = self.evaluate(node.body if test.truth else node.orelse)
+            return chosen.plus(Tag.BRANCH if self.tests else Tag.NONE)
+
+    def count_once(self, start: int, middle: int) -> None:
+        """Two alternatives that make the same calls are those calls, without a doubt."""
+        one, other = self.trace.collectives[start:middle], self.trace.collectives[middle:]
+        if [call.name for call in one] == [call.name for call in other]:
+            del self.trace.collectives[middle:]
+            for call in one:
+                call.doubts -= 1
+
+    def _comprehension(
+        self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
+    ) -> Val:
+        with self.aside():
+            for clause in node.generators:
+                self.loops.append(self.start_loop(clause.target, clause.iter))
+            self.evaluate(node.value if isinstance(node, ast.DictComp) else node.elt)
+            del self.loops[-len(node.generators) :]
+        return ANY
+
+    def start_loop(self, target: ast.expr, source: ast.expr) -> Val:
+        """Bind a loop's variables, and return its length."""
+        length = ANY
+        match source:
+            case ast.Call(ast.Name("range"), [stop] | [ast.Constant(0), stop]):
+                length = self.evaluate(stop)
+            case _:
+                self.evaluate(source)
+        for node in ast.walk(target):
+            if isinstance(node, ast.Name):
+                self.store(self.scope, node.id, Val(UNKNOWN, Tag.COUNTER))
+        return length
+
+
+def _unary(op: ast.unaryop, operand: Val) -> Val:
+    if isinstance(op, ast.Not) and operand.constant:
+        return Val(not operand.value, operand.tags)
+    if isinstance(op, ast.USub) and isinstance(operand.value, int):
+        return Val(-operand.value, operand.tags)
+    return Val(UNKNOWN, operand.tags)

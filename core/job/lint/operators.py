@@ -1,0 +1,94 @@
+"""Arithmetic, comparisons and string building on partly known values."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .values import GAP, SAMPLE, UNKNOWN, Tag, Val
+
+_MAX_TEXT = 400
+_MAX_NUMBER = 10**9
+_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.BitAnd: operator.and_,
+}
+_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Is: operator.eq,
+    ast.IsNot: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.In: lambda item, items: item in items,
+    ast.NotIn: lambda item, items: item not in items,
+}
+_PLACEHOLDER = re.compile(r"%[sdi]|\{\w*(?::d)?\}")
+
+
+def arithmetic(op: ast.operator, left: Val, right: Val) -> Val:
+    if isinstance(left.value, str) and isinstance(op, ast.Mod):
+        return filled(left, right.value if isinstance(right.value, tuple) else (right,))
+    if isinstance(op, ast.Add) and (isinstance(left.value, str) or isinstance(right.value, str)):
+        return joined((left, right))
+    tags = left.tags | right.tags
+    if isinstance(op, ast.Mult):
+        tags |= Tag.SCALED
+    if isinstance(op, ast.Mod) and left.has(Tag.GLOBAL) and not right.has(Tag.WORLD):
+        tags = tags & ~(Tag.GLOBAL | Tag.OFFSET) | Tag.LOCAL
+    if isinstance(op, ast.Add) and tags & (Tag.RANK | Tag.COUNTER):
+        tags |= Tag.OFFSET
+        for index, base in ((left, right), (right, left)):
+            if index.has(Tag.LOCAL) and base.value is UNKNOWN:
+                return Val(index.value, tags)  # as on the first machine
+    if type(op) in _ARITHMETIC and isinstance(left.value, int) and isinstance(right.value, int):
+        divides = isinstance(op, ast.FloorDiv | ast.Mod)
+        if (right.value or not divides) and max(abs(left.value), abs(right.value)) < _MAX_NUMBER:
+            return Val(_ARITHMETIC[type(op)](left.value, right.value), tags)
+    return Val(UNKNOWN, tags)
+
+
+def compared(op: ast.cmpop, left: Val, right: Val) -> Val:
+    tags, other = left.tags | right.tags, right.value
+    if isinstance(other, tuple) and isinstance(op, ast.In | ast.NotIn):
+        if not other or not all(item.constant for item in other):
+            return Val(UNKNOWN, tags)
+        other = tuple(item.value for item in other)
+    elif not right.constant:
+        return Val(UNKNOWN, tags)
+    if not left.constant or tags & Tag.PARTIAL:
+        return Val(UNKNOWN, tags)
+    try:
+        result = _COMPARISONS[type(op)](left.value, other)
+    except TypeError:
+        return Val(UNKNOWN, tags)
+    if left.has(Tag.WORLD) and not left.has(Tag.RANK) and right.fixed == 1:
+        return Val(result)  # the job is taken to have several processes
+    return Val(result, tags)
+
+
+def joined(parts: Iterable[Val]) -> Val:
+    text, tags = "", Tag.NONE
+    for part in parts:
+        sure = part.constant and (part.has(Tag.RANK) or not part.has(SAMPLE))
+        text += str(part.value) if sure else GAP
+        tags |= part.tags if sure else part.tags & ~SAMPLE | Tag.PARTIAL
+        if part.has(Tag.FRESH):
+            tags |= part.tags & Tag.MAYBE
+    return Val(text if len(text) <= _MAX_TEXT else UNKNOWN, tags)
+
+
+def filled(template: Val, values: Iterable[Val]) -> Val:
+    """`%` and `format`, with the values in order."""
+    first, *rest = _PLACEHOLDER.split(template.text)
+    parts, remaining = [Val(first, template.tags)], iter(values)
+    for literal in rest:
+        parts += [next(remaining, Val()), Val(literal)]
+    return joined(parts)

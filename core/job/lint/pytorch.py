@@ -1,0 +1,164 @@
+"""What the functions of torch and multiprocessing mean for a job."""
+
+import re
+
+from . import guesses
+from .calls import Calls, Named
+from .statements import Left
+from .trace import Init, Placement, Spawn
+from .values import ANY, GAP, NONE, SAMPLE, UNKNOWN, Function, Imported, Tag, Val
+
+UNSEEN = "a function of another module"
+"""Stands for a call that may hold any collective."""
+
+_PARAMETERS = {
+    "all_gather": "output input group",
+    "all_gather_into_tensor": "output input group",
+    "all_gather_object": "output input group",
+    "all_reduce": "tensor op group",
+    "all_to_all": "output input group",
+    "all_to_all_single": "output input output_sizes input_sizes group",
+    "barrier": "group",
+    "broadcast": "tensor src group",
+    "broadcast_object_list": "objects src group",
+    "gather": "tensor output dst group",
+    "gather_object": "object output dst group",
+    "monitored_barrier": "group",
+    "reduce": "tensor dst op group",
+    "reduce_scatter": "output input op group",
+    "reduce_scatter_tensor": "output input op group",
+    "scatter": "tensor input src group",
+    "scatter_object_list": "output input src group",
+}
+_DISTRIBUTED = re.compile(r"torch\.distributed\.(?:distributed_c10d\.)?(\w+)")
+_WRAPPER = re.compile(r"torch\.[\w.]*\.((?:Distributed|FullySharded)DataParallel)")
+_SPAWN = re.compile(r"torch\.multiprocessing\.(?:spawn\.)?(?:spawn|start_processes)")
+_SELECT = re.compile(r"torch\.(?:cuda\.(?:set_)?device|accelerator\.set_device_i\w+)")
+_URL = re.compile(r"tcp://(\[[^\]]*\]|[^:]*):?([^/?]*)")
+
+
+def _by_name(parameters: str, args: list[Val], named: Named) -> Named:
+    return dict(zip(parameters.split(), args, strict=False)) | named
+
+
+def _is_everyone(arguments: Named, name: str = "group") -> bool:
+    group = arguments.get(name, ANY if "**" in arguments else NONE).value
+    return group is None or (isinstance(group, Imported) and group.name.endswith(".WORLD"))
+
+
+class TorchProcess(Calls):
+    def library(self, name: str, args: list[Val], named: Named, line: int) -> Val | None:
+        if match := _DISTRIBUTED.fullmatch(name):
+            return self._distributed(match[1], args, named, line)
+        if match := _WRAPPER.fullmatch(name):
+            if _is_everyone(named, "process_group") and "device_mesh" not in named:
+                self.wrapped = True
+                self.collective(match[1], line)
+        elif _SPAWN.fullmatch(name):
+            given = _by_name("fn args nprocs join daemon start_method", args, named)
+            count = given.get("nprocs", ANY if "**" in given else Val(1))
+            reimports = given.get("start_method", Val("spawn")).text == "spawn"
+            self._start(given, "fn", Spawn(line, count, reimports), Val(UNKNOWN, Tag.COUNTER))
+        elif name.endswith("multiprocessing.Process"):
+            self.method("Process", args, named, line)
+        elif name in ("torch.cuda.device_count", "torch.accelerator.device_count"):
+            return Val(self.world, Tag.GPUS)
+        elif name == "torch.device" and args:
+            return args[-1] if len(args) > 1 else named.get("index", args[0])
+        elif _SELECT.fullmatch(name):
+            self.trace.placements.append(Placement(line, [*args, *named.values(), ANY][0], True))
+        elif name.startswith("torch."):
+            if "device" in named:
+                self.method("to", [], named, line)
+        else:
+            return None
+        return ANY
+
+    def method(self, name: str, args: list[Val], named: Named, line: int) -> None:
+        if name in ("to", "cuda"):
+            default = Val("cuda") if name == "cuda" else ANY
+            device = args[0] if args else named.get("device", default)
+            self.trace.placements.append(Placement(line, device, False))
+        elif name == "Process" and self.loops:
+            self._start(named, "target", Spawn(line, self.loops[-1], reimports=False))
+        elif name == "backward" and self.wrapped:
+            self.collective(name, line)
+        elif guesses.BARRIER.search(name) or guesses.COMMUNICATES.search(name):
+            self.collective(UNSEEN, line)
+
+    def _distributed(self, name: str, args: list[Val], named: Named, line: int) -> Val:
+        if name in _PARAMETERS:
+            given = _by_name(_PARAMETERS[name], args, named)
+            if _is_everyone(given):
+                self.collective(name, line, given.get("src") or given.get("dst"))
+        elif name == "init_process_group":
+            parameters = "backend init_method timeout world_size rank store"
+            self._init(_by_name(parameters, args, named), line)
+        elif name == "new_group" and "use_local_synchronization" not in named:
+            self.collective(name, line)
+        elif name in ("get_rank", "get_world_size"):
+            if not _is_everyone(_by_name("group", args, named)):
+                return Val(UNKNOWN, Tag.MAYBE)
+            rank = Val(self.rank, Tag.RANK | Tag.GLOBAL)
+            return rank if name == "get_rank" else Val(self.world, Tag.WORLD)
+        elif name == "is_available":
+            return Val(True)
+        elif name == "is_initialized":
+            return Val(True) if self.initialised else ANY
+        return ANY
+
+    def _init(self, given: Named, line: int) -> None:
+        def setting(argument: str, variable: str) -> Val:
+            value = given.get(argument, ANY if "**" in given else NONE)
+            unset = value.value is None or value.number == -1
+            return self.variable(variable) if unset and not value.has(SAMPLE) else self.plain(value)
+
+        method = given.get("init_method", ANY if "**" in given or "store" in given else NONE)
+        address = port = ANY
+        if url := _URL.match(method.text):
+            tags = method.tags & ~Tag.PARTIAL
+            address = ANY if GAP in url[1] else Val(url[1], tags & SAMPLE, line)
+            port = Val(UNKNOWN if GAP in url[2] else url[2], tags, line)
+        elif method.value in (None, "env://"):
+            address, port = self.variable("MASTER_ADDR"), self.variable("MASTER_PORT")
+        elif method.text.startswith("file:"):
+            address = Val("file", line=line)
+        backend = given.get("backend", NONE)
+        if isinstance(backend.value, Imported):
+            backend = Val(backend.value.name.rpartition(".")[2].lower())
+        if "device_id" in given:
+            self.trace.placements.append(Placement(line, given["device_id"], True))
+        rank, world = setting("rank", "RANK"), setting("world_size", "WORLD_SIZE")
+        conditional = bool(self.doubts or self.maybe_left)
+        self.trace.inits.append(
+            Init(line, backend, rank, world, address, port, bool(url), self.spawn, conditional)
+        )
+        self.initialised = True
+        self.collective("init_process_group", line)
+
+    def _start(self, given: Named, target: str, spawn: Spawn, *first: Val) -> None:
+        """Follow the child that this imagined process is."""
+        function, passed = given.get(target, ANY).value, given.get("args", Val(())).value
+        if not isinstance(function, Function) or self.spawn:
+            return
+        index = min(self.rank, max(0, (spawn.count.fixed or self.world) - 1))
+
+        def inherited(value: Val) -> Val:
+            if value.has(Tag.COUNTER):
+                return Val(index, Tag.RANK | Tag.LOCAL | value.tags & Tag.OFFSET)
+            return value.minus(Tag.ON_IMPORT)
+
+        args = [*first, *passed] if isinstance(passed, tuple) else list(first)
+        named = self.items(given.get("kwargs", ANY)) if isinstance(passed, tuple) else {"**": ANY}
+        # The parent's loops and tests are the same for all its children.
+        parent = (self.loops, self.doubts, self.maybe_left, self.importing)
+        self.loops, self.doubts, self.maybe_left, self.importing = [], [], [], False
+        self.spawn = spawn
+        with self.aside():
+            try:
+                named = {name: inherited(value) for name, value in named.items()}
+                self.enter(function, list(map(inherited, args)), named, spawn.line)
+            except Left as left:
+                self.trace.failed |= left.how.word == "raise"
+        self.loops, self.doubts, self.maybe_left, self.importing = parent
+        self.spawn, self.initialised = None, False

@@ -1,0 +1,149 @@
+"""Rules: the processes must have the ranks 0 to world size - 1, once each."""
+
+from collections.abc import Iterator, Sequence
+
+from ...findings import Finding
+from ...text import counted, listed
+from .startup import Startup
+from .values import Tag
+
+_FROM_LAUNCHER = "Start the script with torchrun, and pass no rank or world_size: it sets both."
+_WITH_OFFSET = "rank = machine number * processes per machine + index"
+
+
+def _ranks(numbers: Sequence[int]) -> str:
+    if len(numbers) > 4:
+        return f"ranks {numbers[0]} to {numbers[-1]}"
+    return f"rank{'s' * (len(numbers) > 1)} {listed(numbers)}"
+
+
+def written_rank(start: Startup) -> Iterator[Finding]:
+    init, script, rank = start.init, start.script, start.fixed_rank
+    size = init.world.fixed
+    if rank is None or size == 1 or not start.only_call:
+        return
+    spawned = init.spawn is not None and init.spawn.count.fixed != 1
+    if spawned or init.world.has(Tag.LAUNCHER) or (script.launched and not init.conditional):
+        yield start.finding(
+            "rank-duplicate",
+            f"Every process joins as rank {rank}, so the other ranks never arrive.",
+            "Pass each process's own rank." if spawned else _FROM_LAUNCHER,
+            certain=spawned or size is not None,
+        )
+    elif script.starts_others and not init.spawn:
+        return
+    elif size is not None and size > 1:
+        missing = range(1, size) if rank == 0 else [n for n in range(min(size, 6)) if n != rank]
+        yield start.finding(
+            "rank-missing",
+            f"This process is rank {rank} of {size}, and nothing in the script starts "
+            f"{_ranks(missing) if rank == 0 or size < 6 else 'the others'}. "
+            "It waits here, before any GPU is involved.",
+            _FROM_LAUNCHER + " For a single process, use world_size=1.",
+            # An edited copy of the script may be running on another machine.
+            certain=not start.remote and not script.several_machines,
+        )
+    elif init.world.has(Tag.GPUS):
+        yield start.finding(
+            "rank-missing",
+            "The world size is the number of GPUs, but it must count processes, and the script "
+            "starts only this one. With two GPUs or more, it waits here.",
+            _FROM_LAUNCHER,
+        )
+
+
+def spawn_count(start: Startup) -> Iterator[Finding]:
+    spawn, world = start.init.spawn, start.init.world
+    if not spawn or not start.local_rank or start.parent_joins or world.fixed == 1:
+        return
+    count, size = spawn.count.number, world.number
+    sources = [value.tags & (Tag.GPUS | Tag.WORLD) for value in (spawn.count, world)]
+    comparable = count is not None and size is not None and sources[0] == sources[1]
+    certain = comparable and not any(v.has(Tag.DEFAULT | Tag.MAYBE) for v in (spawn.count, world))
+    several = start.remote or (start.script.several_machines and not start.overwrites_address)
+    larger = world.has(Tag.SCALED | Tag.LAUNCHER) and world.tags != spawn.count.tags
+    if count is None or size is None or not comparable:
+        count = size = 0
+    if (count < size and several) or (
+        larger and (several or not comparable) and not start.overwrites_address
+    ):
+        yield start.finding(
+            "rank-duplicate",
+            "The spawn index is used as the rank. It starts at 0 on every machine, so the "
+            "machines claim the same ranks and the higher ones never arrive.",
+            f"Give each machine a number, and pass {_WITH_OFFSET}.",
+            certain=certain and count < size,
+        )
+    elif count < size:
+        numbers = f"{counted(count, 'process', 'processes')} for a world of {size}"
+        missing = f"so nobody starts {_ranks(range(count, size))}"
+        if sources[0]:
+            numbers, missing = "fewer processes than the world size", "so the last ranks never come"
+        defaults = "This" if certain else "With the default settings, this"
+        yield start.finding(
+            "rank-missing",
+            f"{defaults} starts {numbers}, {missing}.",
+            f"On one machine, start as many processes as the world size. On several, {_WITH_OFFSET}.",
+            certain=certain,
+            line=spawn.line,
+        )
+    elif count > size and not start.init.conditional and start.only_call:
+        yield start.finding(
+            "world-size-mismatch",
+            "This starts more processes than the world size, so the last ones have no place in it.",
+            "Pass the number of processes as world_size.",
+            certain=certain,
+            line=spawn.line,
+        )
+    elif spawn.count.fixed is not None and sources[1] == Tag.GPUS:
+        yield start.finding(
+            "world-size-mismatch",
+            f"The world size is the number of GPUs, but {counted(spawn.count.fixed, 'process is', 'processes are')} "
+            "started, however many GPUs there are.",
+            "Pass the number of processes as world_size.",
+        )
+
+
+def local_as_global(start: Startup) -> Iterator[Finding]:
+    init = start.init
+    if not init.spawn and start.local_rank and not start.script.one_machine:
+        if init.rank.has(Tag.LAUNCHER) or (start.run.whole and not start.script.starts_others):
+            yield start.finding(
+                "rank-duplicate",
+                "The local rank is used as the rank. It starts at 0 on every machine, so on two "
+                "machines both claim the same ranks.",
+                "Leave rank out, or pass int(os.environ['RANK']). The local rank is for the GPU.",
+            )
+
+
+def gpus_as_world(start: Startup) -> Iterator[Finding]:
+    init = start.init
+    spread = start.from_launcher or init.rank.has(Tag.OFFSET)
+    local = init.world.has(Tag.GPUS) and not init.world.has(Tag.SCALED | Tag.WORLD | Tag.MAYBE)
+    if local and spread and not start.script.one_machine:
+        yield start.finding(
+            "world-size-mismatch",
+            "The world size counts this machine's GPUs or processes. It must count the "
+            "processes on all machines.",
+            "Under torchrun, leave world_size out. Otherwise add up the processes of all machines.",
+        )
+
+
+def world_of_one(start: Startup) -> Iterator[Finding]:
+    init = start.init
+    if init.world.fixed != 1 or init.world.has(Tag.BRANCH) or init.conditional:
+        return
+    spawned = init.spawn is not None and init.spawn.count.fixed != 1
+    if spawned or (start.script.launched and start.run.whole and start.only_call):
+        yield start.finding(
+            "separate-worlds",
+            "Each process builds a world of one. Nothing hangs, but barriers do not wait for the "
+            "other processes, and gradients are not shared.",
+            "Pass the number of processes as world_size, and each one's own rank."
+            if spawned
+            else _FROM_LAUNCHER,
+            certain=init.spawn is not None and (init.spawn.count.fixed or 0) > 1,
+        )
+
+
+RULES = (written_rank, spawn_count, local_as_global, gpus_as_world, world_of_one)

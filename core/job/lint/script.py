@@ -1,0 +1,81 @@
+"""A script's text, and what it says about how it is meant to be started."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...findings import Finding, Fix
+
+_SEVERAL = re.compile(
+    r"node[_-]?rank|machine[_-]rank|n(?:um)?[_-]?(?:nodes|machines)\b(?![= ]+1\b)|--nodes\b"
+    r"|multi[_ -]?(?:node|machine)"
+    r"|\b(?:two|2|both|each|every|several|across|other) (?:machine|node|workstation|host|server)",
+    re.IGNORECASE,
+)
+_ONE = re.compile(
+    r"--standalone|--nnodes[= ]1\b|\b(?:single|one)[_ -](?:node|machine|host|workstation)",
+    re.IGNORECASE,
+)
+_TORCHRUN = re.compile(r"torchrun|torch\.distributed\.(?:run|launch)|[\"']LOCAL_RANK[\"']")
+_RANK_VARIABLE = re.compile(r"(?:get|getenv)\([\"']RANK[\"']|\[[\"']RANK[\"']\](?!\s*=[^=])")
+_STARTS_OTHERS = re.compile(r"\b(?:Popen|Process|Thread|fork|Pool|submit|spawn|remote)\(")
+_STATED_PORT = re.compile(r"--(?:master[_-]port[= ]|rdzv[_-]endpoint[= ]\S{1,255}:)(\d{1,5})")
+
+
+@dataclass(frozen=True)
+class Script:
+    name: str
+    source: str
+
+    @cached_property
+    def several_machines(self) -> bool:
+        return bool(_SEVERAL.search(self.source))
+
+    @cached_property
+    def one_machine(self) -> bool:
+        return bool(_ONE.search(self.source)) and not self.several_machines
+
+    @cached_property
+    def torchrun(self) -> bool:
+        return bool(_TORCHRUN.search(self.source))
+
+    @cached_property
+    def launched(self) -> bool:
+        """Something else starts it several times."""
+        return self.torchrun or bool(_RANK_VARIABLE.search(self.source))
+
+    @cached_property
+    def starts_others(self) -> bool:
+        return bool(_STARTS_OTHERS.search(self.source))
+
+    @cached_property
+    def stated_ports(self) -> set[int]:
+        """The ports in the command lines that its comments give."""
+        return set(map(int, _STATED_PORT.findall(self.source)))
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return re.split(r"\r\n|\r|\n", self.source)
+
+    def finding(
+        self,
+        code: str,
+        line: int,
+        summary: str,
+        fix: str,
+        *,
+        certain: bool,
+        also: Iterable[int] = (),
+    ) -> Finding:
+        """`also` are further lines to quote."""
+        lines = sorted({line, *also} - {0})
+        return Finding(
+            code=code,
+            severity="error" if certain else "warning",
+            machine=None,
+            summary=summary,
+            evidence=tuple(f"{self.name}:{n}: {self._lines[n - 1].strip()[:200]}" for n in lines),
+            fix=Fix(fix),
+            location=f"{self.name}:{line}",
+        )
