@@ -1,0 +1,64 @@
+"""What must be seen whichever page is open: a question, an early end, and notices."""
+
+from collections.abc import Iterator
+
+from PySide6.QtCore import Signal
+
+from ..core.state import Answer
+from ..wizard_steps.view import View
+from ..wizard_steps.widgets.controls import Button
+from ..wizard_steps.widgets.layout import Card, Part, Slot
+from ..wizard_steps.widgets.notes import banner, remark
+
+SHOWN_NOTICES = 2
+
+
+class Alerts(Slot):
+    answered = Signal(object)
+    restart_wanted = Signal()
+
+    def __init__(self) -> None:
+        super().__init__(gap=8)
+        self.setContentsMargins(28, 14, 28, 2)
+        self._view, self._read, self._problem = View(), 0, ""
+
+    def present(self, view: View) -> None:
+        if not view.begun or (view.paired and not self._view.paired and self._view.live):
+            self._read = len(self._view.state.notices) * view.begun  # They were about pairing.
+        self._view = view
+        ended = view.interrupted and view.state.report and view.state.report.summary
+        unread = view.state.notices[self._read :][-SHOWN_NOTICES:]
+        unread = () if view.interrupted else unread
+        key = (view.state.question, ended, unread, self._problem)
+        self.fill(key, lambda: self._parts(unread))
+
+    def complain(self, problem: str) -> None:
+        self._problem = problem
+        self.present(self._view)
+
+    def _dismiss(self) -> None:
+        self._read = len(self._view.state.notices)
+        self.complain("")
+
+    def _parts(self, notices: tuple[str, ...]) -> Iterator[Part]:
+        view, state = self._view, self._view.state
+        if self._problem:
+            yield banner("failed", "That did not work", self._problem, self._closer())
+        if state.question:
+            no = Button("No", lambda: self.answered.emit(Answer(False)))
+            yes = Button("Yes", lambda: self.answered.emit(Answer(True)), kind="primary")
+            yield banner("warning", "unhang needs your answer", state.question, no, yes)
+        if view.interrupted and state.report:
+            again = Button("Start over", self.restart_wanted.emit, "stale")
+            yield banner("warning", "The checkup did not finish", state.report.summary, again)
+        if notices:
+            line = remark("info", "\n".join(notices))
+            line.addWidget(self._closer())
+            card = Card(line, kind="banner-info")
+            card.body.setContentsMargins(16, 8, 10, 8)
+            yield card
+
+    def _closer(self) -> Button:
+        made = Button("", self._dismiss, "close", "quiet")
+        made.setAccessibleName("Dismiss")
+        return made

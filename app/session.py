@@ -1,0 +1,126 @@
+"""The bridge between the engine's thread and the window: states in, requests out."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from ..core.options import Options
+from ..core.report import Report, load_report
+from ..core.state import Finish, Request, State
+from ..wizard_steps.view import View
+from ..wizard_steps.widgets.background import in_background, relay
+
+if TYPE_CHECKING:
+    from ..core.checkup import Checkup
+
+REDRAW_MS = 60
+"""States that come faster than this are shown as one."""
+
+
+class _Run:
+    """One checkup. It can be cancelled before its thread has finished importing the engine."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.checkup: Checkup | None = None
+        self._cancelled = threading.Event()
+
+    def work(self, on_state: Callable[[State], None]) -> Report:
+        from ..core.checkup import Checkup
+
+        self.checkup = Checkup(self.options, on_state)
+        if self._cancelled.is_set():
+            self.checkup.cancel()
+        return self.checkup.run()
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        if self.checkup:
+            self.checkup.cancel()
+
+
+def _reopen(path: Path) -> State | Report:
+    from ..core.replay import reopen
+
+    report = load_report(path)
+    return reopen(report) if report.verdict and report.evidence else report
+
+
+class Session(QObject):
+    changed = Signal()
+    refused = Signal(str)
+    """A checkup or a saved report could not be opened, for this reason."""
+    job_reopened = Signal(object)
+    """The saved report was not a checkup's."""
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.view = View()
+        self._run: _Run | None = None
+        self._redraw = QTimer(self, singleShot=True, interval=REDRAW_MS)
+        self._redraw.timeout.connect(self.changed)
+
+    def start(self, options: Options) -> None:
+        self.stop()
+        self._run = run = _Run(options)
+        self.show(View(role=options.role, live=True))
+        on_state = relay(self, self._take, lambda: run is self._run)
+        work = partial(run.work, on_state)
+        in_background(self, work, self._end, self._fail, lambda: run is self._run)
+
+    def submit(self, request: Request) -> None:
+        if self._run and self._run.checkup:
+            self._run.checkup.submit(request)
+
+    def stop(self) -> None:
+        """End the checkup. At a verdict, the other machines are told that it is complete."""
+        if self._run and self.view.state.stage == "verdict":
+            self.submit(Finish())
+        elif self._run:
+            self._run.cancel()
+
+    def reset(self) -> None:
+        self.stop()
+        self._run = None
+        self.show(View())
+
+    def reopen(self, path: Path) -> None:
+        def opened(found: State | Report) -> None:
+            if isinstance(found, Report):
+                self.job_reopened.emit(found)
+            else:
+                self.reset()
+                self.show(View(state=found, saved_as=path.name))
+
+        in_background(self, lambda: _reopen(path), opened, self.refused.emit)
+
+    def show(self, view: View) -> None:
+        self.view = view
+        self._redraw.stop()
+        self.changed.emit()
+
+    def _take(self, state: State) -> None:
+        self.view = replace(self.view, state=state)
+        if not self._redraw.isActive():
+            self._redraw.start()
+
+    def _end(self, report: Report) -> None:
+        self._run = None
+        state = replace(self.view.state, stage="ended", report=report, question=None)
+        self.show(replace(self.view, state=state, live=False))
+
+    def _fail(self, problem: str) -> None:
+        if self.view.paired:
+            evidence = self.view.state.evidence
+            command = self.view.role or "check"
+            self._end(
+                Report(command=command, verdict="unfinished", summary=problem, evidence=evidence)
+            )
+        else:
+            self.reset()
+            self.refused.emit(problem)

@@ -1,0 +1,59 @@
+"""The list of steps, each with its state."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFrame
+
+from ..wizard_steps.order import STEPS, reachable
+from ..wizard_steps.view import View
+from ..wizard_steps.widgets.controls import Tile
+from ..wizard_steps.widgets.icons import Glyph
+from ..wizard_steps.widgets.layout import column, row
+from ..wizard_steps.widgets.text import Line, Text
+from ..wizard_steps.widgets.theme import SPOKEN
+
+DIAGNOSE = len(STEPS)
+"""The place of “Diagnose my job” among the pages."""
+
+
+class _Entry(Tile):
+    def __init__(self, name: str, glyph: str = "pending") -> None:
+        self.glyph, self.words = Glyph(glyph, 20), Line("", "muted", scale=0.88)
+        words = column(Line(name), self.words, gap=0)
+        super().__init__(name, row(self.glyph, words, gap=10, grow=words), kind="step")
+        self.body.setContentsMargins(10, 2, 6, 2)
+
+
+class Sidebar(QFrame):
+    chosen = Signal(int)
+    report_wanted = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setProperty("kind", "sidebar")
+        self.setAccessibleName("Steps")
+        line = self.fontMetrics().height()
+        self.setFixedWidth(self.fontMetrics().horizontalAdvance("Open a saved report") + 84)
+        self.entries = [_Entry(step.name) for step in STEPS]
+        self.entries.append(_Entry("Diagnose my job", "diagnose"))
+        opener = _Entry("Open a saved report", "folder")
+        opener.setCheckable(False)
+        opener.clicked.connect(self.report_wanted)
+        for place, entry in enumerate([*self.entries, opener]):
+            entry.setFixedHeight(2 * line + 14 if place < DIAGNOSE else line + 20)
+        for place, entry in enumerate(self.entries):
+            entry.clicked.connect(lambda _=False, place=place: self.chosen.emit(place))
+        brand = row(Glyph("unhang", 30), Text("unhang", scale=1.35, bold=True, wrap=False), None)
+        brand.setContentsMargins(6, 6, 0, 14)
+        body = column(brand, *self.entries[:DIAGNOSE], None, self.entries[DIAGNOSE], opener, gap=2)
+        body.setContentsMargins(10, 12, 11, 10)
+        self.setLayout(body)
+
+    def present(self, view: View, current: int) -> None:
+        for step, entry, opened in zip(STEPS, self.entries, reachable(view), strict=False):
+            mark, words = step.status(view)
+            entry.glyph.set(mark)
+            entry.words.set(words)
+            entry.setAccessibleDescription(f"{SPOKEN[mark]}. {words}")
+            entry.setEnabled(opened)
+        for place, entry in enumerate(self.entries):
+            entry.setChecked(place == current)

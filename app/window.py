@@ -1,0 +1,212 @@
+"""The main window: the sidebar, one page at a time, and the way between pages."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QCloseEvent, QKeyEvent, QKeySequence, QShortcut
+from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea, QStackedWidget, QWidget
+
+from ..core.options import Options
+from ..core.report import Report
+from ..core.state import Request
+from ..wizard_steps.diagnose import DiagnosePage
+from ..wizard_steps.machines import MachinesPage
+from ..wizard_steps.order import STEPS, leading, reachable
+from ..wizard_steps.remembered import Remembered
+from ..wizard_steps.step import Page
+from ..wizard_steps.view import View
+from ..wizard_steps.widgets.controls import ask_for_files
+from ..wizard_steps.widgets.layout import column, row
+from ..wizard_steps.widgets.text import shorten
+from .alerts import Alerts
+from .footer import Footer
+from .session import Session
+from .settings import save_settings
+from .sidebar import DIAGNOSE, Sidebar
+
+SIZE = QSize(1120, 780)
+SMALLEST = QSize(900, 500)
+FRAME = QSize(40, 70)
+"""Room on the screen for the title bar and borders."""
+LAST = len(STEPS) - 1
+
+
+class Window(QWidget):
+    def __init__(self, remembered: Remembered) -> None:
+        super().__init__()
+        self._remembered = remembered
+        self.session = Session(self)
+        self.sidebar, self.alerts, self.footer = Sidebar(), Alerts(), Footer()
+        self._stack = QStackedWidget()
+        self._pages: dict[int, tuple[Page, QScrollArea]] = {}
+        self.place = self._step = 0
+        self._following = False
+        self._seen = View()
+        main = column(self.alerts, self._stack, self.footer, gap=0, grow=self._stack)
+        self.setLayout(row(self.sidebar, main, gap=0, grow=main))
+        self.setMinimumSize(SMALLEST)
+        self.resize(SIZE.boundedTo(self.screen().availableSize() - FRAME))
+        self._connect()
+        self.go(0)
+
+    def _connect(self) -> None:
+        self.session.changed.connect(self._take_view)
+        self.session.refused.connect(self.alerts.complain)
+        self.session.job_reopened.connect(self._show_job)
+        self.sidebar.chosen.connect(self.visit)
+        self.sidebar.report_wanted.connect(self._ask_for_report)
+        self.alerts.answered.connect(self._request)
+        self.alerts.restart_wanted.connect(self.start_over)
+        self.footer.cancel.clicked.connect(self._cancel)
+        self.footer.back.clicked.connect(self._back)
+        self.footer.next.clicked.connect(self._next)
+        keys = {
+            "Alt+Right": self.footer.next.click,
+            "Alt+Left": lambda: self._back() if self.place else None,
+            "Ctrl+D": lambda: self.visit(DIAGNOSE),
+            "Ctrl+O": self._ask_for_report,
+            "Ctrl+Q": self.close,
+            "Ctrl+W": self.close,
+        }
+        for place in range(len(STEPS)):
+            keys[f"Ctrl+{place + 1}"] = self.sidebar.entries[place].click
+        for key, action in keys.items():
+            QShortcut(QKeySequence(key), self).activated.connect(action)
+
+    @property
+    def page(self) -> Page:
+        return self._pages[self.place][0]
+
+    def visit(self, place: int) -> None:
+        """The user's own move, after which a joiner's window stays where it is put."""
+        self._following = False
+        self.go(place)
+
+    def go(self, place: int) -> None:
+        if place not in self._pages:
+            self._build(place)
+        self.place = place
+        self._step = self._step if place == DIAGNOSE else place
+        self._refresh()
+        self._stack.setCurrentWidget(self._pages[place][1])
+        (self.page.focusProxy() or self._pages[place][1]).setFocus()
+
+    def _build(self, place: int) -> None:
+        page = (DiagnosePage if place == DIAGNOSE else STEPS[place].page)(self._remembered)
+        page.requested.connect(self._request)
+        page.changed.connect(self._refresh_footer)
+        if isinstance(page, MachinesPage):
+            page.result_wanted.connect(lambda: self.visit(leading(self.session.view)))
+            page.diagnosis_wanted.connect(lambda: self.visit(DIAGNOSE))
+        scroll = QScrollArea(widgetResizable=True)
+        scroll.setAccessibleName("Diagnose my job" if place == DIAGNOSE else STEPS[place].name)
+        scroll.setWidget(page)
+        self._stack.addWidget(scroll)
+        self._pages[place] = page, scroll
+
+    def _take_view(self) -> None:
+        view, before = self.session.view, self._seen
+        self._seen = view
+        if before.begun and not view.begun:
+            self._forget_pages()
+        if view.saved_as and view.state is not before.state:
+            self.go(leading(view))
+        elif self.place == DIAGNOSE:
+            self._refresh()
+        elif self._following and view.live and leading(view) != self.place:
+            self.go(leading(view))
+        elif not (view.paired or reachable(view)[self.place]):
+            self.go(0)
+        else:
+            self._refresh()
+
+    def _forget_pages(self) -> None:
+        """The next checkup starts with clean pages, and with the first page's form as it was."""
+        self.place = self._step = 0
+        for place in set(self._pages) - {0, DIAGNOSE}:
+            page, scroll = self._pages.pop(place)
+            page.stop()
+            self._stack.removeWidget(scroll)
+            scroll.deleteLater()
+        self.go(0)
+
+    def _refresh(self) -> None:
+        view = self.session.view
+        self.setWindowTitle(f"{shorten(view.saved_as, 60)} – unhang" if view.saved_as else "unhang")
+        self.sidebar.present(view, self.place)
+        self.alerts.present(view)
+        self.page.present(view)
+        self._refresh_footer()
+
+    def _refresh_footer(self) -> None:
+        view = self.session.view
+        if self.place == DIAGNOSE:
+            self.footer.present(view, "", None)
+        else:
+            reason = self.page.problem() or STEPS[self.place].obstacle(view)
+            self.footer.present(view, self.page.next_text(), reason)
+        self.footer.back.set("Start over" if self.place == 0 and view.paired else "Back")
+        self.footer.back.setVisible(bool(self.place) or view.begun)
+
+    def _request(self, request: Request | Options) -> None:
+        if isinstance(request, Options):
+            self._following = request.role == "join"
+            self.alerts.complain("")
+            save_settings(self._remembered)
+            self.session.start(request)
+        else:
+            self.session.submit(request)
+
+    def _next(self) -> None:
+        if not self.page.proceed():
+            return
+        ahead = reachable(self.session.view)[self.place + 1 :]
+        if self.place == LAST:
+            self.close()
+        elif any(ahead):
+            self.visit(self.place + 1 + ahead.index(True))
+
+    def _back(self) -> None:
+        if self.place == 0:
+            self.start_over()
+        elif self.place == DIAGNOSE:
+            self.visit(self._step)
+        else:
+            self.visit(self.place - 1 if self.session.view.paired else 0)
+
+    def _cancel(self) -> None:
+        view = self.session.view
+        if view.paired or view.state.findings:
+            self.session.stop()  # What was found stays on screen, and can be saved.
+        else:
+            self.start_over()
+
+    def start_over(self) -> None:
+        self.session.reset()
+
+    def _ask_for_report(self) -> None:
+        title = "Open a report.json that unhang saved"
+        ask_for_files(self, title, lambda names: self.open_report(Path(names[0])))
+
+    def open_report(self, path: Path) -> None:
+        self.alerts.complain("")
+        self.session.reopen(path)
+
+    def _show_job(self, report: Report) -> None:
+        self.visit(DIAGNOSE)
+        if isinstance(self.page, DiagnosePage):
+            self.page.show_report(report)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        typing = isinstance(QApplication.focusWidget(), QLineEdit) and self.session.view.begun
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            if not typing and self.place != DIAGNOSE:
+                self.footer.next.click()
+        else:
+            super().keyPressEvent(event)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.session.stop()
+        for page, _ in self._pages.values():
+            page.stop()
+        save_settings(self._remembered)

@@ -1,0 +1,122 @@
+"""The real window under Xvfb, with real peers, firewalls and torch."""
+
+import signal
+
+from tests.lab.hosts import TRAIN, wait_for
+from tests.lab.wizard import Wizard, assert_nothing_left
+
+
+def invite(alpha, beta, *flags):
+    wizard = Wizard(alpha)
+    wizard.press("Get a code")
+    return wizard, beta.unhang("join", wizard.code(), "--peer", alpha.address, *flags)
+
+
+def test_from_the_first_page_to_a_script_that_trains(lab):
+    alpha, beta = lab.pair(("enp5s0", "eno1"))
+    for host in (alpha, beta):
+        host.set_hosts(f"127.0.1.1 {host.name}")  # As Ubuntu writes it.
+    wizard, joiner = invite(alpha, beta)
+    wizard.press("Next")
+    wizard.expect("Use enp5s0 ↔ eno1")
+    wizard.press("Next")
+    wizard.expect("Nothing is in the way")
+    wizard.press("Next")
+    wizard.expect("GLOO_SOCKET_IFNAME")
+    wizard.press("Next")
+    wizard.expect("(?s)Fixed: the launch script trains.*hostname-loopback")
+    wizard.press("Next")
+    wizard.type("Save in the folder", lab.folder / "out", enter=True)
+
+    wizard.type("Your training script", TRAIN)
+    wizard.type("Its arguments", '--some "quoted arg"')
+    wizard.press("Save and try it")
+    theirs = beta.start(lab.folder / "out" / "launch.sh", TRAIN)
+    wizard.expect(r'rank 0 trained in a world of 2 with \["--some", "quoted arg"\]')
+    assert "rank 1 trained in a world of 2" in theirs.wait().stdout
+    wizard.expect("No problem found")
+
+    wizard.press("Finish")
+    wizard.assert_ended()
+    assert joiner.wait().returncode == 0, joiner.output
+    assert_nothing_left(alpha)
+    beta.assert_nothing_left()
+
+
+def test_blocked_rows_turn_green_by_themselves_in_both_windows(lab):
+    alpha, beta = lab.pair()
+    alpha.firewall("tcp dport 29500")
+    host, joiner = Wizard(alpha), Wizard(beta)
+    host.press("Get a code")
+    joiner.press("Join")
+    joiner.type("Code", host.code(), enter=True)
+    host.press("Firewall and ports")
+    for wizard in (host, joiner):
+        wizard.expect("(?s)The way is blocked.*What to do on alpha")
+    assert not joiner.ask("press", "Apply")
+
+    alpha.sh(f"nft insert rule inet wall input ip saddr {beta.address} accept")
+    host.expect("Nothing is in the way")
+    joiner.expect("It works as it is")
+
+    host.press("Variables")
+    host.type("MASTER_PORT on alpha", "29611", enter=True)
+    joiner.expect("These results are out of date")
+    host.press("Next", "Test again", "Next")
+    host.expect("(?s)launch.sh has trained.*29611")
+
+    host.ask("close")
+    host.assert_ended()
+    joiner.press("Next", "Save and finish")
+    joiner.assert_ended()
+    assert "29611" in (beta.home / "launch.sh").read_text()
+
+
+def test_apply_opens_the_firewall_and_undo_restores_it(lab):
+    alpha, beta = lab.pair()
+    alpha.firewall("tcp dport 29500")
+    before = alpha.sh("nft -s list ruleset")
+    wizard, _ = invite(alpha, beta)
+    wizard.press("Firewall and ports", "Apply")
+    wizard.expect("Nothing is in the way")
+    assert beta.address in alpha.sh("nft -s list ruleset")
+    wizard.expect("(?m)^Works$")
+    wizard.press("Undo")
+    wizard.expect("The way is blocked")
+    assert alpha.sh("nft -s list ruleset") == before
+
+
+def test_a_lost_peer_then_cancel_then_ctrl_c_leave_nothing(lab):
+    alpha, beta = lab.pair()
+    wizard, _ = invite(alpha, beta)
+    wizard.expect("Paired: alpha and beta")
+    beta.kill_all()
+    wizard.expect("The checkup did not finish\n.*beta")
+    wizard.press("Start over", "Get a code")
+    wizard.code()
+    wizard.press("Cancel", "Only this machine", "Start")
+    wizard.expect("Testing…")
+    wizard.program.process.send_signal(signal.SIGINT)
+    wizard.assert_ended(130)
+    assert_nothing_left(alpha)
+
+
+def test_diagnose_my_job_watches_and_inspects_a_real_hang(lab):
+    alpha, _ = lab.pair()
+    (alpha.home / "job.py").write_text(
+        "import torch.distributed as dist, torch.multiprocessing as mp\n"
+        "def work(rank):\n"
+        "    dist.init_process_group('gloo', rank=rank, world_size=2)\n"
+        "if __name__ == '__main__':\n"
+        "    mp.spawn(work, nprocs=1)\n"
+    )
+    wizard = Wizard(alpha)
+    wizard.press("Diagnose my job")
+    wizard.type("The command that starts your job", "python job.py", enter=True)
+    wizard.expect("(?s)rank-missing.*What each rank did")
+    wait_for(lambda: ":29500" in alpha.sh("ss -Hltn"), what="the job's store")
+    wizard.press("It hangs now", "Look now")
+    wizard.expect("rank-missing")
+    wizard.ask("close")
+    wizard.assert_ended()
+    assert_nothing_left(alpha)

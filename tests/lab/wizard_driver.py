@@ -1,0 +1,73 @@
+"""Runs the real `unhang` command, and works its window as the lines on standard input ask."""
+
+import json
+import sys
+import time
+
+from PySide6.QtCore import QSocketNotifier, Qt, QTimer
+from PySide6.QtWidgets import QAbstractButton, QApplication
+
+from tests.wizard_steps import screen
+from unhang.app.main import main
+from unhang.app.window import Window
+from unhang.wizard_steps.widgets import theme
+
+TICK_MS = 5
+
+
+class Driver:
+    def __init__(self, window):
+        self.window, self._pauses, self._last = window, [0.0], None
+        self._input = QSocketNotifier(0, QSocketNotifier.Type.Read, window)
+        self._input.activated.connect(self._serve)
+        self._clock = QTimer(window, interval=TICK_MS, timerType=Qt.TimerType.PreciseTimer)
+        self._clock.timeout.connect(self._tick)
+        self._clock.start()
+
+    def _tick(self):
+        now = time.monotonic()
+        if self._last and now - self._last > 0.02:
+            self._pauses.append(now - self._last)
+        self._last = now
+
+    def _serve(self):
+        if line := sys.stdin.readline():
+            name, *arguments = json.loads(line)
+            print(json.dumps(getattr(self, name)(*arguments)), flush=True)
+        else:
+            self._input.setEnabled(False)
+
+    def read(self):
+        return screen.read(self.window)
+
+    def press(self, name):
+        if found := screen.named(self.window, name, QAbstractButton):
+            screen.press(self.window, name)
+        return bool(found)
+
+    def type(self, name, text, enter):
+        screen.type_in(self.window, name, text, enter=enter)
+
+    def pauses(self):
+        return self._pauses
+
+    def photograph(self, path):
+        return self.window.grab().save(path)
+
+    def scroll(self, pixels):
+        self.window.page.parent().parent().verticalScrollBar().setValue(pixels)
+
+    def darken(self):
+        theme.apply(QApplication.instance(), theme.DARK)
+
+    def close(self):
+        self.window.close()
+
+
+def show_and_drive(window):
+    window.driver = Driver(window)
+    window.setVisible(True)
+
+
+Window.show = show_and_drive
+main([], prog_name="unhang")

@@ -1,0 +1,30 @@
+import pytest
+
+from unhang.app import settings
+from unhang.app.window import Window
+from unhang.wizard_steps.remembered import Remembered
+from unhang.wizard_steps.widgets import theme
+from unhang.wizard_steps.widgets.background import wait_for_background
+
+PATIENCE_MS = 60_000
+
+
+@pytest.fixture
+def window(qapp, qtbot, tmp_path, monkeypatch):
+    """The real window. What it asks of the engine is kept in `asked`, and starts no checkup."""
+    monkeypatch.setattr(settings, "settings_file", lambda: tmp_path / "config" / "wizard.json")
+    monkeypatch.chdir(tmp_path)
+    if not qapp.styleSheet():
+        theme.follow_system(qapp)
+    made = Window(Remembered())
+    made.asked = []
+    made.session.start = made.session.submit = made.asked.append
+    made.until = lambda condition: qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
+    qtbot.addWidget(made)
+    made.resize(1120, 700)
+    made.show()
+    made.activateWindow()
+    made.until(made.isActiveWindow)
+    yield made
+    made.close()
+    assert wait_for_background(PATIENCE_MS / 1000)

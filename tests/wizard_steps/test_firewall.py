@@ -1,0 +1,45 @@
+from msgspec.structs import replace
+from PySide6.QtCore import Qt
+
+from tests.wizard_steps import samples
+from tests.wizard_steps.screen import named, open_at, press, read, visible
+from unhang.core.state import ApplyFix, UndoFix
+from unhang.wizard_steps.widgets.matrix import Matrix
+
+STEP = "Firewall and ports"
+
+
+def test_the_blocked_direction_is_named_and_its_fix_applied_on_request(window):
+    open_at(window, samples.live(samples.blocked()), STEP)
+    rows = [widget.accessibleName() for widget in visible(window)]
+    assert [row.split(" ports")[0] for row in rows if row.endswith(": Blocked")] == [
+        "beta to alpha, Data"
+    ]
+    assert window.asked == []
+    press(window, "Apply")
+    window.session.show(samples.live(samples.fixed(), can_undo=True))
+    assert "Nothing is in the way" in read(window)
+    press(window, "Undo")
+    assert window.asked == [ApplyFix(), UndoFix()]
+
+
+def test_another_machines_fix_can_be_copied_but_not_applied(window):
+    open_at(window, samples.live(samples.blocked(walled=1), can_fix=True), STEP)
+    assert "What to do on beta" in read(window)
+    assert named(window, "Copy the fix") and not named(window, "Apply")
+
+
+def test_ports_that_were_not_tried_are_not_shown_as_open(window):
+    state = samples.fixed()
+    open_at(window, samples.live(state, evidence=replace(state.evidence, dials=())), STEP)
+    assert "Not checked" in read(window.page)
+    assert "Open\n" not in read(window.page) and "Nothing is in the way" not in read(window)
+
+
+def test_the_matrix_of_sixteen_points_at_one_machine(window):
+    names = [f"node{n}" for n in range(16)]
+    open_at(window, samples.live(samples.blocked(names, walled=5)), STEP)
+    (matrix,) = visible(window, Matrix)
+    cells = [(r, c, matrix.item(r, c)) for r in range(16) for c in range(16) if r != c]
+    failed = [(r, c) for r, c, item in cells if item.data(Qt.ItemDataRole.UserRole) == "failed"]
+    assert failed == [(r, 5) for r in range(16) if r != 5]

@@ -1,0 +1,56 @@
+from msgspec.structs import replace
+
+from tests.wizard_steps import samples
+from tests.wizard_steps.screen import named, open_at, press, read
+from unhang.core.state import Retest
+from unhang.core.trial.model import Lane, Span, Trial
+from unhang.wizard_steps.trial_card import lanes_of
+from unhang.wizard_steps.view import View
+
+
+def marks(card, lane=0):
+    return [bar.mark for bar in card.lanes.data.bars if bar.lane == lane]
+
+
+def test_both_trials_are_drawn_a_lane_a_rank(window):
+    page = open_at(window, samples.live(samples.fixed()), "Live test")
+    assert marks(page.as_is) == ["passed", "passed", "failed", "pending", "pending", "pending"]
+    assert marks(page.planned, 1) == ["passed"] * 6
+    assert page.as_is.lanes.data.names == ("alpha · rank 0", "beta · rank 1")
+    window.until(lambda: page.as_is.lanes.chart and page.bandwidth.curves.chart)
+    assert "pyqtgraph" in type(page.as_is.lanes.chart).__mro__[2].__module__
+    assert "line 9" not in read(window)
+    press(window, "What the ranks reported")
+    assert "line 9" in read(window)
+
+
+def test_the_plots_grow_as_samples_arrive(window):
+    state = samples.fixed()
+    (full,) = state.evidence.qualities
+    early = replace(full, latency_ms=full.latency_ms[:3], mbps_out=(), mbps_back=())
+    view = samples.live(state, evidence=replace(state.evidence, qualities=(early,)))
+    page = open_at(window, view, "Live test")
+    assert [len(s) for s in page.latency.curves.data.series] == [3]
+    assert not page.bandwidth.isVisible()
+    window.session.show(samples.live(state))
+    assert [len(s) for s in page.bandwidth.curves.data.series] == [20, 20]
+
+
+def test_a_changed_plan_makes_the_result_stale_and_closes_export(window):
+    page = open_at(window, samples.live(samples.fixed(), stale=True), "Live test")
+    assert marks(page.planned) == ["stale"] * 6
+    assert "out of date" in read(window) and "Fixed" not in read(window)
+    assert not named(window, "Export") and not window.footer.next.isEnabled()
+    press(window, "Test again")
+    assert window.asked == [Retest()]
+
+
+def test_a_trial_that_did_not_run_is_not_checked(window):
+    page = open_at(window, samples.live(samples.blocked()), "Live test")
+    assert (page.planned.glyph.name, page.planned.outcome.text()) == ("unknown", "Not checked")
+
+
+def test_a_rank_does_not_go_on_running_once_the_checkup_has_ended():
+    lane = Lane(0, 0, 0, "running", (Span("start", 0, 1), Span("store", 1)))
+    bars = lanes_of(View(), Trial("planned", "", "gloo", "running", (lane,), 2), False).bars
+    assert [bar.mark for bar in bars[:3]] == ["passed", "unknown", "pending"]

@@ -1,0 +1,80 @@
+import pytest
+from PySide6.QtWidgets import QApplication
+
+from tests.wizard_steps import samples
+from tests.wizard_steps.screen import named, press, read, type_in
+from unhang.core.state import AddPeer, ApplyFix
+from unhang.wizard_steps.start_form import read_invitation
+
+
+def test_inviting_needs_nothing_typed(window):
+    press(window, "Get a code")
+    (options,) = window.asked
+    assert (options.role, options.machines, options.peers) == ("host", 2, ())
+    assert options.interactive and options.out is None and not options.fix
+
+
+def test_joining_says_why_it_is_off_until_a_code_is_typed(window):
+    window.page.form.modes.choose("join")
+    assert not window.footer.next.isEnabled()
+    assert window.footer.reason.text() == "Type the code that the other machine shows."
+    type_in(window, "Code", " 42-1234-5678 ", enter=True)
+    assert [(o.role, o.code) for o in window.asked] == [("join", "42-1234-5678")]
+
+
+@pytest.mark.parametrize(
+    ("typed", "code", "peers"),
+    [
+        ("my long phrase", "my long phrase", ()),
+        ("$ unhang join 42-1234-5678 --peer 10.0.0.1", "42-1234-5678", ("10.0.0.1",)),
+        ("UNHANG.exe join 'a b c d e' --peer=::1 --peer 'x'\r\n", "a b c d e", ("::1", "x")),
+    ],
+)
+def test_the_whole_command_can_be_pasted_as_the_code(typed, code, peers):
+    assert read_invitation(typed) == (code, peers)
+
+
+def test_each_ssh_target_is_a_machine(window):
+    press(window, "Over SSH")
+    type_in(window, "Log in to", "me@beta, me@gamma")
+    press(window, "Connect")
+    assert (window.asked[0].ssh, window.asked[0].machines) == (("me@beta", "me@gamma"), 3)
+
+
+@pytest.mark.parametrize("typed", ["0", "70000", "http", "1.5"])
+def test_a_bad_port_keeps_next_off_and_says_why(window, typed):
+    press(window, "More options")
+    type_in(window, "Port", typed)
+    assert not window.footer.next.isEnabled()
+    assert "from 1 to 65535" in window.footer.reason.text()
+
+
+def test_the_interpreters_are_listed_with_their_torch(window):
+    window.until(lambda: "torch" in window.page.form.python.currentText())
+
+
+def test_while_pairing_the_command_can_be_copied_and_an_address_added(window):
+    state = samples.pairing()
+    window.session.show(samples.live(state))
+    press(window, "Copy the command for the other machine")
+    assert QApplication.clipboard().text() == state.invitation.command
+    type_in(window, "The other machine's address", " beta.lan ", enter=True)
+    assert window.asked == [AddPeer("beta.lan")]
+    assert "once the machines are paired" in window.footer.reason.text()
+
+
+def test_a_failing_pairing_offers_this_machines_fix(window):
+    finding = samples.finding("peer-unreachable", "alpha", 0, ("ufw allow from beta",))
+    window.session.show(samples.live(samples.pairing(), findings=(finding,), can_fix=True))
+    assert "ufw allow from beta" in read(window)
+    press(window, "Apply")
+    assert window.asked == [ApplyFix()]
+
+
+def test_paired_machines_stand_side_by_side_with_the_cause(window):
+    window.session.show(samples.live(samples.fixed()))
+    alpha, beta = named(window.page, "alpha"), named(window.page, "beta")
+    window.until(lambda: alpha.y() == beta.y() and alpha.x() < beta.x())
+    assert "192.168.77.20 (eth0)" in read(beta)
+    assert "this machine" in read(alpha)
+    assert "beta is at fault." in read(window)

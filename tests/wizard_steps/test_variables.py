@@ -1,0 +1,51 @@
+from tests.wizard_steps import samples
+from tests.wizard_steps.screen import named, open_at, press, read, type_in
+from unhang.core.launch.model import Choices
+from unhang.core.state import Choose
+
+
+def test_values_are_shown_now_and_as_planned_with_reasons(window):
+    page = open_at(window, samples.live(samples.fixed()), "Variables")
+    line = page.tables[1].rows["MASTER_ADDR"]
+    assert (line.now.text(), line.edit.text()) == ("localhost", "192.168.77.10")
+    assert line.note.text() == "The reason for MASTER_ADDR."
+
+
+def test_a_bad_value_is_refused_while_typing_and_survives_new_states(window):
+    state = samples.fixed()
+    open_at(window, samples.live(state), "Variables")
+    type_in(window, "MASTER_PORT on alpha", "99999")
+    assert not window.footer.next.isEnabled()
+    assert "MASTER_PORT" in window.footer.reason.text()
+    window.session.show(samples.live(state, activity="Something else."))
+    assert named(window, "MASTER_PORT on alpha").text() == "99999"
+    type_in(window, "MASTER_PORT on alpha", "99999", enter=True)
+    assert window.asked == []
+
+
+def test_a_good_value_is_sent_once_when_the_page_is_left(window):
+    open_at(window, samples.live(samples.fixed()), "Variables")
+    type_in(window, "MASTER_PORT on beta", "29600")
+    assert window.asked == []
+    press(window, "Next")
+    assert [request.choices.port for request in window.asked] == [29600]
+
+
+def test_changes_can_be_undone(window):
+    open_at(window, samples.live(samples.fixed(), choices=Choices(port=29600)), "Variables")
+    press(window, "Undo my changes")
+    assert window.asked == [Choose(Choices())]
+
+
+def test_a_joiner_reads_and_is_told_where_to_edit(window):
+    open_at(window, samples.live(samples.fixed(), "join"), "Variables")
+    assert named(window, "MASTER_PORT on beta").isReadOnly()
+    assert "can be changed on alpha" in read(window)
+
+
+def test_with_many_machines_one_is_shown_at_a_time(window):
+    names = [f"node{n}" for n in range(16)]
+    open_at(window, samples.live(samples.fixed(names)), "Variables")
+    named(window, "Machine").setCurrentIndex(15)
+    assert named(window, "RANK on node15").text() == "15"
+    assert not named(window, "RANK on node0")

@@ -1,0 +1,98 @@
+"""What several steps say about a checkup in the same way."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from PySide6.QtWidgets import QWidget
+
+from ..core.findings import Finding
+from ..core.report import Report, Verdict
+from ..core.state import ApplyFix, UndoFix
+from ..core.text import counted
+from .step import Page
+from .view import View
+from .widgets.controls import Button
+from .widgets.layout import Card, Part, Slot
+from .widgets.notes import banner, finding_card, finding_cards, remark, worst
+from .widgets.text import Text
+from .widgets.theme import Mark
+
+VERDICTS: dict[Verdict, tuple[Mark, str]] = {
+    "works": ("passed", "It works as it is"),
+    "fixed": ("passed", "Fixed: the launch script trains"),
+    "blocked": ("failed", "Blocked: a script alone cannot cure this"),
+    "unfinished": ("warning", "The checkup did not finish"),
+}
+
+FIREWALL_CODES = ("peer-unreachable", "master-port-blocked", "data-ports-blocked")
+
+
+def verdict_banner(report: Report, *actions: QWidget) -> Card:
+    return banner(*VERDICTS[report.verdict or "unfinished"], report.summary, *actions)
+
+
+def awaited(view: View, what: str) -> Card:
+    """In place of something that is not known: it is either coming, or was not checked."""
+    if view.busy:
+        return Card(remark("running", f"Waiting for {what}…", "muted"))
+    return Card(remark("unknown", f"Not checked. The checkup did not get to {what}.", "muted"))
+
+
+def status_of(view: View, findings: Sequence[Finding], otherwise: str) -> tuple[Mark, str]:
+    """The sidebar's entry for a step whose evidence is in."""
+    mark = worst(findings)
+    if mark == "failed":
+        errors = counted(sum(finding.severity == "error" for finding in findings), "problem")
+        return ("passed", f"{errors} fixed") if cured(view) else (mark, errors)
+    return mark, otherwise
+
+
+def cured(view: View) -> bool:
+    report = view.state.report
+    return bool(report and report.verdict == "fixed" and not view.state.stale)
+
+
+class Findings(Slot):
+    """Finding cards. This machine's firewall fix gets an Apply button."""
+
+    def __init__(self, page: Page) -> None:
+        super().__init__()
+        self._page = page
+
+    def present(self, findings: Sequence[Finding]) -> None:
+        view = self._page.view
+        offers = (view.live and view.state.can_fix, view.live and view.state.can_undo)
+        self.fill((findings, offers, cured(view)), lambda: self._cards(findings, offers[0]))
+
+    def _cards(self, findings: Sequence[Finding], can_fix: bool) -> Iterator[Part]:
+        view = self._page.view
+
+        def card(finding: Finding) -> Card:
+            mine = view.is_here(finding) and finding.code in FIREWALL_CODES
+            actions: list[Part] = []
+            if can_fix and mine and finding.fix.commands:
+                words = Text("Runs these commands here. You may be asked for a password.", "muted")
+                actions = [Button("Apply", request(self._page, ApplyFix()), kind="primary"), words]
+            return finding_card(finding, view.where(finding), actions)
+
+        return finding_cards(findings, card)
+
+
+class UndoOffer(Slot):
+    def __init__(self, page: Page) -> None:
+        super().__init__()
+        self._page = page
+
+    def present(self, *, wanted: bool = True) -> None:
+        view = self._page.view
+        self.fill((wanted, view.state.can_undo, view.live), self._parts if wanted else list)
+
+    def _parts(self) -> Iterable[Part]:
+        view = self._page.view
+        if view.state.can_undo:
+            actions = [Button("Undo", request(self._page, UndoFix()))] if view.live else []
+            detail = "The change stays after you close this window. “unhang undo” takes it back."
+            yield banner("info", "unhang has changed this machine's firewall", detail, *actions)
+
+
+def request(page: Page, what: object) -> Callable[[], None]:
+    return lambda: page.requested.emit(what)

@@ -1,0 +1,143 @@
+"""“Diagnose my job”: watch, inspect, explain and lint. It needs no checkup."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtCore import QMimeData, Signal
+from PySide6.QtWidgets import QFileDialog, QPlainTextEdit, QWidget
+
+from ..core.errors import BadInput
+from ..core.report import Report
+from ..core.text import counted
+from . import job_tools
+from .job_result import JobResult
+from .remembered import Remembered
+from .step import Page
+from .watcher import Watcher
+from .widgets.controls import Button, PathField, Tiles, ask_for_files, field
+from .widgets.layout import GAP, Card, Part, column, holder, labelled, row
+from .widgets.text import Text
+from .widgets.theme import font
+
+TOOLS = {
+    "watch": ("play", "Watch it run", "Start it here, and see who waits for whom."),
+    "inspect": ("search", "It hangs now", "Look at it without disturbing it."),
+    "explain": ("log", "Explain a log", "Find the first cause under the errors."),
+    "lint": ("code", "Read a script", "Find mistakes without running it."),
+}
+MAX_SHOWN_PASTE = 100_000
+"""Characters. A text box takes seconds to lay out megabytes, so a longer paste bypasses it."""
+
+
+class _LogBox(QPlainTextEdit):
+    given = Signal(object)
+
+    def insertFromMimeData(self, source: QMimeData) -> None:
+        if files := [Path(url.toLocalFile()) for url in source.urls() if url.isLocalFile()]:
+            self.given.emit(files)
+        elif len(source.text()) > MAX_SHOWN_PASTE:
+            self.given.emit(source.text())
+        else:
+            super().insertFromMimeData(source)
+
+
+class DiagnosePage(Page):
+    def __init__(self, remembered: Remembered) -> None:
+        super().__init__(remembered)
+        self.tools = Tiles(TOOLS, "watch")
+        self.results = {tool: JobResult() for tool in TOOLS}
+        self.watcher = Watcher(self.results["watch"], "Watch", self.watch, "primary")
+        forms = (self._watch_form(), self._inspect_form(), self._explain_form(), self._lint_form())
+        self._panels: dict[str, QWidget] = {}
+        for tool, form in zip(TOOLS, forms, strict=True):
+            after = [self.watcher] if tool == "watch" else []
+            self._panels[tool] = holder(column(Card(*form), self.results[tool], *after, gap=GAP))
+        self.arrange(
+            "Diagnose my job",
+            "Many hangs are in the script, on a sound network. What do you have?",
+            *(self.tools, *self._panels.values()),
+        )
+        self.tools.chosen.connect(self.refresh)
+        self.setFocusProxy(self.tools)
+
+    def refresh(self) -> None:
+        for tool, panel in self._panels.items():
+            panel.setVisible(tool == self.tools.key)
+
+    def _watch_form(self) -> list[Part]:
+        self.command = field("", self.remembered.command, "torchrun --nproc-per-node 2 train.py")
+        self.command.setFont(font(0.95, mono=True))
+        self.command.returnPressed.connect(self.watch)
+        self.folder = PathField("The folder to run it in", str(Path.cwd()), folder=True)
+        about = Text("Your job runs unchanged, until it ends or you stop it.", "muted")
+        return [
+            labelled("The command that starts your job", self.command),
+            labelled("The folder to run it in", self.folder),
+            row(about, self.watcher.button, grow=about),
+        ]
+
+    def _inspect_form(self) -> list[Part]:
+        about = Text(
+            "Leave the job hanging. unhang finds its processes on this machine, reads their "
+            "settings and sockets, and asks who has arrived. A late rank can still join afterwards."
+        )
+        return [row(about, Button("Look now", self.inspect, "search", "primary"), grow=about)]
+
+    def _explain_form(self) -> list[Part]:
+        self.log = _LogBox(tabChangesFocus=True)
+        self.log.setFont(font(0.9, mono=True))
+        self.log.setFixedHeight(130)
+        self.log.setPlaceholderText("Paste the output of every machine, or drop files here.")
+        self.log.given.connect(self.explain)
+        many = QFileDialog.FileMode.ExistingFiles
+
+        def choose() -> None:
+            title = "Choose logs or saved reports"
+            ask_for_files(self, title, lambda names: self.explain(list(map(Path, names))), many)
+
+        explain = Button("Explain", lambda: self.explain(self.log.toPlainText()), "log", "primary")
+        return [labelled("The log", self.log), row(Button("Choose files…", choose), None, explain)]
+
+    def _lint_form(self) -> list[Part]:
+        self.script = PathField("A script, or a folder", self.remembered.script, "train.py")
+        self.script.edit.returnPressed.connect(self.lint)
+        line = row(self.script, Button("Read it", self.lint, "code", "primary"), grow=self.script)
+        return [labelled("A script, or a folder of them", line, self.script.edit)]
+
+    def watch(self) -> None:
+        if self.results["watch"].busy:
+            return
+        try:
+            if not (command := job_tools.split_command(self.command.text())):
+                raise BadInput("Type the command that starts your job.")
+        except BadInput as error:
+            self.results["watch"].refuse(str(error))
+        else:
+            self.remembered.command = self.command.text()
+            self.watcher.start(command, self.folder.path or Path())
+
+    def inspect(self) -> None:
+        self.results["inspect"].run("Looking for hanging jobs…", job_tools.inspect)
+
+    def explain(self, source: str | Sequence[Path]) -> None:
+        if isinstance(source, str) and not source.strip():
+            self.results["explain"].refuse("Paste a log first, or choose its files.")
+            return
+        what = "the log" if isinstance(source, str) else counted(len(source), "file")
+        self.results["explain"].run(f"Reading {what}…", lambda: job_tools.explain(source))
+
+    def lint(self) -> None:
+        if path := self.script.path:
+            self.remembered.script = str(path)
+            self.results["lint"].run(f"Reading {path.name}…", lambda: job_tools.lint([path]))
+        else:
+            self.results["lint"].refuse("Choose a script first.")
+
+    def show_report(self, report: Report) -> None:
+        """A saved report of one of the four tools."""
+        free = report.command in TOOLS and not self.results[report.command].busy
+        self.tools.choose(report.command if free else "explain")
+        self.results[self.tools.key].present(report)
+
+    def stop(self) -> None:
+        self.watcher.stop()

@@ -1,0 +1,148 @@
+"""Step six: the script, what validated it, and a report to share."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..core.errors import UnhangError
+from ..core.text import counted, listed
+from .common import verdict_banner
+from .own_script import OwnScript
+from .remembered import Remembered
+from .share import ShareCard
+from .step import Page, Step
+from .view import View
+from .widgets.code import Command, Listing
+from .widgets.controls import Button, CopyButton, Menu, PathField
+from .widgets.layout import Card, Part, Slot, heading, labelled, row
+from .widgets.notes import banner, remark
+from .widgets.text import duration
+from .widgets.theme import Mark
+
+NATIVE_SCRIPTS = ("launch.cmd", "launch.ps1") if sys.platform == "win32" else ("launch.sh",)
+
+
+def scripts_of(view: View) -> dict[str, bytes]:
+    """Only what has passed as it stands, with this system's own script first."""
+    scripts = view.state.scripts if view.state.report and not view.state.stale else {}
+    first = [name for name in NATIVE_SCRIPTS if name in scripts]
+    return {name: scripts[name] for name in dict.fromkeys([*first, *scripts])}
+
+
+class ExportPage(Page):
+    def __init__(self, remembered: Remembered) -> None:
+        super().__init__(remembered)
+        self._saved: tuple[dict[str, bytes], Path] | None = None
+        self._summary, self._script, self._result, self._share = (Slot() for _ in range(4))
+        self.folder = PathField("Folder", remembered.out or str(Path.cwd()), folder=True)
+        self.folder.edit.returnPressed.connect(self.save)
+        self.folder.edit.textChanged.connect(self.changed)
+        saver = row(self.folder, Button("Save", self.save, "save", "primary"), grow=self.folder)
+        self._saver = Card(labelled("Save in the folder", saver, self.folder.edit), self._result)
+        self.own_script = OwnScript(remembered, self._launcher)
+        parts = (self._summary, self._saver, self._script, self.own_script, self._share)
+        self.arrange("", "", *parts)
+
+    def refresh(self) -> None:
+        report, scripts = self.view.state.report, scripts_of(self.view)
+        self.title.set("Your launch script" if scripts else "The report")
+        about = "One file for all machines. It knows which one it is on, and needs no unhang."
+        self.intro.set(about if scripts else "")
+        self._summary.fill((report, bool(scripts)), self._say)
+        self._script.fill(scripts, lambda: _script_card(scripts))
+        self._share.fill(report, lambda: [ShareCard(report)] if report else [])
+        self._saver.setVisible(bool(scripts))
+        self.own_script.setVisible(bool(scripts))
+        self.own_script.present(self.view)
+        if not self._is_saved():
+            self._result.fill(None, list)
+
+    def _say(self) -> Iterator[Part]:
+        view, report = self.view, self.view.state.report
+        trial, plan = view.state.evidence.trial("planned"), view.state.plan
+        if scripts_of(view) and report and report.validated and trial and plan:
+            where = listed(node.label for node in plan.nodes)
+            where = where if len(plan.nodes) <= 4 else counted(len(plan.nodes), "machine")
+            ran = (
+                f"This very file started {counted(plan.world_size, 'rank')} on {where}. They "
+                f"connected over {plan.backend}, and trained a DDP step, in "
+                f"{duration(trial.seconds)}."
+            )
+            yield banner("passed", f"{report.validated} has trained", ran)
+        elif report:
+            if not view.interrupted:
+                yield verdict_banner(report)
+            why = "There is no script to save, because none has passed the live test."
+            if view.saved_as and report.validated:
+                why = f"The report does not hold {report.validated}. It was saved beside it."
+            yield remark("info", why, "muted")
+
+    def _is_saved(self) -> bool:
+        return self._saved is not None and self._saved[0] == scripts_of(self.view)
+
+    def save(self) -> bool:
+        from ..core.export import export
+
+        report, scripts = self.view.state.report, scripts_of(self.view)
+        if not (report and scripts):
+            return False
+        try:
+            folder = (self.folder.path or Path()).absolute()
+            export(folder, report, scripts)
+        except UnhangError as error:
+            problem = str(error)
+            self._result.fill(problem, lambda: [remark("failed", problem)])
+            return False
+        self._saved, self.remembered.out = (scripts, folder), str(folder)
+        self._result.fill(self._saved, lambda: self._say_saved(next(iter(scripts))))
+        self.changed.emit()
+        return True
+
+    def _say_saved(self, name: str) -> Iterator[Part]:
+        others = [n for n in range(len(self.view.machines)) if n != self.view.state.me]
+        whom = self.view.label(others[0]) if len(others) == 1 else "the other machines"
+        then = f"Save or copy it on {whom} too. Then run this on each" if others else "Run it so"
+        yield remark("passed", f"Saved {name}, with the report. {then}:")
+        here = ".\\" if sys.platform == "win32" else "./"
+        yield Command(f"{here}{name} train.py", "the command that starts your job")
+
+    def _launcher(self) -> Path | None:
+        """The saved script, for trying the user's own with."""
+        if not (self._is_saved() or self.save()) or self._saved is None:
+            return None
+        return self._saved[1] / next(iter(self._saved[0]))
+
+    def next_text(self) -> str:
+        return "Save and finish" if scripts_of(self.view) and not self._is_saved() else "Finish"
+
+    def proceed(self) -> bool:
+        return not scripts_of(self.view) or self._is_saved() or self.save()
+
+    def stop(self) -> None:
+        self.own_script.stop()
+
+
+def _script_card(scripts: dict[str, bytes]) -> Iterator[Part]:
+    if not scripts:
+        return
+    texts = {name: content.decode("utf-8-sig", "replace") for name, content in scripts.items()}
+    menu = Menu("File", ((name, name) for name in texts))
+    menu.setMinimumContentsLength(24)
+    listing = Listing("The launch script", texts[menu.currentData()], lines=11)
+    listing.setLineWrapMode(listing.LineWrapMode.NoWrap)
+    menu.currentIndexChanged.connect(lambda _: listing.set(texts[menu.currentData()]))
+    copy = CopyButton(lambda: texts[menu.currentData()], "the launch script")
+    card = Card(row(menu, heading(menu.currentData() * (len(texts) == 1)), None, copy), listing)
+    menu.setVisible(len(texts) > 1)
+    yield card
+
+
+def _status(view: View) -> tuple[Mark, str]:
+    if view.state.stale:
+        return "stale", "Out of date"
+    if scripts := scripts_of(view):
+        return "passed", next(iter(scripts))
+    return ("info", "Report only") if view.state.report and not view.busy else ("pending", "")
+
+
+STEP = Step("Export", ExportPage, _status)

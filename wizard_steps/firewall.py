@@ -1,0 +1,148 @@
+"""Step three: each direction, for the master port and the data ports, and the fix."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QWidget
+
+from ..core.text import counted
+from .common import FIREWALL_CODES, Findings, UndoOffer, awaited, status_of
+from .remembered import Remembered
+from .step import Page, Step
+from .view import View
+from .widgets.controls import Fold
+from .widgets.icons import Glyph
+from .widgets.layout import Card, Part, Slot, beside, column, heading, holder, row, rule
+from .widgets.matrix import Matrix
+from .widgets.notes import banner
+from .widgets.text import Line, Text, shorten
+from .widgets.theme import Mark
+
+if TYPE_CHECKING:
+    from ..core.probes.summary import PortRow
+
+CODES = (*FIREWALL_CODES, "master-port-busy")
+STATES: dict[str, tuple[Mark, str]] = {
+    "blocked": ("failed", "Blocked"),
+    "not-checked": ("unknown", "Not checked"),
+    "open": ("passed", "Open"),
+}
+"""Worst first."""
+PURPOSES = {"master": "Master port", "data": "Data ports"}
+OPEN_ROWS = 4
+
+
+def rows_of(view: View) -> "list[PortRow]":
+    path, evidence, plan = view.path, view.state.evidence, view.state.plan
+    if path is None:
+        return []
+    from ..core.probes.summary import port_rows
+
+    if plan:
+        return port_rows(evidence, path, plan.nodes.index(plan.master), plan.port)
+    probed = next((dial for dial in evidence.dials if dial.purpose == "master"), None)
+    if probed is None:
+        return port_rows(evidence, path, 0, 29500)
+    return port_rows(evidence, path, probed.target or 0, probed.port)
+
+
+def _worst(rows: "Sequence[PortRow]") -> str:
+    return min((each.state for each in rows), key=list(STATES).index, default="not-checked")
+
+
+class FirewallPage(Page):
+    def __init__(self, remembered: Remembered) -> None:
+        super().__init__(remembered)
+        self._summary, self._rows = Slot(), Slot()
+        self._findings, self._undo = Findings(self), UndoOffer(self)
+        self.arrange(
+            "Can they reach each other?",
+            "Ranks meet on the master port, then connect to each other on data ports that the "
+            "system picks at random. Opening only the first is a common cause of a hang.",
+            *(self._summary, self._rows, self._undo, self._findings),
+        )
+
+    def refresh(self) -> None:
+        view = self.view
+        rows, findings = rows_of(view), view.findings(CODES)
+        stopped = _stopped(view)
+        self._summary.fill((rows, stopped, view.live, view.busy), lambda: self._say(rows, stopped))
+        self._rows.fill(rows, lambda: self._table(rows))
+        self._undo.present()
+        self._findings.present(findings)
+
+    def _say(self, rows: "Sequence[PortRow]", stopped: bool) -> Iterator[Part]:
+        state = _worst(rows)
+        if stopped or state == "blocked":
+            again = "unhang keeps checking, and goes on by itself as soon as the way is open."
+            if stopped or not (self.view.path and self.view.path.usable):
+                yield banner("failed", "The way is blocked", again if self.view.live else "")
+            else:
+                yield banner("warning", "Not every direction is open", self.view.path.note)
+        elif state == "open":
+            yield banner("passed", "Nothing is in the way", "Every connection below was made.")
+        elif len(self.view.machines) == 1:
+            yield banner("info", "No network is involved", "All ranks are on this machine.")
+        else:
+            yield awaited(self.view, "all of the ports")
+
+    def _table(self, rows: "Sequence[PortRow]") -> Iterator[Part]:
+        machines = self.view.machines
+        if len(machines) > 2:
+            pairs = defaultdict(list)
+            for each in rows:
+                pairs[each.source, each.target].append(each)
+            cells = {
+                pair: (STATES[_worst(group)][0], "\n".join(each.detail for each in group))
+                for pair, group in pairs.items()
+            }
+            about = Text("From the machine on the left to the machine on top.", "muted")
+            yield Card(heading("Every pair"), about, Matrix([m.label for m in machines], cells))
+            rows = [each for each in rows if each.state != "open"]
+        if rows:
+            yield Card(*self._lines(rows), gap=8)
+
+    def _lines(self, rows: "Sequence[PortRow]") -> Iterator[Part]:
+        for place, each in enumerate(rows[:OPEN_ROWS]):
+            yield from [rule(), self._line(each)] if place else [self._line(each)]
+        if rest := rows[OPEN_ROWS:]:
+            yield Fold(counted(len(rest), "more connection"), lambda: self._lines(rest))
+
+    def _line(self, each: "PortRow") -> QWidget:
+        mark, word = STATES[each.state]
+        source, target = (shorten(self.view.label(n), 22) for n in (each.source, each.target))
+        what = f"{PURPOSES[each.purpose]} {each.ports}"
+        top = row(
+            Line(f"{source} → {target}", bold=True),
+            Line(what, "muted"),
+            None,
+            Text(word, f"ink-{mark}", bold=True, wrap=False),
+            gap=12,
+        )
+        detail = Text(each.detail if each.state != "open" else "", "muted", scale=0.92)
+        made = holder(beside(Glyph(mark), column(top, detail, gap=2)))
+        made.setAccessibleName(f"{source} to {target}, {what}: {word}")
+        return made
+
+
+def _stopped(view: View) -> bool:
+    """A firewall stops the job, and the plan has no way round it."""
+    errors = any(finding.severity == "error" for finding in view.findings(FIREWALL_CODES))
+    return errors and not (view.path and view.path.usable)
+
+
+def _status(view: View) -> tuple[Mark, str]:
+    path = view.path
+    if not view.paired:
+        return "pending", ""
+    if _stopped(view):
+        return "failed", "Blocked"
+    if path is None or path.state in ("not-checked", "dead"):
+        return ("running", "Probing…") if view.working_on("probes") else ("unknown", "Not checked")
+    if path.state == "open":
+        return status_of(view, view.findings(CODES), "Open")
+    return "warning", "Open one way" if path.usable else "Not open"
+
+
+STEP = Step("Firewall and ports", FirewallPage, _status)

@@ -1,0 +1,225 @@
+"""Step two: the adapters, the paths that really connect, and the choice among them."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+from PySide6.QtWidgets import QButtonGroup, QRadioButton, QWidget
+
+from ..core.launch.model import Path
+from ..core.machine.model import Machine
+from ..core.state import Choose
+from ..core.text import counted, listed
+from .common import Findings, awaited, status_of
+from .remembered import Remembered
+from .step import Page, Step
+from .view import View
+from .widgets.controls import Button, Fold, Menu
+from .widgets.icons import Glyph
+from .widgets.layout import Card, Part, Slot, column, heading, holder, row
+from .widgets.notes import banner, remark
+from .widgets.path_picture import Link, PathPicture, Side
+from .widgets.text import Text, caption, duration, shorten, speed
+from .widgets.theme import Mark
+
+CODES = (
+    "hostname-loopback",
+    "hostname-unresolved",
+    "hostname-wrong-address",
+    "address-family-mismatch",
+    "interface-missing",
+    "interface-unreachable",
+    "mtu-black-hole",
+    "nat",
+    "packet-loss",
+    "slow-link",
+)
+STATES: dict[str, tuple[Mark, str]] = {
+    "open": ("passed", "Connects"),
+    "one-way": ("warning", "One way only"),
+    "blocked": ("failed", "Blocked"),
+    "dead": ("unknown", "Leads nowhere"),
+    "not-checked": ("unknown", "Not checked"),
+}
+OPEN_ADAPTERS = 4
+OPEN_PATHS = 4
+
+
+def route(path: Path) -> str:
+    names = [shorten(end.interface, 24) for end in path.endpoints]
+    return " ↔ ".join(names) if len(names) <= 2 else listed(names)
+
+
+def _figures(path: Path) -> str:
+    figures = [speed(path.mbps)] if path.mbps else []
+    figures += [duration(path.latency_ms / 1000)] if path.latency_ms is not None else []
+    return " · ".join(figures)
+
+
+class InterfacePage(Page):
+    def __init__(self, remembered: Remembered) -> None:
+        super().__init__(remembered)
+        self._other, self._all_adapters = 1, False
+        self._summary, self._picture, self._paths, self._gloo = (Slot() for _ in range(4))
+        self._findings = Findings(self)
+        self.arrange(
+            "Which network will they use?",
+            "Every plausible pair of adapters is tried with real connections, in both directions.",
+            *(self._summary, self._picture, self._paths, self._gloo, self._findings),
+        )
+
+    def refresh(self) -> None:
+        view, state = self.view, self.view.state
+        plan = state.plan and state.plan.path_reason
+        self._summary.fill((view.path, plan, view.working_on("probes")), self._say_choice)
+        adapters = [(machine.label, machine.adapters) for machine in view.machines]
+        shape = (adapters, state.paths, view.path, self._other, self._all_adapters)
+        self._picture.fill(shape, self._draw)
+        self._paths.fill((state.paths, view.path, view.steers), self._list_paths)
+        self._gloo.fill((view.machines, view.path and view.path.endpoints), self._say_gloo)
+        self._findings.present(view.findings(CODES))
+
+    def _say_choice(self) -> Iterator[Part]:
+        view, path, plan = self.view, self.view.path, self.view.state.plan
+        if path is None or path.state == "not-checked":
+            yield awaited(view, "the paths between the adapters")
+        elif path.usable:
+            title = f"Use {route(path)}"
+            yield banner(STATES[path.state][0], title, plan.path_reason if plan else path.note)
+        else:
+            yield banner("failed", "No path is open for training", path.note)
+
+    def _draw(self) -> Iterator[Part]:
+        view = self.view
+        if not view.machines:
+            return
+        pair = (0, min(self._other, len(view.machines) - 1))
+        links: dict[tuple[str, str], Link] = {}
+        for path in sorted(view.state.paths, key=lambda path: path != view.path):
+            one, other = (path.endpoints[min(n, len(path.endpoints) - 1)].interface for n in pair)
+            mark, word = STATES[path.state]
+            if path.state != "dead" and (one, other) not in links:
+                chosen = path == view.path
+                words = (path.usable and _figures(path)) or word
+                links[one, other] = Link((one, other), mark, chosen, words if chosen else "")
+        sides, hidden = [], 0
+        for end, machine in enumerate(view.machines[n] for n in pair):
+            used = list(dict.fromkeys(ends[end] for ends in links))
+            adapters = [a for a in machine.adapters if a.kind != "loopback" or a.name in used]
+            adapters.sort(key=lambda a: (a.kind == "virtual", not a.up))
+            adapters.sort(key=lambda a: used.index(a.name) if a.name in used else len(used))
+            hidden += len(adapters[OPEN_ADAPTERS:])
+            label = machine.label if pair[1] else f"{machine.label}, rank {end}"
+            sides.append(Side(label, adapters if self._all_adapters else adapters[:OPEN_ADAPTERS]))
+        card = Card(PathPicture(sides[0], sides[1], list(links.values())), gap=4)
+        controls: list[Part] = [None]
+        if hidden:
+            text = "Fewer adapters" if self._all_adapters else counted(hidden, "more adapter")
+            glyph = "unfolded" if self._all_adapters else "folded"
+            controls.insert(0, Button(text, self._toggle_adapters, glyph, "quiet"))
+        if len(view.machines) > 2:
+            others = [(shorten(m.label, 40), n) for n, m in enumerate(view.machines) if n]
+            menu = Menu("The machine on the right", others)
+            menu.choose(pair[1])
+            menu.activated.connect(lambda place: self._show_other(place + 1))
+            controls += [Text("On the right", "muted", wrap=False), menu]
+        if len(controls) > 1:
+            card.body.addLayout(row(*controls))
+        yield card
+
+    def _toggle_adapters(self) -> None:
+        self._all_adapters = not self._all_adapters
+        self.refresh()
+
+    def _show_other(self, machine: int) -> None:
+        self._other = machine
+        self.refresh()
+
+    def _list_paths(self) -> Iterator[Part]:
+        paths = self.view.state.paths
+        if len(paths) < 2:
+            return
+        card = Card(heading("Paths"))
+        group = QButtonGroup(card)
+        first = [p for p in paths[:OPEN_PATHS] if p.state != "dead" and p != self.view.path]
+        first = [p for p in paths if p in first or p == self.view.path]
+        for path in first:
+            card.body.addWidget(self._path_row(path, group))
+        if rest := [path for path in paths if path not in first]:
+            title = counted(len(rest), "other path")
+            card.body.addWidget(Fold(title, lambda: [self._path_row(p, group) for p in rest]))
+        yield card
+
+    def _path_row(self, path: Path, group: QButtonGroup) -> QWidget:
+        mark, word = STATES[path.state]
+        radio = QRadioButton(caption(shorten(route(path), 52)))
+        radio.setChecked(path == self.view.path and path.usable)
+        radio.setEnabled(self.view.steers and path.usable)
+        radio.setAccessibleDescription(f"{word}. {path.note}")
+        radio.clicked.connect(lambda: self._choose(path))
+        group.addButton(radio)
+        addresses = [end.address for end in path.endpoints]
+        between = " ↔ ".join(addresses) if len(addresses) <= 2 else f"{addresses[0]} and others"
+        detail = Text(f"{between}. {path.note}", "muted", scale=0.92)
+        detail.setContentsMargins(26, 0, 0, 0)
+        state = Text(" · ".join(filter(None, [word, _figures(path)])), f"ink-{mark}", wrap=False)
+        return holder(column(row(radio, None, Glyph(mark, 16), state, gap=6), detail, gap=1))
+
+    def _choose(self, path: Path) -> None:
+        if path != self.view.path:
+            self.requested.emit(Choose(replace(self.view.state.choices, path=path.endpoints)))
+
+    def _say_gloo(self) -> Iterator[Part]:
+        machines, path = self.view.machines, self.view.path
+        if not machines:
+            return
+        planned = [end.address for end in path.endpoints] if path and path.usable else []
+        lines = [
+            _gloo_line(m, planned[n] if n < len(planned) else None) for n, m in enumerate(machines)
+        ]
+        lines.sort(key=lambda line: line[0] == "passed")
+        about = (
+            "gloo, the part of PyTorch that connects the ranks, picks an address from each "
+            "machine's host name unless it is told an adapter."
+        )
+        card = Card(heading("What PyTorch would pick by itself"), Text(about, "muted"))
+        for line in lines[:OPEN_PATHS]:
+            card.body.addLayout(remark(*line))
+        if rest := lines[OPEN_PATHS:]:
+            title = counted(len(rest), "more machine")
+            card.body.addWidget(Fold(title, lambda: [remark(*line) for line in rest]))
+        yield card
+
+
+def _gloo_line(machine: Machine, planned: str | None) -> tuple[Mark, str]:
+    from ..core.diagnosis.situation import gloo_choice
+
+    pick = gloo_choice(machine)
+    if pick.address is None:
+        return "warning", f"{machine.label}: nothing. {pick.error}"
+    adapter = machine.adapter_of(pick.address)
+    text = f"{machine.label}: {pick.address}" + (f" on {adapter.name}" if adapter else "")
+    if planned is None:
+        return "info", f"{text}."
+    if pick.address == planned:
+        return "passed", f"{text}, the same as the chosen path."
+    return "info", f"{text}. The script sets {planned} instead."
+
+
+def _status(view: View) -> tuple[Mark, str]:
+    path = view.path
+    if not view.paired:
+        return "pending", ""
+    if path is None or path.state == "not-checked":
+        return ("running", "Probing…") if view.busy else ("unknown", "Not checked")
+    mark, words = status_of(view, view.findings(CODES), route(path))
+    if mark == "passed" and not path.usable:
+        return ("failed", "No path") if path.state == "dead" else ("warning", "No open path")
+    return mark, words
+
+
+def _obstacle(view: View) -> str | None:
+    waiting = view.working_on("probes") and not view.state.paths
+    return "Next opens once the paths have been tried." if waiting else None
+
+
+STEP = Step("Interface", InterfacePage, _status, _obstacle)

@@ -1,0 +1,76 @@
+"""Latency and bandwidth of the chosen path, sample by sample."""
+
+import statistics
+from collections.abc import Iterator
+
+from ..core.probes.model import Quality
+from .view import View
+from .widgets.layout import Card, Part, Slot, row
+from .widgets.legend import legend_entry
+from .widgets.plots import Curves, curve_plot
+from .widgets.text import Text, shorten, speed
+
+MAX_SERIES = 4
+
+Series = list[tuple[str, tuple[float, ...]]]
+
+
+def _qualities(view: View) -> list[Quality]:
+    """Those of the shown path, or any while the paths are still being measured."""
+    measured = view.state.evidence.qualities
+    on_path = {end.address for end in view.path.endpoints} if view.path else None
+    return [q for q in measured if on_path is None or {q.address, q.source_address} <= on_path]
+
+
+def _way(view: View, source: int, target: int, arrow: str = "→") -> str:
+    return f"{shorten(view.label(source), 15)} {arrow} {shorten(view.label(target), 15)}"
+
+
+def latencies(view: View) -> Series:
+    series = [(_way(view, q.source, q.target, "↔"), q.latency_ms) for q in _qualities(view)]
+    return sorted((s for s in series if s[1]), key=lambda s: -statistics.median(s[1]))
+
+
+def bandwidths(view: View) -> Series:
+    series = [(_way(view, q.source, q.target), q.mbps_out) for q in _qualities(view)]
+    series += [(_way(view, q.target, q.source), q.mbps_back) for q in _qualities(view)]
+    return sorted((s for s in series if s[1]), key=lambda s: statistics.fmean(s[1]))
+
+
+class LinkCard(Card):
+    """With many machines it draws the worst few links, which set the pace."""
+
+    def __init__(self, title: str) -> None:
+        self._figure, self._legend = Text(wrap=False, bold=True, kind="ink-info"), Slot(gap=2)
+        self._unit = Text(kind="muted", scale=0.88)
+        self.curves = curve_plot(title)
+        top = row(Text(title, scale=1.08, bold=True, wrap=False), None, self._figure)
+        super().__init__(top, self._unit, self.curves, self._legend, None, gap=4)
+
+    def show_latency(self, view: View) -> bool:
+        series = latencies(view)
+        figure = f"{statistics.median(series[0][1]):.3g} ms" if series else ""
+        return self._show(series, figure, "Each round trip, in ms")
+
+    def show_bandwidth(self, view: View) -> bool:
+        series = bandwidths(view)
+        slowest = statistics.fmean(series[0][1]) if series else 0
+        unit, scale = ("Gbit/s", 1000) if slowest >= 1000 else ("Mbit/s", 1)
+        scaled = [(name, tuple(value / scale for value in values)) for name, values in series]
+        return self._show(scaled, speed(slowest), f"Over the measurement, in {unit}")
+
+    def _show(self, series: Series, figure: str, unit: str) -> bool:
+        self.setVisible(bool(series))
+        if series:
+            more = f". The worst {MAX_SERIES} of {len(series)}" * (len(series) > MAX_SERIES)
+            names = [name for name, _ in series[:MAX_SERIES]]
+            self._figure.set(figure)
+            self._unit.set(unit + more)
+            self.curves.plot(Curves(tuple(values for _, values in series[:MAX_SERIES])), figure)
+            self._legend.fill(names, lambda: _legend(names))
+        return bool(series)
+
+
+def _legend(names: list[str]) -> Iterator[Part]:
+    for place, name in enumerate(names):
+        yield legend_entry(place, name)

@@ -1,0 +1,115 @@
+"""Step five: real PyTorch on every machine, as it is set up now and as planned."""
+
+from collections.abc import Iterator, Sequence
+
+from ..core.state import Retest
+from .common import VERDICTS, Findings, cured, request, verdict_banner
+from .link_card import LinkCard
+from .remembered import Remembered
+from .step import Page, Step
+from .trial_card import STATES, TrialCard
+from .view import View
+from .widgets.controls import Button, Fold
+from .widgets.layout import Card, Part, Slot, heading, holder, tiled
+from .widgets.notes import banner, remark
+from .widgets.theme import Mark
+
+CHECK_MARKS: dict[str, Mark] = {
+    "passed": "passed",
+    "failed": "failed",
+    "crashed": "warning",
+    "not-checked": "unknown",
+}
+STALE = "The plan has changed since it was tested."
+
+
+class LiveTestPage(Page):
+    def __init__(self, remembered: Remembered) -> None:
+        super().__init__(remembered)
+        self._verdict, self._rungs, self._heading, self._checks = (Slot() for _ in range(4))
+        self.as_is = TrialCard("As you have it now")
+        self.planned = TrialCard("With the launch script")
+        self.latency, self.bandwidth = LinkCard("Latency"), LinkCard("Bandwidth")
+        self._link = holder(tiled([self.latency, self.bandwidth]))
+        self._findings = Findings(self)
+        self.arrange(
+            "Does it train?",
+            "Real PyTorch runs a small job twice: with your present settings, then with the plan.",
+            *(self._verdict, self.as_is, self.planned, self._rungs),
+            *(self._heading, self._findings, self._link, self._checks),
+        )
+
+    def refresh(self) -> None:
+        view, state = self.view, self.view.state
+        report = state.report
+        said = report and (report.verdict, report.summary)
+        self._verdict.fill((said, state.stale, view.busy, view.steers), self._say)
+        self.as_is.present(view, state.evidence.trial("as-is"))
+        self.planned.present(view, state.evidence.trial("planned"), stale=state.stale)
+        rungs = [(t.state, t.title, t.reason) for t in state.evidence.trials if t.kind == "rung"]
+        self._rungs.fill((rungs, view.live), lambda: self._list_rungs(rungs))
+        title = "Why it failed, and what the script cures" if cured(view) else "What unhang found"
+        titles = [title] if state.findings else []
+        self._heading.fill(titles, lambda: map(heading, titles))
+        self._findings.present(state.findings)
+        measured = [self.latency.show_latency(view), self.bandwidth.show_bandwidth(view)]
+        self._link.setVisible(any(measured))
+        self._checks.fill(report and report.checks, self._list_checks)
+
+    def _say(self) -> Iterator[Part]:
+        view, state = self.view, self.view.state
+        kind = "primary" if state.stale else ""
+        again = [Button("Test again", request(self, Retest()), "stale", kind)] * view.steers
+        if view.busy:
+            yield banner("running", "Testing…", "A rank that hangs is stopped at a deadline.")
+        elif state.stale:
+            yield banner("stale", "These results are out of date", STALE, *again)
+        elif state.report and not view.interrupted:
+            yield verdict_banner(state.report, *again)
+
+    def _list_rungs(self, rungs: Sequence[tuple[str, str, str]]) -> Iterator[Part]:
+        if rungs:
+            card = Card(heading("One layer at a time"))
+            for state, title, reason in rungs:
+                stopped = state == "running" and not self.view.live
+                mark, word = STATES["not-checked" if stopped else state]
+                word = "Passed" if state == "passed" else word
+                card.body.addLayout(remark(mark, f"{title}: {word.lower()}. {reason}".strip()))
+            yield card
+
+    def _list_checks(self) -> Iterator[Part]:
+        checks = self.view.state.report.checks if self.view.state.report else ()
+
+        def lines() -> Iterator[Part]:
+            for check in checks:
+                words = f"{check.name}: {check.state.replace('-', ' ')}. {check.reason}"
+                yield remark(CHECK_MARKS[check.state], words.strip())
+
+        if checks:
+            yield Fold("Every check, and how it ended", lambda: [Card(*lines())])
+
+
+def _status(view: View) -> tuple[Mark, str]:
+    report = view.state.report
+    if not view.paired or view.working_on("probes"):
+        return "pending", ""
+    if view.busy:
+        return "running", "Testing…"
+    if view.state.stale:
+        return "stale", "Out of date"
+    verdict = (report and report.verdict) or "unfinished"
+    if verdict == "unfinished":
+        return "unknown", "Not finished"
+    return VERDICTS[verdict][0], verdict.capitalize()
+
+
+def _obstacle(view: View) -> str | None:
+    if view.busy:
+        return "Next opens when the test has ended."
+    if view.state.stale and view.live:
+        who = "Test it again" if view.steers else f"{view.label(0)} must test it again"
+        return f"{STALE} {who} to get a script."
+    return None
+
+
+STEP = Step("Live test", LiveTestPage, _status, _obstacle)

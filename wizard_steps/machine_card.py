@@ -1,0 +1,59 @@
+"""One machine's facts."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QGridLayout
+
+from ..core.machine.model import Machine
+from ..core.text import counted, listed
+from .widgets.icons import Glyph
+from .widgets.layout import Card, row, rule
+from .widgets.text import Line, Text
+
+SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
+ENCLOSURES = {"container": "container", "wsl2-nat": "WSL2", "wsl2-mirrored": "WSL2, mirrored"}
+SHOWN_ADAPTERS = 3
+
+
+def _torch(machine: Machine, busy: bool) -> Text:
+    if machine.torch is None:
+        return Text("Loading…" if busy else "Not checked", "muted")
+    if not machine.torch.version:
+        return Text(machine.torch.error or "Not installed", "ink-failed")
+    return Text(f"{machine.torch.version}, with {listed(machine.torch.backends) or 'no backend'}")
+
+
+def _gpus(machine: Machine) -> str:
+    names = [gpu.name for gpu in machine.gpus or (machine.torch.gpus if machine.torch else ())]
+    return listed(f"{names.count(name)} × {name}" for name in names) or "None"
+
+
+def _network(machine: Machine) -> str:
+    usable = [a for a in machine.adapters if a.up and a.addresses and a.kind != "loopback"]
+    usable.sort(key=lambda adapter: adapter.kind == "virtual")
+    lines = [f"{a.addresses[0].ip} ({a.name})" for a in usable[:SHOWN_ADAPTERS]]
+    if more := usable[SHOWN_ADAPTERS:]:
+        lines.append(f"and {counted(len(more), 'more adapter')}")
+    return "\n".join(lines) or "Not connected"
+
+
+def machine_card(machine: Machine, *, here: bool, busy: bool) -> Card:
+    system = ", ".join(filter(None, [SYSTEMS[machine.system], ENCLOSURES.get(machine.enclosure)]))
+    facts = {
+        "System": Text(system),
+        "Network": Text(_network(machine)).selectable(),
+        "PyTorch": _torch(machine, busy),
+        "GPUs": Text(_gpus(machine)),
+        "Python": Line(machine.python),
+    }
+    grid = QGridLayout()
+    grid.setHorizontalSpacing(14)
+    grid.setVerticalSpacing(5)
+    grid.setColumnStretch(1, 1)
+    for place, (name, value) in enumerate(facts.items()):
+        grid.addWidget(Text(name, "muted", wrap=False), place, 0, Qt.AlignmentFlag.AlignTop)
+        grid.addWidget(value, place, 1)
+    name_line = Line(machine.label, scale=1.15, bold=True)
+    note = Text("this machine" if here else "", "muted", scale=0.92, wrap=False)
+    card = Card(row(Glyph("machine", 22, "accent"), name_line, None, note), rule(), grid, None)
+    card.setAccessibleName(machine.label)
+    return card

@@ -1,0 +1,65 @@
+"""A step is data, and says where it stands without a widget. Its page is built when first seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from .remembered import Remembered
+from .view import View
+from .widgets.layout import GAP, Part, column
+from .widgets.text import Text
+from .widgets.theme import Mark
+
+
+class Page(QWidget):
+    requested = Signal(object)
+    """A `Request` for the running checkup, or `Options` for a new one."""
+    changed = Signal()
+    """`problem` or `next_text` may now say something else."""
+
+    def __init__(self, remembered: Remembered) -> None:
+        super().__init__()
+        self.remembered = remembered
+        self.view = View()
+        self.title = Text(scale=1.55, bold=True)
+        self.intro = Text(kind="muted")
+
+    def arrange(self, title: str, intro: str, *parts: Part) -> None:
+        self.title.set(title)
+        self.intro.set(intro)
+        body = column(column(self.title, self.intro, gap=3), *parts, None, gap=GAP)
+        body.setContentsMargins(28, 20, 28, 20)
+        self.setLayout(body)
+
+    def present(self, view: View) -> None:
+        self.view = view
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Bring the widgets up to date with `view`."""
+
+    def problem(self) -> str | None:
+        """What is wrong with the user's typing, if that should keep Next off."""
+        return None
+
+    def next_text(self) -> str:
+        return "Next"
+
+    def proceed(self) -> bool:
+        """Next was pressed. Returns whether to leave the page."""
+        return True
+
+    def stop(self) -> None:
+        """End whatever the page has started."""
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    page: Callable[[Remembered], Page]
+    status: Callable[[View], tuple[Mark, str]]
+    """A mark and a few words for the sidebar."""
+    obstacle: Callable[[View], str | None] = lambda view: None
+    """Why one may not go on yet, as a sentence."""

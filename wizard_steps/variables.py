@@ -1,0 +1,113 @@
+"""Step four: each machine's variables, now and as planned."""
+
+from collections.abc import Iterator
+
+from ..core.launch.model import Choices
+from ..core.state import Choose
+from ..core.text import counted
+from .common import Findings, request, status_of
+from .remembered import Remembered
+from .step import Page, Step
+from .variable_table import VariableTable
+from .view import View
+from .widgets.controls import Button, Menu
+from .widgets.layout import Card, Part, Slot, row
+from .widgets.notes import remark
+from .widgets.text import Text, shorten
+from .widgets.theme import Mark
+
+CODES = (
+    "master-addr-loopback",
+    "master-addr-wrong",
+    "master-port-mismatch",
+    "world-size-mismatch",
+    "rank-duplicate",
+    "rank-missing",
+    "separate-worlds",
+)
+
+
+class VariablesPage(Page):
+    def __init__(self, remembered: Remembered) -> None:
+        super().__init__(remembered)
+        self.tables: list[VariableTable] = []
+        self._shown = 0
+        self._summary, self._chooser, self._tables = Slot(), Slot(), Slot()
+        self._findings = Findings(self)
+        self.arrange(
+            "What will each machine be told?",
+            "The launch script sets these for your job. Your shell and files stay as they are.",
+            *(self._summary, self._chooser, self._tables, self._findings),
+        )
+
+    def refresh(self) -> None:
+        view, state = self.view, self.view.state
+        labels = [machine.label for machine in view.machines]
+        plan = state.plan and (state.plan.backend_reason, state.plan.world_size)
+        self._summary.fill((plan, state.choices, view.steers, view.busy), self._say_plan)
+        self._chooser.fill(labels, lambda: self._choose_among(labels))
+        shown = [self._shown] if len(labels) > 2 else list(range(len(labels)))
+        self._tables.fill((shown, labels), lambda: self._build_tables(shown))
+        for table in self.tables:
+            table.present(view)
+        self._findings.present(view.findings(CODES))
+
+    def _say_plan(self) -> Iterator[Part]:
+        view, plan = self.view, self.view.state.plan
+        if plan is None:
+            if view.working_on("as-is"):
+                yield Card(remark("running", "Waiting for the plan…", "muted"))
+            else:
+                why = "There is no plan yet: something that variables cannot cure is in the way."
+                yield Card(remark("unknown", why))
+            return
+        words = f"{counted(plan.world_size, 'rank')} on {plan.backend}. {plan.backend_reason}"
+        if view.live and not view.steers:
+            words += f" The plan can be changed on {view.label(0)}."
+        line = remark("info", words)
+        if view.steers and view.state.choices != Choices():
+            line.addWidget(Button("Undo my changes", request(self, Choose(Choices())), "stale"))
+        yield Card(line)
+
+    def _choose_among(self, labels: list[str]) -> Iterator[Part]:
+        self._shown = 0
+        if len(labels) > 2:
+            menu = Menu("Machine", ((shorten(label, 60), n) for n, label in enumerate(labels)))
+            menu.setMinimumContentsLength(26)
+            menu.currentIndexChanged.connect(self._show_machine)
+            yield row(Text("Machine", "muted", wrap=False), menu, None)
+
+    def _show_machine(self, machine: int) -> None:
+        self._shown = machine
+        self.refresh()
+        self.changed.emit()
+
+    def _build_tables(self, machines: list[int]) -> list[VariableTable]:
+        self.tables = [VariableTable(machine) for machine in machines]
+        for table in self.tables:
+            table.changed.connect(self.changed)
+            table.chosen.connect(lambda choices: self.requested.emit(Choose(choices)))
+        return self.tables
+
+    def problem(self) -> str | None:
+        return next((problem for table in self.tables if (problem := table.problem())), None)
+
+    def proceed(self) -> bool:
+        for table in self.tables:
+            table.commit()
+        return True
+
+
+def _status(view: View) -> tuple[Mark, str]:
+    state = view.state
+    if not view.paired:
+        return "pending", ""
+    if state.plan is None:
+        if view.findings(CODES):
+            return status_of(view, view.findings(CODES), "No plan yet")
+        return ("pending", "") if view.busy else ("unknown", "No plan")
+    edited = state.choices != Choices()
+    return status_of(view, view.findings(CODES), "Changed by you" if edited else "Planned")
+
+
+STEP = Step("Variables", VariablesPage, _status)

@@ -1,0 +1,78 @@
+"""What the pages show: the engine's latest state, and how this window came by it."""
+
+from dataclasses import dataclass, field
+from typing import get_args
+
+from ..core.findings import Finding
+from ..core.launch.model import Path
+from ..core.machine.model import Machine
+from ..core.options import Role
+from ..core.state import Stage, State
+
+_STAGES: tuple[Stage, ...] = get_args(Stage)
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    state: State = field(default_factory=State)
+    role: Role | None = None
+    """None before a checkup has started, and for a saved report."""
+    live: bool = False
+    """The engine is running, and takes requests."""
+    saved_as: str = ""
+    """The file name of the saved report that is shown."""
+
+    @property
+    def begun(self) -> bool:
+        return bool(self.role or self.saved_as)
+
+    @property
+    def machines(self) -> tuple[Machine, ...]:
+        return self.state.evidence.machines
+
+    @property
+    def paired(self) -> bool:
+        state = self.state
+        if state.stage == "pairing" or state.evidence.unpaired or not self.machines:
+            return False
+        return self.role not in ("host", "join") or len(self.machines) > 1
+
+    @property
+    def busy(self) -> bool:
+        return self.live and self.state.stage not in ("verdict", "ended")
+
+    @property
+    def steers(self) -> bool:
+        """This window may change the plan."""
+        return self.live and self.role != "join" and self.state.stage != "ended"
+
+    @property
+    def interrupted(self) -> bool:
+        report = self.state.report
+        return not self.live and report is not None and report.verdict == "unfinished"
+
+    @property
+    def path(self) -> Path | None:
+        """The planned path, or else the most promising one."""
+        paths, plan = self.state.paths, self.state.plan
+        planned = tuple(node.endpoint for node in plan.nodes) if plan else None
+        return next((p for p in paths if p.endpoints == planned), paths[0] if paths else None)
+
+    def working_on(self, stage: Stage) -> bool:
+        """The engine is at that stage, or has yet to reach it."""
+        return self.busy and _STAGES.index(self.state.stage) <= _STAGES.index(stage)
+
+    def label(self, machine: int) -> str:
+        known = machine < len(self.machines)
+        return self.machines[machine].label if known else f"machine {machine + 1}"
+
+    def is_here(self, finding: Finding) -> bool:
+        return self.role is not None and finding.machine_index == self.state.me
+
+    def where(self, finding: Finding) -> str | None:
+        if finding.machine_index is None:
+            return finding.machine
+        return self.label(finding.machine_index) + (" (this machine)" * self.is_here(finding))
+
+    def findings(self, codes: tuple[str, ...]) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.state.findings if finding.code in codes)

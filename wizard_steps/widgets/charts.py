@@ -1,0 +1,155 @@
+"""The pyqtgraph charts behind `plots`. Names reach it only as axis ticks, which are plain text."""
+
+import os
+from typing import Any
+
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
+from PySide6.QtGui import QFontMetrics, QHelpEvent, QPainter, QWheelEvent
+from PySide6.QtWidgets import QToolTip
+
+from .icons import draw
+from .legend import LINE_STYLES, series_pen
+from .plots import AXIS_HEIGHT, Bar, Curves, Lanes
+from .text import shorten, tooltip
+from .theme import colour, font, tint
+
+os.environ["PYQTGRAPH_QT_LIB"] = "PySide6"  # The environment may hold another binding too.
+import pyqtgraph as pg
+
+
+class _Chart(pg.GraphicsView):  # type: ignore[misc]
+    """A view box and two axes. A full PlotItem would also build menus that nobody sees."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setAntialiasing(True)
+        self.box = pg.ViewBox(enableMenu=False, enableMouse=False)
+        self.left = pg.AxisItem("left", linkView=self.box, maxTickLength=0)
+        self.bottom = pg.AxisItem("bottom", linkView=self.box, maxTickLength=0)
+        grid = pg.GraphicsLayout()
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setSpacing(0)
+        grid.addItem(self.left, 0, 0)
+        grid.addItem(self.box, 0, 1)
+        grid.addItem(self.bottom, 1, 1)
+        self.setCentralItem(grid)
+        self.grid = grid
+
+    def recolour(self) -> None:
+        self.setBackground(colour("surface"))
+        for axis in (self.left, self.bottom):
+            axis.setPen(colour("surface"))
+            axis.setTextPen(colour("muted"))
+            axis.setStyle(tickFont=font(0.92), hideOverlappingLabels=False)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
+class _Bars(pg.GraphicsObject):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.lanes = Lanes((), (), 1)
+
+    def boundingRect(self) -> QRectF:
+        return QRectF(0, 0, self.lanes.width, len(self.lanes.names))
+
+    def paint(self, painter: QPainter, *_: Any) -> None:
+        # In pixels, so that corners, glyphs and text keep their shape.
+        to_pixels = painter.transform()
+        painter.resetTransform()
+        painter.setFont(font(0.9))
+        gap = 2 if self.lanes.columns else 0
+        for bar in self.lanes.bars:
+            box = to_pixels.mapRect(QRectF(bar.start, bar.lane, bar.end - bar.start, 1))
+            box.adjust(gap, 3, -gap, -3)
+            box.setWidth(max(box.width(), 3))
+            self._paint_bar(painter, bar, box)
+
+    @staticmethod
+    def _paint_bar(painter: QPainter, bar: Bar, box: QRectF) -> None:
+        empty = bar.mark == "pending"
+        painter.setPen(colour("border") if empty else tint(bar.mark, 0.55))
+        painter.setBrush(colour("surface") if empty else tint(bar.mark, 0.16))
+        painter.drawRoundedRect(box, 5, 5)
+        if empty or box.width() < 26:
+            return
+        draw(painter, bar.mark, QRectF(box.left() + 6, box.center().y() - 7, 14, 14))
+        room = box.adjusted(25, 0, -2, 0)
+        text = painter.fontMetrics().elidedText(
+            bar.text, Qt.TextElideMode.ElideRight, int(room.width())
+        )
+        painter.setPen(colour("text"))
+        painter.drawText(room, Qt.AlignmentFlag.AlignVCenter, text)
+
+
+class LaneChart(_Chart):
+    def __init__(self) -> None:
+        super().__init__()
+        self._bars = _Bars()
+        self.box.addItem(self._bars)
+        self.box.invertY()
+        self.bottom.setHeight(AXIS_HEIGHT - 4)
+
+    def draw(self, lanes: Lanes) -> None:
+        self.recolour()
+        self._bars.prepareGeometryChange()
+        self._bars.lanes = lanes
+        self._bars.update()
+        names = [shorten(name, 26) for name in lanes.names]
+        metrics = QFontMetrics(font(0.92))
+        self.left.setWidth(max(map(metrics.horizontalAdvance, names), default=0) + 14)
+        self.left.setTicks([[(place + 0.5, name) for place, name in enumerate(names)]])
+        if lanes.columns:
+            ticks = [(place + 0.5, name) for place, name in enumerate(lanes.columns)]
+        else:
+            step = self.bottom.tickSpacing(0, lanes.width, 500)[0][0]
+            ticks = [(n * step, f"{n * step:g} s") for n in range(int(lanes.width / step) + 1)]
+            self.grid.setContentsMargins(0, 0, 18, 0)
+        self.bottom.setTicks([ticks])
+        self.box.setRange(xRange=(0, lanes.width), yRange=(0, len(names)), padding=0.002)
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if not isinstance(event, QHelpEvent):
+            return bool(super().viewportEvent(event))
+        point: QPointF = self.box.mapSceneToView(self.mapToScene(event.pos()))
+        slack = 3 * self.box.viewPixelSize()[0]
+        tips = (
+            bar.tip
+            for bar in reversed(self._bars.lanes.bars)
+            if bar.lane == point.y() // 1 and bar.start - slack <= point.x() <= bar.end + slack
+        )
+        QToolTip.showText(event.globalPos(), tooltip(next(tips, "")), self)
+        return True
+
+
+class CurveChart(_Chart):
+    def __init__(self) -> None:
+        super().__init__()
+        self._curves = [pg.PlotCurveItem(antialias=True) for _ in LINE_STYLES]
+        self._rules = pg.PlotCurveItem(connect="pairs")
+        for curve in (self._rules, *self._curves):
+            self.box.addItem(curve)
+        self.bottom.setStyle(showValues=False)
+        self.left.setWidth(52)
+        self.grid.setContentsMargins(0, 8, 0, 8)
+
+    def draw(self, curves: Curves) -> None:
+        self.recolour()
+        for place, curve in enumerate(self._curves):
+            values = list(curves.series[place]) if place < len(curves.series) else []
+            values *= 2 if len(values) == 1 else 1
+            pen = series_pen(place)
+            curve.setData([n / (len(values) - 1) for n in range(len(values))], values, pen=pen)
+        top = max((value for values in curves.series for value in values), default=0) or 1
+        step = next(s for s in _round_steps() if s * 4 >= top)
+        levels = [n * step for n in range(int(top / step) + 2)]
+        self.left.setTicks([[(level, f"{level:g}") for level in levels]])
+        heights = [level for level in levels for _ in range(2)]
+        self._rules.setData([0, 1] * len(levels), heights, pen=colour("border"), connect="pairs")
+        self.box.setRange(xRange=(0, 1), yRange=(0, levels[-1]), padding=0.01)
+
+
+def _round_steps() -> list[float]:
+    return [digit * 10.0**power for power in range(-4, 308) for digit in (1, 2, 5)]

@@ -1,0 +1,73 @@
+"""The SVG icons, drawn in the theme's colours."""
+
+import functools
+import time
+
+from PySide6.QtCore import QRectF, Qt, QTimer
+from PySide6.QtGui import QHideEvent, QIcon, QPainter, QPaintEvent, QPixmap, QShowEvent
+from PySide6.QtSvg import QSvgRenderer
+from PySide6.QtWidgets import QWidget
+
+from .theme import ICONS, SPOKEN, colour
+
+FRAME_MS = 50
+
+
+@functools.cache
+def _renderer(name: str, ink: str) -> QSvgRenderer:
+    return QSvgRenderer((ICONS / f"{name}.svg").read_bytes().replace(b"currentColor", ink.encode()))
+
+
+def draw(painter: QPainter, name: str, box: QRectF, ink: str = "") -> None:
+    """Without an ink, a mark gets its own colour, and anything else a muted one."""
+    ink = ink or (name if name in SPOKEN else "muted")
+    _renderer(name, colour(ink).name()).render(painter, box)
+
+
+def icon(name: str, ink: str = "", sizes: tuple[int, ...] = (16, 32, 48)) -> QIcon:
+    made = QIcon()
+    for size in sizes:
+        pixmap = QPixmap(size, size)
+        pixmap.fill(Qt.GlobalColor.transparent)
+        with QPainter(pixmap) as painter:
+            draw(painter, name, QRectF(0, 0, size, size), ink)
+        made.addPixmap(pixmap)
+    return made
+
+
+class Glyph(QWidget):
+    """An icon. `running` turns while it can be seen."""
+
+    def __init__(self, name: str, size: int = 18, ink: str = "") -> None:
+        super().__init__()
+        self.name, self._ink = name, ink
+        self.setFixedSize(size, size)
+        self._timer = QTimer(self, interval=FRAME_MS)
+        self._timer.timeout.connect(self.update)
+        self.set(name)
+
+    def set(self, name: str) -> None:
+        self.name = name
+        self.setAccessibleName(SPOKEN.get(name, ""))  # type: ignore[call-overload]
+        self._turn(self.isVisible())
+        self.update()
+
+    def _turn(self, visible: bool) -> None:
+        if not visible or self.name != "running":
+            self._timer.stop()
+        elif not self._timer.isActive():
+            self._timer.start()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._turn(True)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._turn(False)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        half = self.width() / 2
+        with QPainter(self) as painter:
+            painter.translate(half, half)
+            if self.name == "running":
+                painter.rotate(time.monotonic() * 300 % 360)
+            draw(painter, self.name, QRectF(-half, -half, 2 * half, 2 * half), self._ink)

@@ -1,0 +1,118 @@
+"""Plots, as steps see them. pyqtgraph takes a second to import, so a thread does that."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import shiboken6
+from PySide6.QtCore import QEvent, QTimer
+from PySide6.QtWidgets import QWidget
+
+from .background import in_background
+from .layout import column
+from .text import Text
+from .theme import Mark
+
+LANE_HEIGHT = 30
+AXIS_HEIGHT = 28
+
+
+@dataclass(frozen=True)
+class Bar:
+    lane: int
+    start: float
+    end: float
+    mark: Mark
+    text: str = ""
+    tip: str = ""
+
+
+@dataclass(frozen=True)
+class Lanes:
+    names: tuple[str, ...]
+    bars: tuple[Bar, ...]
+    width: float
+    columns: tuple[str, ...] = ()
+    """Names for the units of the axis. Without them, it counts seconds."""
+
+
+@dataclass(frozen=True)
+class Curves:
+    series: tuple[tuple[float, ...], ...]
+
+
+def _import_charts() -> ModuleType:
+    return importlib.import_module(".charts", __package__)
+
+
+def preload(owner: QWidget) -> None:
+    in_background(owner, _import_charts, lambda _: None, lambda _: None)
+
+
+class Plot(QWidget):
+    """Holds its room from the start, and draws once pyqtgraph is there."""
+
+    def __init__(self, name: str, make: Callable[[Any], Any]) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.data: Lanes | Curves | None = None
+        self.chart: Any = None
+        self._make, self._asked = make, False
+        self._box = column()
+        self.setLayout(self._box)
+
+    def plot(self, data: Lanes | Curves, description: str) -> None:
+        """`description` says in words what the picture shows, for screen readers."""
+        if data == self.data:
+            return
+        self.data = data
+        self.setAccessibleDescription(description)
+        if isinstance(data, Lanes):
+            self.setFixedHeight(len(data.names) * LANE_HEIGHT + AXIS_HEIGHT)
+        if self.chart:
+            self.chart.draw(data)
+        elif not self._asked:
+            self._asked = True
+            in_background(self, _import_charts, self._queue, self._explain)
+
+    def _queue(self, charts: ModuleType) -> None:
+        # Several plots become ready together. Each is built in its own turn of the event loop.
+        _waiting.append((self, charts))
+        if len(_waiting) == 1:
+            QTimer.singleShot(0, _build_next)
+
+    def build(self, charts: ModuleType) -> None:
+        self.chart = self._make(charts)
+        self._box.addWidget(self.chart)
+        self.chart.draw(self.data)
+
+    def _explain(self, problem: str) -> None:
+        self._box.addWidget(Text(f"{self.accessibleDescription()} (No plot: {problem})", "muted"))
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.StyleChange and self.chart:
+            self.chart.draw(self.data)
+
+
+_waiting: list[tuple[Plot, ModuleType]] = []
+BREATH_MS = 15
+
+
+def _build_next() -> None:
+    plot, charts = _waiting.pop(0)
+    if _waiting:
+        QTimer.singleShot(BREATH_MS, _build_next)
+    if shiboken6.isValid(plot):
+        plot.build(charts)
+
+
+def lane_plot(name: str) -> Plot:
+    return Plot(name, lambda charts: charts.LaneChart())
+
+
+def curve_plot(name: str) -> Plot:
+    made = Plot(name, lambda charts: charts.CurveChart())
+    made.setFixedHeight(130)
+    return made
