@@ -1,6 +1,7 @@
 """What the ranks of the user's own job did, on one clock."""
 
 from ..values import Value
+from .model import Job
 
 
 class Call(Value, frozen=True):
@@ -12,8 +13,26 @@ class Call(Value, frozen=True):
     entered: float
     left: float | None = None
     location: str = ""
+    failed: bool = False
+
+
+class Clock(Value, frozen=True):
+    """How far a machine's time of day is ahead of the host's, in seconds."""
+
+    machine: str
+    offset: float
+    uncertainty: float
 
 
 class Timeline(Value, frozen=True):
     calls: tuple[Call, ...] = ()
     seconds: float = 0.0
+    omitted: int = 0
+    """Calls from the middle of a long job that were not kept."""
+    clocks: tuple[Clock, ...] = ()
+    world_size: int | None = None
+    gradient_bytes: int | None = None
+    """What DDP all-reduces in each step."""
+    step_seconds: float | None = None
+    """The median time from one gradient all-reduce to the next."""
+    evidence: Job | None = None

@@ -1,0 +1,58 @@
+"""`unhang inspect`."""
+
+from collections.abc import Iterator
+
+import click
+
+from ...core.job.inspect import inspect_jobs
+from ...core.job.model import Station
+from ...core.job.worlds import endpoint
+from ...core.text import counted
+from ..terminal import console, json_option, print_findings, print_json, say
+
+_STAGES = {
+    "store": "in init, meeting the others at the store",
+    "backend": "in init, connecting the backend",
+    "ready": "past init",
+}
+
+
+@click.command()
+@json_option
+def inspect(as_json: bool) -> None:
+    """Look at the jobs that are hanging on this machine now. They are not disturbed."""
+    report = inspect_jobs()
+    if as_json:
+        print_json(report)
+    else:
+        out = console()
+        say(out, report.summary, "bold")
+        job = report.timeline and report.timeline.evidence
+        for line in _lines(job.stations[0]) if job else ():
+            say(out, line, indent=2)
+        print_findings(out, report.findings)
+        for check in report.checks:
+            say(out, f"Not checked: {check.name}. {check.reason}", "dim")
+    raise click.exceptions.Exit(1 if report.errors else 0)
+
+
+def _lines(station: Station) -> Iterator[str]:
+    for member in station.members:
+        role = "torchrun node" if member.launcher else "rank"
+        rank, size = ("?" if n is None else n for n in (member.rank, member.world_size))
+        state = _STAGES.get(member.stage, "at a stage that cannot be seen")
+        if member.calls:
+            state = f"in {member.calls[-1].name} at {member.calls[-1].location}"
+        yield f"Process {member.pid}: {role} {rank} of {size}, {state}"
+    for store in station.stores:
+        count = "" if store.clients is None else f", and counts {counted(store.clients, 'client')}"
+        outcome = {
+            "answered": f"answers{count}",
+            "refused": "refuses connections",
+            "foreign": "does not answer as a store",
+        }.get(store.outcome, "cannot be reached")
+        yield f"The store at {endpoint(store.address, store.port)} {outcome}"
+        for arrival in store.arrivals:
+            host = f" on {arrival.host}" if arrival.host else ""
+            address = arrival.address or "an unknown address"
+            yield f"  Rank {arrival.rank}{host} advertises {address}"

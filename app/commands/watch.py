@@ -1,0 +1,140 @@
+"""`unhang watch`, and the watching that `host` and `join` do when they are given a command."""
+
+import contextlib
+from collections.abc import Sequence
+
+import click
+from rich.console import Console
+
+from ...core.findings import Finding
+from ...core.job.timeline import Timeline
+from ...core.job.watch import DEFAULT_STALL, Outcome
+from ...core.job.watch import watch as watch_job
+from ...core.options import Options
+from ...core.report import Report
+from ...core.text import counted, listed
+from ..terminal import console, json_option, print_findings, print_json, say, say_verbatim
+
+SHOWN_CALLS = 24
+
+stall_option = click.option(
+    "--stall",
+    type=click.FloatRange(min=0, min_open=True),
+    default=DEFAULT_STALL,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a rank may wait before the wait is explained.",
+)
+stop_option = click.option(
+    "--stop-on-hang", is_flag=True, help="End the job when it hangs. A slow rank is not a hang."
+)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@stall_option
+@stop_option
+@json_option
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def watch(command: tuple[str, ...], stall: float, stop_on_hang: bool, as_json: bool) -> None:
+    """Run your own job, and say why it stalls.
+
+    For example: unhang watch -- torchrun --nproc-per-node 2 train.py
+    """
+    teller = _Teller()
+    outcome = watch_job(
+        command,
+        stall=stall,
+        stop_on_hang=stop_on_hang,
+        on_update=teller.update,
+        output_to_stderr=as_json,
+    )
+    raise click.exceptions.Exit(teller.conclude(outcome, as_json))
+
+
+def watch_with_peers(
+    options: Options, command: Sequence[str], stall: float, stop_on_hang: bool, as_json: bool
+) -> int:
+    from ...core.job.watch.across import watch_across  # pairing is slow to import
+
+    teller = _Teller()
+    outcome = watch_across(
+        options,
+        command,
+        stall=stall,
+        stop_on_hang=stop_on_hang,
+        on_update=teller.update,
+        on_notice=lambda text: say_verbatim(teller.out, text),
+        output_to_stderr=as_json,
+    )
+    return teller.conclude(outcome, as_json)
+
+
+class _Teller:
+    """Tells each finding once, on standard error, so that the job's output stays its own."""
+
+    def __init__(self) -> None:
+        self.out = console(stderr=True)
+        self._told: set[tuple[object, ...]] = set()
+        self._waits: set[str] = set()
+
+    def _new(self, findings: Sequence[Finding]) -> list[Finding]:
+        keyed = {(f.code, f.severity, f.machine, f.location): f for f in findings}
+        new = [finding for key, finding in keyed.items() if key not in self._told]
+        self._told.update(keyed)
+        return new
+
+    def update(self, report: Report) -> None:
+        with contextlib.suppress(OSError):  # a closed terminal must not end the job
+            if self._waits and not (report.errors or _warns(report)):
+                say(self.out, f"unhang: The job has moved on, past {listed(self._waits)}.", "green")
+                self._waits.clear()
+            new = self._new([f for f in report.findings if f.severity != "info"])
+            self._waits.update(finding.code for finding in new)
+            print_findings(self.out, new)
+
+    def conclude(self, outcome: Outcome, as_json: bool) -> int:
+        report = outcome.report
+        if as_json:
+            print_json(report)
+            return outcome.status
+        with contextlib.suppress(OSError):
+            print_findings(self.out, self._new(report.findings))
+            if report.timeline:
+                _print_timeline(self.out, report, report.timeline)
+            stopped = " The job was stopped." if outcome.stopped else ""
+            say(self.out, f"unhang: {report.summary}{stopped}", "bold")
+            print_gaps(self.out, report)
+        return outcome.status
+
+
+def _warns(report: Report) -> bool:
+    return any(finding.severity == "warning" for finding in report.findings)
+
+
+def print_gaps(out: Console, report: Report) -> None:
+    for check in report.checks:
+        say(out, f"Not checked: {check.name}. {check.reason}", "dim")
+
+
+def _print_timeline(out: Console, report: Report, timeline: Timeline) -> None:
+    calls = timeline.calls[-SHOWN_CALLS:]
+    earlier = len(timeline.calls) - len(calls) + timeline.omitted
+    if calls and (report.findings or not earlier):
+        out.print()
+        if earlier:
+            say(out, f"After {counted(earlier, 'earlier call')}:", "dim")
+        several = len(report.machines) > 1
+        rows = [("rank", "entered", "left", "call", "")]
+        for call in calls:
+            rank = "?" if call.rank is None else str(call.rank)
+            left = "never" if call.failed or call.left is None else f"{call.left:.3f}"
+            who = f"{call.machine} {rank}" if several else rank
+            rows.append((who, f"{call.entered:.3f}", left, call.name, call.location))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            cells = zip(row, ">>><<", widths, strict=True)
+            say_verbatim(out, "  ".join(f"{c:{side}{width}}" for c, side, width in cells).rstrip())
+        out.print()
+    for clock in timeline.clocks:
+        offset = f"{clock.offset:+.4f} s ± {clock.uncertainty:.4f}"
+        say(out, f"The clock of {clock.machine} differs from the host's by {offset}.", "dim")

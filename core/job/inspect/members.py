@@ -1,0 +1,179 @@
+"""Works out from the outside which processes are ranks, and how far each has come."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from urllib.parse import urlparse
+
+import psutil
+from msgspec.structs import replace
+
+from ...addresses import canonical, parse_ip
+from ..model import Entry, Member, Stage, Station
+from ..names_worker import POINT_TO_POINT
+from .sightings import Sighting
+
+_LAUNCHER = re.compile(r"(^|[\\/])torchrun(\.exe|-script\.py)?$|^torch\.distributed\.(run|launch)$")
+
+
+def number(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch(r"[0-9]{1,9}", text) else None
+
+
+def is_launcher(sighting: Sighting) -> bool:
+    return any(map(_LAUNCHER.search, sighting.arguments[:4]))
+
+
+def held_ports(sighting: Sighting) -> set[int]:
+    """A store listens on all addresses, unlike gloo and NCCL, and its holder is its client too."""
+    dialled = {s.raddr.port for s in sighting.sockets if s.raddr}
+    return {
+        s.laddr.port
+        for s in sighting.sockets
+        if s.status == psutil.CONN_LISTEN and s.laddr.port in dialled
+        if (ip := parse_ip(s.laddr.ip)) is not None and ip.is_unspecified
+    }
+
+
+def shares_sockets(child: Sighting, parent: Sighting) -> bool:
+    """As a data loader does, which is forked from a rank."""
+    ends = {(s.laddr, s.raddr) for s in parent.sockets}
+    return any((s.laddr, s.raddr) in ends for s in child.sockets)
+
+
+def as_launcher(sighting: Sighting) -> Member | None:
+    """A torchrun that has started no rank yet, so waits for the other machines."""
+
+    def option(name: str) -> str:
+        pattern = rf"(?:^| )--{name.replace('-', '[-_]')}[= ](\S+)"
+        found = re.search(pattern, " ".join(sighting.arguments))
+        return found[1][:200] if found else ""
+
+    nodes = number(option("nnodes").partition(":")[0]) or 1
+    if nodes < 2 or sighting.busy:
+        return None
+    member = Member(pid=sighting.pid, launcher=True, torch=sighting.torch, world_size=nodes)
+    if option("rdzv-backend") not in ("", "static"):
+        return replace(member, meeting=f"torchrun's {option('rdzv-backend')} rendezvous")
+    address, _, port = option("rdzv-endpoint").rpartition(":")
+    return replace(
+        member,
+        rank=number(option("node-rank")) or 0,
+        address=address.strip("[]") or option("master-addr") or "127.0.0.1",
+        port=number(port or option("master-port")) or 29500,
+    )
+
+
+def as_member(sighting: Sighting, everyone: Sequence[Sighting]) -> Member | None:
+    stack = sighting.stack
+    siblings = [s for s in everyone if s.parent == sighting.parent and s.torch]
+    parent = next((s for s in everyone if s.pid == sighting.parent), None)
+    spawned = "multiprocessing" in " ".join(sighting.arguments) or bool(
+        parent and parent.arguments == sighting.arguments and parent.torch
+    )
+    variables = sighting.variables
+    inherited = spawned and parent and parent.variables.get("RANK") == variables.get("RANK")
+    given = {} if inherited else variables  # a spawned rank gets its own from the script
+    settings = stack.settings if stack else {}
+    address, port, connected = _store_of(sighting, everyone)
+    stage = _stage(sighting, connected)
+    rank = number(settings.get("rank") or given.get("RANK"))
+    if stage is None:
+        # A rank whose connections are refused shows no socket between its attempts.
+        if stack or sighting.busy or not (rank and address and port):
+            return None
+        stage = "unknown"
+    if rank is None and port in held_ports(sighting):
+        rank = 0
+    method = settings.get("init_method", "")
+    return Member(
+        pid=sighting.pid,
+        parent=sighting.parent,
+        torch=sighting.torch,
+        backend=settings.get("backend", ""),
+        rank=rank,
+        world_size=number(settings.get("world_size") or given.get("WORLD_SIZE")),
+        address=address,
+        port=port,
+        meeting="" if port else method or f"a place that process {sighting.parent} chose",
+        location=stack.location if stack and stage != "ready" else "",
+        launched=variables,
+        variables=variables,
+        spawned=len(siblings) if spawned else 0,
+        stage=stage,
+        calls=_calls(sighting) if stage == "ready" else (),
+        stack=stack.lines if stack else (),
+        busy=sighting.busy,
+    )
+
+
+def _store_of(sighting: Sighting, everyone: Sequence[Sighting]) -> tuple[str, int | None, bool]:
+    """The store's address and port, and whether the process has a socket for it."""
+    settings = sighting.stack.settings if sighting.stack else {}
+    remote = {s.raddr.port: canonical(s.raddr.ip) for s in sighting.sockets if s.raddr}
+    address, port = settings.get("master_addr", ""), number(settings.get("master_port"))
+    with contextlib.suppress(ValueError):
+        if (url := urlparse(settings.get("init_method", ""))).scheme == "tcp":
+            address, port = url.hostname or "", url.port
+    if port:
+        return address, port, port in remote
+    address = sighting.variables.get("MASTER_ADDR", "")
+    port = number(sighting.variables.get("MASTER_PORT"))
+    listening = {s.laddr.port for s in sighting.sockets if s.status == psutil.CONN_LISTEN}
+    if port and (port in remote or port in listening):
+        return address or remote.get(port, ""), port, True
+    for held in sorted(set().union(*map(held_ports, everyone)).intersection(remote)):
+        return remote[held], held, True
+    if sighting.stack and sighting.stack.call:  # it has got there by other settings
+        return "", None, False
+    return address, port, False
+
+
+def _stage(sighting: Sighting, connected: bool) -> Stage | None:
+    stack, threads = sighting.stack, sighting.threads
+    if stack and stack.call == "init_process_group":
+        return "backend" if "_new_process_group_helper" in stack.functions else "store"
+    if any(name.startswith(("pt_gloo", "pt_nccl")) for name in threads):
+        return "ready"
+    if stack:
+        return "ready" if connected or stack.call not in ("", "backward") else None
+    if not connected:
+        return None
+    if "pt_tcpstore_uv" in threads:  # this torch names its threads, so the backend has none yet
+        return "backend" if "gloo_tcp_loop" in threads else "store"
+    return "unknown"
+
+
+def _calls(sighting: Sighting) -> tuple[Entry, ...]:
+    stack = sighting.stack
+    spins = any(name.startswith("pt_nccl") for name in sighting.threads)
+    if not (stack and stack.call and sighting.steady) or (sighting.busy and not spins):
+        return ()
+    # Neither the group nor the turn can be seen, so calls of one name are taken to match.
+    stream = "point>point" if stack.call in POINT_TO_POINT else stack.call
+    call = Entry(0, stack.call, "call", stream, 1, (), "", stack.location, 0.0)
+    return (replace(call, kind="span") if stack.call == "backward" else call,)
+
+
+def identify(station: Station, sightings: Sequence[Sighting]) -> Station:
+    """A rank's record in the store holds the port at which it listens, which tells who it is."""
+    sockets = {sighting.pid: sighting.sockets for sighting in sightings}
+    stores = {(store.address, store.port): store for store in station.stores}
+    members, starting = [], list(station.starting)
+    for member in station.members:
+        store = stores.get((member.address, member.port or 0))
+        if store and store.outcome == "answered" and not member.launcher:
+            own = sockets[member.pid]
+            if member.stage == "unknown" and not any(s.raddr for s in own):
+                starting.append(member.pid)  # it would have connected, had it tried
+                continue
+            ends = {(canonical(s.laddr.ip), s.laddr.port) for s in own if s.laddr and not s.raddr}
+            rank = next(
+                (a.rank for a in store.arrivals if (a.address, a.port) in ends), member.rank
+            )
+            size = member.world_size
+            if size is None and member.stage == "ready":
+                size = len(store.arrivals) or store.clients
+            member = replace(member, rank=rank, world_size=size)
+        members.append(member)
+    return replace(station, members=tuple(members), starting=tuple(starting))

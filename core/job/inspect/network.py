@@ -1,0 +1,72 @@
+"""Adds to a machine's ranks what their names resolve to, and what their stores say."""
+
+import contextlib
+import socket
+from collections.abc import Sequence
+from typing import Any
+
+import psutil
+from msgspec.structs import replace
+
+from ...addresses import canonical
+from ...machine.adapters import read_adapters
+from ...machine.names import look_up
+from ...tasks import together
+from ..model import Member, Station, Store
+from .store import ask_store, can_ask
+
+LOOKUP_PATIENCE = 0.3
+UNKNOWN_WORLD = 64
+"""How many ranks to ask about when the world size is not known."""
+
+
+def sockets_of(pid: int) -> list[Any]:
+    with contextlib.suppress(psutil.Error, OSError, RuntimeError):
+        return psutil.Process(pid).net_connections("tcp")
+    return []
+
+
+async def survey(station: Station, members: Sequence[Member]) -> Station:
+    """Looks only at `members`, and dials only the stores that they dial themselves."""
+    meeting = [m for m in members if m.address and m.port and 0 < m.port < 2**16]
+    names = list({socket.gethostname(), *(member.address for member in meeting)})
+    lookups = await together(look_up(name, LOOKUP_PATIENCE) for name in names)
+    resolved = {lookup.name: lookup.addresses for lookup in lookups if lookup.finished}
+    addresses = tuple(a.ip for adapter in read_adapters() for a in adapter.addresses)
+    askers = {(m.address, m.port): m for m in meeting if can_ask(m.torch)}.values()
+    stores = await together(_store(m, resolved.get(m.address, ())) for m in askers)
+    return replace(
+        station,
+        members=tuple(
+            replace(m, resolved=resolved.get(m.address), dialling=_dialling(m))
+            if m in members
+            else m
+            for m in station.members
+        ),
+        addresses=addresses,
+        own_name=resolved.get(socket.gethostname()),
+        stores=tuple(filter(None, stores)),
+    )
+
+
+async def _store(member: Member, addresses: Sequence[str]) -> Store | None:
+    port, ranks = member.port or 0, max(member.world_size or UNKNOWN_WORLD, 0)
+    answers = await together(ask_store(ip, port, ranks) for ip in addresses[:4])
+    order = ("answered", "foreign", "refused", "dropped", "unreachable")
+    best = min(answers, key=lambda store: order.index(store.outcome), default=None)
+    return best and replace(best, address=member.address, holder=_holder(member))
+
+
+def _holder(member: Member) -> str:
+    """The program, other than the rank itself, that listens at its port on this machine."""
+    with contextlib.suppress(psutil.Error, OSError, RuntimeError):
+        for connection in psutil.net_connections("tcp") if member.rank == 0 else ():
+            listens = connection.status == psutil.CONN_LISTEN and connection.laddr
+            if listens and listens.port == member.port and connection.pid not in (None, member.pid):
+                return f"{psutil.Process(connection.pid).name()[:200]} (process {connection.pid})"
+    return ""
+
+
+def _dialling(member: Member) -> tuple[tuple[str, int], ...]:
+    unanswered = (s.raddr for s in sockets_of(member.pid) if s.status == psutil.CONN_SYN_SENT)
+    return tuple((canonical(remote.ip), remote.port) for remote in unanswered if remote)[:16]

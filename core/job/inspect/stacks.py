@@ -1,0 +1,101 @@
+"""Where a process stands, from py-spy, which reads its memory without pausing it."""
+
+import os
+import shutil
+import sysconfig
+from dataclasses import dataclass
+
+import msgspec
+
+from ...processes import capture
+from ...values import Value
+from ..names_worker import COLLECTIVES, POINT_TO_POINT
+
+PATIENCE = 1.0
+"""A dump takes a tenth of this."""
+MAX_FRAMES = 12
+
+_SETTINGS = {"rank", "world_size", "backend", "init_method", "master_addr", "master_port"}
+_DDP_CALLS = {
+    "_engine_run_backward": "backward",
+    "_verify_param_shape_across_processes": "DDP set-up",
+    "_sync_params_and_buffers": "DDP broadcast",
+    "_distributed_broadcast_coalesced": "DDP broadcast",
+}
+
+
+class _Local(Value, frozen=True):
+    name: str
+    repr: str | None = None
+
+
+class _Frame(Value, frozen=True):
+    name: str
+    filename: str
+    line: int
+    locals: tuple[_Local, ...] | None = None
+
+    @property
+    def in_torch(self) -> bool:
+        path = self.filename.replace("\\", "/")
+        return "/torch/" in path or "/_unhang/" in path
+
+
+class _Thread(Value, frozen=True):
+    frames: tuple[_Frame, ...]
+    thread_name: str | None = None
+
+
+@dataclass(frozen=True)
+class Stack:
+    lines: tuple[str, ...]
+    location: str
+    """The innermost line that is not torch's."""
+    call: str
+    """The distributed call that it is in, if any."""
+    functions: frozenset[str]
+    settings: dict[str, str]
+    """The arguments of init. No other local variable is kept."""
+
+
+def find_py_spy() -> str | None:
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+    return shutil.which("py-spy", path=path)
+
+
+def read_stack(py_spy: str, pid: int) -> Stack | None:
+    done = capture(
+        [py_spy, "dump", "--nonblocking", "--json", "--locals", f"--pid={pid}"], PATIENCE
+    )
+    try:
+        threads = msgspec.json.decode(done.stdout if done else "", type=list[_Thread])
+    except msgspec.DecodeError:
+        return None
+    threads.sort(key=lambda thread: thread.thread_name != "MainThread")
+    stacks = [_stack(thread.frames) for thread in threads if thread.frames]
+    return min(stacks, key=lambda stack: not stack.call, default=None)
+
+
+def _stack(frames: tuple[_Frame, ...]) -> Stack:
+    depth = next((n for n, frame in enumerate(frames) if not frame.in_torch), len(frames) - 1)
+    inside = frames[:depth]
+    known = ("init_process_group", *COLLECTIVES, *POINT_TO_POINT)
+    calls = [
+        _DDP_CALLS.get(frame.name, frame.name)
+        for frame in inside
+        if frame.name in _DDP_CALLS or (frame.name in known and "c10d" in frame.filename)
+    ]
+    shown = [frame for frame in frames if "_unhang" not in frame.filename][:MAX_FRAMES]
+    return Stack(
+        lines=tuple(f"{f.filename}:{f.line} in {f.name}"[-400:] for f in reversed(shown)),
+        location=f"{frames[depth].filename}:{frames[depth].line}"[-400:],
+        call=calls[-1] if calls else "",
+        functions=frozenset(frame.name for frame in inside),
+        settings={
+            local.name: local.repr.strip('"')[:256]
+            for frame in reversed(inside)
+            if frame.name == "init_process_group" or frame.name.endswith("_rendezvous_handler")
+            for local in frame.locals or ()
+            if local.name in _SETTINGS and local.repr not in (None, "None", "-1") and local.repr
+        },
+    )

@@ -1,0 +1,96 @@
+"""From what was seen of a job to its findings, causes first."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from ..findings import Finding
+from . import address_rules, call_rules, failure_rules, missing_rules, rank_rules
+from .model import Job
+from .waits import waits
+from .worlds import SETTLE_SECONDS, World, worlds
+
+Rule = Callable[[World], Iterable[Finding]]
+
+_SETTINGS: Sequence[Sequence[Rule]] = (
+    (rank_rules.world_size_mismatch, rank_rules.rank_duplicate, rank_rules.gpu_shared),
+    (failure_rules.known_error, rank_rules.port_is_not_the_launchers),
+    (address_rules.master_address, address_rules.advertised_address),
+)
+_CALLS: Sequence[Sequence[Rule]] = (
+    (call_rules.unlike_calls,),
+    (call_rules.left_early,),
+    (call_rules.deadlock,),
+)
+_WAITS: Sequence[Sequence[Rule]] = (
+    (missing_rules.rank_missing,),
+    (failure_rules.rank_failed,),
+    (failure_rules.init_stalled,),
+    (call_rules.stall,),
+)
+"""In each list, a row speaks only when those above it are silent: it would tell of symptoms."""
+
+_SEVERITIES = ("error", "warning", "info")
+
+
+def judge(job: Job) -> tuple[Finding, ...]:
+    everything = worlds(job)
+    current = [world for world in everything if not _was_retried(world, everything)]
+    crashed = [world for world in current if world.members[0].stage == "before"]
+    found = [*rank_rules.separate_worlds(everything)]
+    split: list[World] = []
+    for pieces, finding in rank_rules.split_by_port(current):
+        split += pieces
+        found.append(finding)
+    for world in crashed[:1]:
+        found += _first(world, [(failure_rules.known_error,), (failure_rules.rank_failed,)])
+    for world in everything:
+        if world in crashed:
+            continue
+        if world not in current:
+            found += _first(world, _CALLS)
+        elif world in split:
+            found += _first(world, [(rank_rules.world_size_mismatch, failure_rules.known_error)])
+        elif crashed and world.joining:
+            found += _first(world, _SETTINGS)
+        else:
+            found += _settings(world) or _first(world, [*_CALLS, *_WAITS])
+        found += call_rules.barrier_held(world)
+    # A job that forms group after group would say the same each time.
+    once = {(f.code, f.machine_index, f.location): f for f in found}.values()
+    return tuple(sorted(once, key=lambda finding: _SEVERITIES.index(finding.severity)))
+
+
+def _settings(world: World) -> list[Finding]:
+    """Wrong settings are independent causes, except for what wrong ranks bring about."""
+    ranks, *others = ([f for rule in row for f in rule(world)] for row in _SETTINGS)
+    symptoms = ("master-addr-wrong", "master-port-busy", *(f.code for f in ranks)) if ranks else ()
+    return ranks + [f for row in others for f in row if f.code not in symptoms]
+
+
+def _first(world: World, rows: Sequence[Sequence[Rule]]) -> list[Finding]:
+    return next(filter(None, ([f for rule in row for f in rule(world)] for row in rows)), [])
+
+
+def _was_retried(world: World, everything: Sequence[World]) -> bool:
+    """A later group has formed in its place, as after torchrun's restart."""
+    if any(member.ended is None for member in world.members):
+        return False
+    end = max(member.ended or 0 for member in world.members)
+    return any(
+        later.members[0].launcher == world.members[0].launcher
+        and all(m.stage == "ready" and m.entered >= end for m in later.members)
+        for later in everything
+        if later is not world
+    )
+
+
+def is_blocked(job: Job) -> bool:
+    """Whether some rank has been waiting for the others for more than a moment."""
+    return any(
+        any(not member.ending for member in world.joining_for(SETTLE_SECONDS))
+        or any(
+            not wait.member.ending
+            and world.has_waited(wait.member, wait.call.entered, SETTLE_SECONDS)
+            for wait in waits(world)
+        )
+        for world in worlds(job)
+    )

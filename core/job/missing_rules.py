@@ -1,0 +1,125 @@
+"""Ranks that have not come to init."""
+
+from collections.abc import Iterator
+
+from ..findings import Finding
+from ..text import counted
+from .model import Member
+from .worlds import World, endpoint, meets_locally, named, uses_agent_store
+
+SPAWN_GRACE_SECONDS = 10.0
+"""After a spawn that is too small, only a second command on this machine can still help."""
+
+
+def rank_missing(world: World) -> Iterator[Finding]:
+    waiting = world.joining_for(SPAWN_GRACE_SECONDS) if _short_spawn(world) else world.overdue
+    waiting = [m for m in waiting if m.ending != "raised" or _timed_out(m)]
+    if not waiting:
+        return
+    first = waiting[0]
+    absent, number = _absent(world)
+    if not number and (world.size or first.stage != "store"):
+        return
+    noun = "node" if first.launcher else "rank"
+    if number == len(absent) and absent:
+        missing = named(absent, noun)
+    elif absent and None not in (m.rank for m in world.members):
+        missing = f"{number} of {named(absent, noun)}"
+    else:
+        missing = counted(number, f"more {noun}") if number else f"another {noun}"
+    place = "its rendezvous" if first.launcher else "init_process_group"
+    wait = f"{world.who(first)} has waited in {place}{world.for_how_long(first, first.entered)}"
+    evidence = [*map(world.describe_init, world.members), *_store_lines(world, first)]
+    if starting := [pid for station in world.job.stations for pid in station.starting]:
+        yield world.finding(
+            "rank-slow",
+            first,
+            f"{wait} for {missing}, which may be on the way.",
+            [*evidence, f"Running, and not yet at init: {named(starting, 'process id')}."],
+            "Wait, or look at what those processes do before they call init_process_group.",
+            severity="warning",
+        )
+        return
+    if not first.launcher:
+        evidence.append("The ranks are still meeting, so the GPUs and NCCL are not involved yet.")
+    cause, fix = _cause(world, first, missing)
+    store = world.store(first)
+    # With neither a stack nor a connection, the process may not have come to init yet.
+    unsure = first.stage == "unknown" and (store is None or store.outcome != "answered")
+    yield world.finding(
+        "rank-missing",
+        first,
+        f"{wait} for {missing}. {cause}",
+        evidence,
+        fix,
+        severity="warning" if unsure else "error",
+    )
+
+
+def _timed_out(member: Member) -> bool:
+    error = member.error.lower()
+    return any(word in error for word in ("timed out", "timeout", "interrupt", "signal"))
+
+
+def _short_spawn(world: World) -> bool:
+    """All that `mp.spawn` started is here, and it is not enough for a job on one machine."""
+    first = world.members[0]
+    return first.rank == 0 and meets_locally(first) and len(world.members) == first.spawned
+
+
+def _absent(world: World) -> tuple[list[int], int]:
+    """The ranks that are not known to have come, and how many of them have not."""
+    here = {member.rank for member in world.members}
+    unseen = 0
+    for member in world.joining:
+        store = world.store(member)
+        if store and store.outcome == "answered":
+            here |= {arrival.rank for arrival in store.arrivals}
+            if not uses_agent_store(member):
+                here.add(0)
+                unseen = max(unseen, store.clients or 0)
+        elif store and member.rank and not uses_agent_store(member) and 0 not in here:
+            return [0], 1  # without rank 0, nothing is known of the others
+        if member.rank == 0 and member.stage == "backend" and not uses_agent_store(member):
+            unseen = world.size  # rank 0 leaves the store phase only when all have connected
+    absent = [rank for rank in range(world.size) if rank not in here]
+    come = max(unseen, len(here - {None}), len(world.members))
+    return absent, max(0, min(len(absent), world.size - come))
+
+
+def _store_lines(world: World, member: Member) -> Iterator[str]:
+    if store := world.store(member):
+        place = endpoint(store.address, store.port)
+        if store.outcome == "refused":
+            yield f"Nothing listens at {place}."
+        elif store.clients is not None and not uses_agent_store(member):
+            yield f"The store at {place} has counted {counted(store.clients, 'rank')}."
+        for arrival in store.arrivals:
+            yield f"rank {arrival.rank} has arrived from {arrival.host or 'an unnamed host'}."
+
+
+def _cause(world: World, first: Member, missing: str) -> tuple[str, str]:
+    elsewhere = (
+        "If it runs on another machine, give it this world size, address and port, "
+        "and test the path with `unhang host` and `unhang join`."
+    )
+    if first.launcher:
+        return (
+            "No torchrun has come from there.",
+            f"Start torchrun on each machine, with its own --node-rank. {elsewhere}",
+        )
+    if first.spawned and len(world.machines) == 1 and len(world.members) == first.spawned:
+        return (
+            f"mp.spawn started {counted(first.spawned, 'process', 'processes')} "
+            f"for a world of {world.size}.",
+            f"Pass nprocs={world.size} to mp.spawn, or set world_size to {first.spawned}. "
+            "If the rest is meant for another machine, start it there with a rank offset.",
+        )
+    watched_all = meets_locally(first) or len(world.job.stations) > 1
+    start = "init_process_group starts no processes: each rank is one run of the script."
+    if world.size:
+        start += f" `torchrun --nproc-per-node={world.size}` starts them all on one machine."
+    return (
+        f"Nobody started {missing}" + ("." if watched_all else ", or it cannot reach the store."),
+        f"{start} {elsewhere}",
+    )

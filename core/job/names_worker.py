@@ -1,0 +1,11 @@
+"""The functions of torch.distributed in which a rank can wait for others."""
+
+COLLECTIVES = (
+    "_all_gather_base", "_reduce_scatter_base", "all_gather", "all_gather_coalesced",
+    "all_gather_into_tensor", "all_gather_object", "all_gather_single", "all_reduce",
+    "all_reduce_coalesced", "all_to_all", "all_to_all_single", "barrier", "broadcast",
+    "broadcast_object_list", "gather", "gather_object", "monitored_barrier", "reduce",
+    "reduce_scatter", "reduce_scatter_single", "reduce_scatter_tensor", "scatter",
+    "scatter_object_list",
+)  # fmt: skip
+POINT_TO_POINT = ("send", "isend", "send_object_list", "recv", "irecv", "recv_object_list")

@@ -1,0 +1,141 @@
+"""What the machines of one watched job tell each other. The host judges for all."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ...pairing.channel import Channel
+from ...values import Value
+from ..model import Entry, Member, Seconds, Station
+from ..timeline import Clock
+from .following import Judgement
+from .records import clock
+
+EXCHANGE_SECONDS = 0.5
+PINGS = 8
+REMEASURE_SECONDS = 60.0
+"""Two clocks drift apart by a few milliseconds in this time."""
+
+
+class Ping(Value, frozen=True, tag="watch-ping"):
+    pass
+
+
+class Pong(Value, frozen=True, tag="watch-pong"):
+    steady: Seconds
+    time_of_day: Seconds
+
+
+class Ask(Value, frozen=True, tag="watch-ask"):
+    judgement: Judgement | None
+
+
+class Answer(Value, frozen=True, tag="watch-answer"):
+    station: Station | None
+    """A member's calls are left out when they are the same as last time."""
+    stop_on_hang: bool
+
+
+@dataclass
+class Board:
+    """Where the thread that follows the job and the one that talks leave their latest."""
+
+    stop_on_hang: bool
+    station: Station | None = None
+    judgement: Judgement | None = None
+
+
+@dataclass
+class Guest:
+    """The host's view of a machine that has joined."""
+
+    channel: Channel
+    station: Station | None = None
+    stop_on_hang: bool = False
+    clock: Clock | None = None
+    lost: bool = False
+    _offset: float = 0.0
+    _calls: dict[tuple[int, float], tuple[Entry, ...]] = field(default_factory=dict)
+
+    async def attend(self, board: Board) -> None:
+        measured = None
+        while not (board.judgement and board.judgement.final):
+            if measured is None or clock() - measured > REMEASURE_SECONDS:
+                await self._measure()
+                measured = clock()
+            self.channel.send(Ask(board.judgement and _brief(board.judgement)))
+            self._take(await self.channel.receive(Answer))
+            await asyncio.sleep(EXCHANGE_SECONDS)
+        self.channel.send(Ask(board.judgement))
+        await self.channel.receive(Answer)
+
+    async def _measure(self) -> None:
+        """The quickest round trip bounds the offset best."""
+        samples = []
+        for _ in range(PINGS):
+            sent, time_of_day = clock(), time.time()
+            self.channel.send(Ping())
+            pong = await self.channel.receive(Pong)
+            half = (clock() - sent) / 2
+            samples.append((half, pong.steady - sent - half, pong.time_of_day - time_of_day - half))
+        half, self._offset, offset = min(samples)
+        self.clock = Clock("", round(offset, 6), round(half, 6))
+
+    def _take(self, answer: Answer) -> None:
+        self.stop_on_hang = answer.stop_on_hang
+        if station := answer.station:
+            known = self._calls
+            self._calls = {_key(m): m.calls or known.get(_key(m), ()) for m in station.members}
+            members = (replace(m, calls=self._calls[_key(m)]) for m in station.members)
+            self.channel.name = station.name
+            self.station = shifted(replace(station, members=tuple(members)), -self._offset)
+
+
+async def answer_host(channel: Channel, board: Board) -> None:
+    sent: dict[tuple[int, float], tuple[Entry, ...]] = {}
+    while not (board.judgement and board.judgement.final):
+        message = await channel.receive(Ping | Ask)
+        if isinstance(message, Ping):
+            channel.send(Pong(clock(), time.time()))
+            continue
+        if station := board.station:
+            members = [
+                replace(m, calls=()) if sent.get(_key(m)) == m.calls else m for m in station.members
+            ]
+            sent = {_key(member): member.calls for member in station.members}
+            station = replace(station, members=tuple(members))
+        channel.send(Answer(station, board.stop_on_hang))
+        board.judgement = message.judgement
+
+
+def _key(member: Member) -> tuple[int, float]:
+    return member.pid, member.entered
+
+
+def _brief(judgement: Judgement) -> Judgement:
+    """Without the timeline, which would take bandwidth from the job."""
+    return replace(judgement, report=replace(judgement.report, timeline=None), final=False)
+
+
+def shifted(station: Station, seconds: float) -> Station:
+    def later(moment: float | None) -> float | None:
+        return None if moment is None else moment + seconds
+
+    members = (
+        replace(
+            m,
+            started=m.started + seconds,
+            entered=m.entered + seconds,
+            ready=later(m.ready),
+            ended=later(m.ended),
+            calls=tuple(
+                replace(c, entered=c.entered + seconds, left=later(c.left)) for c in m.calls
+            ),
+        )
+        for m in station.members
+    )
+    return replace(
+        station, began=station.began + seconds, now=station.now + seconds, members=tuple(members)
+    )

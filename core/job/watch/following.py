@@ -1,0 +1,127 @@
+"""Follows a job until it ends, judging it as it goes."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...errors import BadInput
+from ...evidence import Check
+from ...findings import Finding
+from ...report import Report
+from ...values import Value
+from ..judge import is_blocked, judge
+from ..model import Job, Station
+from ..reporting import report_on
+from .running import Launch, Running, running
+
+DEFAULT_STALL = 30.0
+"""Longer than ranks take to import torch side by side, and far below torch's own timeouts."""
+STARTING_POLL = 0.25
+TRAINING_POLL = 1.0
+"""Slower, since reading the records takes processor time from the job."""
+
+_UNSEEN = (
+    "If the job does use torch.distributed, it was out of sight: in a container, on another "
+    "machine, behind python -I, -E or -S, or in a script that replaces PYTHONPATH. "
+    "`unhang inspect` can look at it while it hangs."
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    report: Report
+    status: int
+    """The job's exit status, or 1 if it was stopped."""
+    stopped: bool = False
+
+
+class Judgement(Value, frozen=True):
+    report: Report
+    hung: bool = False
+    final: bool = False
+
+
+class Judge:
+    """Judges one look after another."""
+
+    def __init__(self, stall: float) -> None:
+        if not (math.isfinite(stall) and stall > 0):
+            raise BadInput("The time to a stall must be a number of seconds above 0.")
+        self._stall = stall
+        self._mismatches: list[Finding] = []
+
+    def __call__(self, stations: Sequence[Station], stop_on_hang: bool) -> Judgement:
+        job = Job(tuple(stations), self._stall)
+        findings = judge(job)
+        # The calls that did not match leave the records in time, but the fault stays.
+        mismatches = [finding for finding in findings if finding.code == "collective-mismatch"]
+        if not mismatches:
+            findings = (*self._mismatches, *findings)
+        self._mismatches = mismatches or self._mismatches
+        over = [station.status is not None for station in stations]
+        unseen = [s for s in stations if s.status is not None and not s.members]
+        checks = [Check(f"The ranks on {s.name}", "not-checked", _UNSEEN) for s in unseen]
+        report = report_on(job, "watch", findings, checks)
+        hung = bool(report.errors) and is_blocked(job)
+        given_up = any(s.interrupted and s.status is not None for s in stations)
+        final = all(over) or given_up or (hung and (stop_on_hang or any(over)))
+        return Judgement(report, hung, final)
+
+
+def watch(
+    command: Sequence[str],
+    *,
+    stall: float = DEFAULT_STALL,
+    stop_on_hang: bool = False,
+    on_update: Callable[[Report], None] | None = None,
+    on_output: Callable[[str], None] | None = None,
+    cancel: threading.Event | None = None,
+    cwd: Path | None = None,
+    output_to_stderr: bool = False,
+) -> Outcome:
+    """Run the command, and return when it has ended.
+
+    `on_update` gets the report so far, about once a second. `on_output` gets each line with its
+    line end, from another thread; without it, the job has this process's streams.
+    """
+    judge_alone = Judge(stall)
+    with running(Launch(command, cwd, on_output, output_to_stderr)) as job:
+        return follow(
+            job, lambda here: judge_alone([here], stop_on_hang), stop_on_hang, on_update, cancel
+        )
+
+
+def follow(
+    job: Running,
+    judge_with: Callable[[Station], Judgement],
+    stop_on_hang: bool,
+    on_update: Callable[[Report], None] | None,
+    cancel: threading.Event | None,
+) -> Outcome:
+    stopped, judgement = False, None
+    while True:
+        if not stopped and cancel and cancel.is_set():
+            job.observe()
+            job.interrupt()
+            job.stop()
+            stopped = True
+        station = job.observe()
+        if judgement is None or not judgement.final:
+            judgement = judge_with(station)
+            if on_update:
+                on_update(judgement.report)
+        # Python cannot act on Ctrl-C inside torch's waits, so a second one is taken at its word.
+        insisted = job.interruptions > 1 and is_blocked(Job((station,), DEFAULT_STALL))
+        if insisted or (judgement.final and judgement.hung and stop_on_hang):
+            stopped = stopped or station.status is None
+            job.stop()
+        if judgement.final and (status := job.wait(0)) is not None:
+            return Outcome(judgement.report, 1 if stopped else status, stopped)
+        training = station.members and all(m.stage == "ready" for m in station.members)
+        if station.status is None:
+            job.wait(TRAINING_POLL if training else STARTING_POLL)
+        else:
+            time.sleep(STARTING_POLL)

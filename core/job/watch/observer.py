@@ -1,0 +1,173 @@
+"""Puts together this machine's evidence: the ranks' records, and what the system says of them."""
+
+import asyncio
+import contextlib
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from msgspec.structs import replace
+
+from ..inspect.network import survey
+from ..inspect.sightings import is_helper, is_python
+from ..model import MAX_MEMBERS, Member, Station
+from .records import clock, read_record
+
+SURVEY_SECONDS = 1.0
+"""How long a rank is in init before its store is asked, and then between the questions."""
+BUSY_SHARE = 0.1
+TRAFFIC_BYTES_A_SECOND = 100_000
+MAX_CALLS = 20_000
+"""Of all members together."""
+MAX_ENDED = 64
+"""Of the records of groups that are over, how many are kept."""
+
+
+@dataclass
+class _Tracked:
+    member: Member
+    process: psutil.Process | None
+    alive_at: float
+    used: float = 0.0
+    final: bool = False
+
+
+class Observer:
+    def __init__(self, folder: Path, root: int) -> None:
+        self._folder, self._root = folder, root
+        self._tracked: dict[Path, _Tracked] = {}
+        self._station = Station(name=socket.gethostname(), began=clock(), now=clock())
+        self._surveyed = 0.0
+        self._received = _bytes_received()
+
+    def processes(self) -> list[psutil.Process]:
+        """The ranks that are still running, even if their parent has gone."""
+        return [t.process for t in self._tracked.values() if t.process and _alive(t.process)]
+
+    def observe(self, status: int | None) -> Station:
+        now, before = clock(), self._station
+        seconds = max(now - before.now, 0.01)
+        for path in self._folder.glob("*.rank"):
+            self._read(path, now, seconds)
+        self._forget_oldest()
+        received, self._received = self._received, _bytes_received()
+        station = replace(
+            before,
+            now=now,
+            members=self._members(),
+            traffic=self._received - received > TRAFFIC_BYTES_A_SECOND * seconds,
+            status=status,
+        )
+        self._station = self._survey(replace(station, starting=self._starting(station)))
+        return self._station
+
+    def _read(self, path: Path, now: float, seconds: float) -> None:
+        tracked = self._tracked.get(path)
+        if tracked and tracked.final:
+            return
+        process = tracked.process if tracked else _process(int(path.name.partition("-")[0]))
+        alive = process is not None and _alive(process)  # before the record, which is then whole
+        if (member := read_record(path)) is None:
+            return
+        if tracked is None:
+            tracked = self._tracked[path] = _Tracked(member, process, member.entered)
+        if process and alive:
+            with contextlib.suppress(psutil.Error):
+                used, tracked.used = tracked.used, sum(process.cpu_times()[:2])
+                working = tracked.used - used > BUSY_SHARE * seconds
+                member = replace(member, busy=member.busy or working)
+            tracked.alive_at = now
+        elif not member.ending:
+            last = max([tracked.alive_at, *(call.entered for call in member.calls[-1:])])
+            member = replace(member, ending="vanished", ended=last)
+        known = tracked.member
+        tracked.member = replace(member, resolved=known.resolved, dialling=known.dialling)
+        tracked.final = not alive
+
+    def _forget_oldest(self) -> None:
+        ended = sorted((t.member.ended, p) for p, t in self._tracked.items() if t.member.ended)
+        for _, path in ended[:-MAX_ENDED]:
+            del self._tracked[path]
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+    def _members(self) -> tuple[Member, ...]:
+        members = sorted((t.member for t in self._tracked.values()), key=lambda m: m.entered)
+        share = MAX_CALLS // max(len(members), 1)
+        return tuple(replace(m, calls=m.calls[-share:]) for m in members[-MAX_MEMBERS:])
+
+    def _starting(self, station: Station) -> tuple[int, ...]:
+        """The job's Python processes that have started no rank, and are not waiting in init."""
+        live = [member for member in station.members if not member.ending]
+        if station.status is not None or (live and all(m.stage == "ready" for m in live)):
+            return ()
+        if not live:
+            return (self._root,)
+        # A rank that is still in an earlier group may come to the new one.
+        moved_on = {m.pid for m in live if m.stage != "ready"}
+        earlier = {(m.port, m.meeting) for m in station.members if m.ending and m.pid in moved_on}
+        taken = {m.pid for m in live if m.stage != "ready" or (m.port, m.meeting) not in earlier}
+        spawners = {m.parent for m in live if m.spawned == sum(o.parent == m.parent for o in live)}
+        found = []
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(self._root)
+            family = [root, *root.children(recursive=True)]
+            for process in self.processes():
+                if process.pid in taken:
+                    taken |= {ancestor.pid for ancestor in process.parents()}
+            found = [p.pid for p in family if p.pid not in taken and _may_join(p, spawners)]
+        return tuple(found)
+
+    def _survey(self, station: Station) -> Station:
+        joining = [m for m in station.members if m.stage in ("store", "backend")]
+        due = [
+            m
+            for m in joining
+            if (m.resolved is None if m.ending else station.now - m.entered > SURVEY_SECONDS)
+        ]
+        if not joining:
+            return replace(station, stores=())
+        if not due or (station.status is None and station.now - self._surveyed < SURVEY_SECONDS):
+            return station
+        surveyed = asyncio.run(survey(station, due))
+        self._surveyed = clock()
+        by_key = {(member.pid, member.entered): member for member in surveyed.members}
+        for tracked in self._tracked.values():
+            tracked.member = by_key.get(
+                (tracked.member.pid, tracked.member.entered), tracked.member
+            )
+        # A store that has gone with its rank 0 is remembered as it last answered.
+        stores = {(s.address, s.port): s for s in station.stores}
+        for store in surveyed.stores:
+            waiting = any(m.port == store.port and not m.ending for m in due)
+            if waiting or (store.address, store.port) not in stores:
+                stores[store.address, store.port] = store
+        return replace(surveyed, stores=tuple(stores.values())[-MAX_ENDED:])
+
+
+def _process(pid: int) -> psutil.Process | None:
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid)
+    return None
+
+
+def _alive(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _may_join(process: psutil.Process, full_spawners: set[int]) -> bool:
+    with contextlib.suppress(psutil.Error):
+        if process.name() == "sleep":  # a shell script that starts a rank later
+            return True
+        helper = is_helper(process.cmdline()) or process.ppid() in full_spawners
+        return _alive(process) and is_python(process) and not helper
+    return False
+
+
+def _bytes_received() -> int:
+    with contextlib.suppress(OSError, RuntimeError):
+        return sum(adapter.bytes_recv for adapter in psutil.net_io_counters(pernic=True).values())
+    return 0

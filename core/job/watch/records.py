@@ -1,0 +1,76 @@
+"""The folder that makes a job's interpreters record, and the reading of what they wrote."""
+
+import contextlib
+import mmap
+import os
+import time
+import zlib
+from importlib import resources
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from ...machine.variables import KNOWN
+from ..model import Entry, Member
+from . import record_worker as layout
+
+T = TypeVar("T")
+
+clock = time.perf_counter
+"""The clock of all evidence from this machine."""
+
+
+def prepare(folder: Path) -> dict[str, str]:
+    """Fills an empty folder, and returns the variables that make Python load it."""
+    job = resources.files(__name__.rsplit(".", 2)[0])
+    for source, target in [(job, folder / "_unhang"), (job / "watch", folder / "_unhang/watch")]:
+        target.mkdir()
+        (target / "__init__.py").touch()
+        for file in source.iterdir():
+            if file.name.endswith("_worker.py"):
+                (target / file.name).write_bytes(file.read_bytes())
+    (folder / "_unhang/watch/site_worker.py").rename(folder / "sitecustomize.py")
+    settings = {"epoch": time.time() - clock(), "variables": KNOWN}
+    (folder / "settings.json").write_bytes(msgspec.json.encode(settings))
+    paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
+    return {"PYTHONPATH": os.pathsep.join(paths)}
+
+
+def read_record(path: Path) -> Member | None:
+    """None while the record is being made, or its state is being written."""
+    # Windows does not promise that a plain read sees what was written through a mapping.
+    with (
+        contextlib.suppress(OSError, ValueError),
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), layout.SIZE, access=mmap.ACCESS_READ) as data,
+    ):
+        return _member(data)
+    return None
+
+
+def _member(data: mmap.mmap) -> Member | None:
+    # The state is read first, so that the calls of a rank that has ended are complete.
+    if (member := _cell(data, layout.STATE_AT, layout.STATE_BYTES, Member)) is None:
+        return None
+    slots = range(layout.CALLS_AT, layout.SIZE, layout.CALL_BYTES)
+    calls = filter(None, (_cell(data, at, layout.CALL_BYTES, Entry) for at in slots))
+    sample = _cell(data, layout.STACK_AT, layout.STACK_BYTES, tuple[bool, tuple[str, ...]])
+    in_torch, stack = sample or (False, ())
+    return replace(
+        member,
+        calls=tuple(sorted(calls, key=lambda call: call.number)),
+        stack=member.stack or (() if member.ending else stack),
+        busy=bool(sample) and not in_torch,
+    )
+
+
+def _cell(data: mmap.mmap, at: int, room: int, kind: type[T]) -> T | None:
+    size, checksum = layout.HEADER.unpack_from(data, at)
+    start = at + layout.HEADER.size
+    content = data[start : start + min(size, room)]
+    if size and zlib.crc32(content) == checksum:
+        with contextlib.suppress(msgspec.DecodeError):
+            return msgspec.json.decode(content, type=kind)
+    return None

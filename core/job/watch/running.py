@@ -1,0 +1,170 @@
+"""The user's command as a child process."""
+
+import contextlib
+import io
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+from msgspec.structs import replace
+
+from ...errors import BadInput
+from ...processes import child_environment, child_options
+from ..model import Station
+from . import signals
+from .observer import Observer
+from .records import prepare
+
+TERMINATE_PATIENCE = 3.0
+"""For a job to act on a request to end, before it is killed."""
+MAX_LINE = 2**16
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: Sequence[str]
+    cwd: Path | None = None
+    on_output: Callable[[str], None] | None = None
+    output_to_stderr: bool = False
+
+
+class Running:
+    def __init__(self, launch: Launch, folder: Path) -> None:
+        self._popen = _start(launch, prepare(folder))
+        self._observer = Observer(folder, self._popen.pid)
+        self._latest: Station | None = None
+        self._when_signalled: Station | None = None
+        self._family: set[psutil.Process] = set()
+        self.interruptions = 0
+        """Requests to end, since the job last made progress."""
+        self._reader = threading.Thread(target=self._relay, args=[launch.on_output], daemon=True)
+        self._reader.start()
+
+    def _relay(self, on_output: Callable[[str], None] | None) -> None:
+        if on_output and self._popen.stdout:
+            with io.TextIOWrapper(self._popen.stdout, "utf-8", "replace") as text:
+                while line := text.readline(MAX_LINE):
+                    on_output(line)
+
+    def on_signal(self, number: int) -> None:
+        if number in signals.ENDING:
+            self.interrupt()
+        if not signals.reached_job_too(number):
+            self._popen.send_signal(number)
+
+    def interrupt(self) -> None:
+        """The job is about to end by request, and is to be judged as it stands now."""
+        self.interruptions += 1
+        self._when_signalled = self._when_signalled or self._latest
+        self._note_family()
+
+    def wait(self, seconds: float) -> int | None:
+        """The exit status as a shell would give it, or None if the job is still running."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            status = self._popen.wait(seconds)
+            return 128 - status if status < 0 else status
+        return None
+
+    def observe(self) -> Station:
+        self._latest = station = self._observer.observe(self.wait(0))
+        if (frozen := self._when_signalled) and _progress(frozen) != _progress(station):
+            if station.status is None:  # it has dealt with the signal, and goes on
+                self._when_signalled, self.interruptions = None, 0
+        elif frozen:
+            station = replace(frozen, now=station.now, status=station.status)
+        return replace(station, interrupted=self.interruptions > 0)
+
+    def _note_family(self) -> None:
+        self._family.update(self._observer.processes())
+        with contextlib.suppress(psutil.Error):
+            if self._popen.returncode is None:
+                self._family.update(psutil.Process(self._popen.pid).children(recursive=True))
+
+    def stop(self) -> None:
+        """End the job and all that it started."""
+        self._note_family()
+        self._popen.terminate()
+        for end in (psutil.Process.terminate, psutil.Process.kill):
+            for process in self._family:
+                with contextlib.suppress(psutil.Error):
+                    end(process)
+            self.wait(TERMINATE_PATIENCE)
+            self._popen.kill()
+            psutil.wait_procs(filter(_runs, self._family), TERMINATE_PATIENCE)
+        self._popen.wait()
+
+    def finish_output(self) -> None:
+        self._reader.join(TERMINATE_PATIENCE)
+
+
+def _runs(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _progress(station: Station) -> set[tuple[int, bool, int]]:
+    return {
+        (m.pid, m.stage == "ready", m.calls[-1].number if m.calls else -1)
+        for m in station.members
+        if m.stage != "before"
+    }
+
+
+@contextlib.contextmanager
+def running(launch: Launch) -> Iterator[Running]:
+    with tempfile.TemporaryDirectory(prefix="unhang-", ignore_cleanup_errors=True) as folder:
+        job = Running(launch, Path(folder))
+        try:
+            with signals.handled_by(job.on_signal):
+                yield job
+        finally:
+            if job.interruptions or job.wait(0) is None:
+                job.stop()
+            job.finish_output()
+
+
+def find_program(launch: Launch) -> str:
+    if not launch.command or not launch.command[0].strip():
+        raise BadInput("Give the command that starts the job, as in: -- python train.py")
+    name = launch.command[0]
+    path = Path(launch.cwd or "", name)
+    has_folder = Path(name).name != name
+    if program := shutil.which(path.absolute() if has_folder else name):
+        return str(program)
+    if name.endswith(".py") and path.is_file():
+        raise BadInput(f"{name} is not a program. Put the interpreter first: python {name}")
+    if " " in name.strip() and not path.exists():
+        raise BadInput(f"There is no program called {name!r}. Leave out the quotes around it.")
+    problem = "is not executable" if has_folder and path.exists() else "was not found"
+    raise BadInput(f"The program {name} {problem}.")
+
+
+def _start(launch: Launch, variables: dict[str, str]) -> subprocess.Popen[bytes]:
+    options: dict[str, Any]
+    if launch.on_output:
+        variables.update(PYTHONUNBUFFERED="1", PYTHONIOENCODING="utf-8")
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        options = {**child_options(), **streams, "stderr": subprocess.STDOUT}
+    else:
+        # The job keeps the terminal, the process group and every inherited file.
+        options = {
+            "preexec_fn": child_options().get("preexec_fn"),
+            "close_fds": False,
+            "stdout": sys.stderr.fileno() if launch.output_to_stderr else None,
+        }
+    command = [find_program(launch), *launch.command[1:]]
+    try:
+        return subprocess.Popen(
+            command, cwd=launch.cwd, env=child_environment(variables), **options
+        )
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise BadInput(f"Cannot start {launch.command[0]}: {reason}.") from None

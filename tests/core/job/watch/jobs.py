@@ -1,0 +1,244 @@
+"""Jobs with and without mistakes: `python jobs.py NAME [PROCESSES] [START_METHOD]`.
+
+With no processes, the job runs in this one, as under torchrun. Tests find a line by its comment.
+"""
+
+import os
+import socket
+import sys
+import time
+
+import torch
+import torch.distributed as dist
+import torch.multiprocessing as mp
+from torch.distributed import all_reduce, barrier
+
+
+def init(rank, world_size=2):
+    dist.init_process_group("gloo", rank=rank, world_size=world_size)  # init
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for_file(name):
+    while not os.path.exists(name):
+        time.sleep(0.05)  # dawdles
+
+
+def small_spawn(rank):
+    init(rank, 4)
+
+
+def alone(_):
+    init(0)
+
+
+def own_ports(rank):
+    os.environ["MASTER_PORT"] = str(free_port())
+    init(rank)
+
+
+def port_beside_torchrun(_):
+    url = f"tcp://127.0.0.1:{os.environ['OTHER_PORT']}"
+    dist.init_process_group("gloo", init_method=url, rank=int(os.environ["RANK"]), world_size=2)
+
+
+def same_rank(_):
+    init(0)
+
+
+def unlike_sizes(rank):
+    init(rank, 2 + rank)
+
+
+def size_from_gpus(_):
+    init(int(os.environ["RANK"]), 1)
+
+
+def local_rank(_):
+    init(int(os.environ["LOCAL_RANK"]))
+
+
+def localhost(_):
+    os.environ["MASTER_ADDR"] = "localhost"
+    dist.init_process_group("gloo")
+
+
+def worlds_of_one(_):
+    os.environ["MASTER_PORT"] = str(free_port())
+    init(0, 1)
+    barrier()
+
+
+def other_order(rank):
+    init(rank)
+    if rank == 0:
+        all_reduce(torch.ones(4))  # first all_reduce
+        dist.broadcast(torch.ones(4), 0)
+    else:
+        dist.broadcast(torch.ones(4), 0)  # first broadcast
+        all_reduce(torch.ones(4))
+
+
+def unlike_tensors(rank):
+    init(rank)
+    all_reduce(torch.ones(4 + 1000 * rank))
+
+
+def only_rank_zero(rank):
+    init(rank)
+    if rank == 0:
+        all_reduce(torch.ones(4))  # lonely all_reduce
+    dist.destroy_process_group()
+
+
+def save(rank):
+    if rank != 0:
+        return
+    barrier()  # skipped barrier
+
+
+def early_return(rank):
+    init(rank)
+    save(rank)
+    barrier()
+    dist.destroy_process_group()
+
+
+def both_receive(rank):
+    init(rank)
+    dist.irecv(torch.ones(1), 1 - rank).wait()  # receives
+
+
+def uneven_batches(rank):
+    init(rank)
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 4))
+    for _ in range(6 - rank):
+        model(torch.ones(2, 8)).sum().backward()  # backward
+        time.sleep(0.02)
+    barrier()  # after the epoch
+
+
+def crash(rank):
+    init(rank)
+    if rank == 1:
+        raise KeyError("no such column")  # raises
+    barrier()
+
+
+def killed(rank):
+    init(rank)
+    barrier()
+    if rank == 1:
+        os.kill(os.getpid(), 9)
+    barrier()
+
+
+def slow(rank):
+    """Rank 1 is late twice, each time until the test lets it go on."""
+    if rank == 1:
+        wait_for_file("to-init")
+    init(rank)
+    if rank == 1:
+        wait_for_file("to-barrier")
+    print(f"rank {rank} before")
+    barrier()  # holds
+    print(f"rank {rank} after")
+    dist.destroy_process_group()
+
+
+def look_alikes(rank):
+    init(rank, 3)
+    if rank != 0:
+        barrier()
+    if rank == 0:
+        barrier()
+    pair, other = dist.new_group([0, 1]), dist.new_group([1, 2])
+    if rank < 2:
+        all_reduce(torch.ones(2), group=pair)
+    if rank > 0:
+        dist.broadcast(torch.ones(9), 1, group=other)
+    work = all_reduce(torch.ones(3), async_op=rank == 0)
+    if rank == 0:
+        dist.send(torch.ones(1), 1)
+        dist.recv(torch.ones(1))
+        work.wait()
+    elif rank == 1:
+        dist.recv(torch.ones(1), 0)
+        dist.isend(torch.ones(1), 0).wait()
+    ring = [
+        dist.P2POp(dist.isend, torch.ones(1), (rank + 1) % 3),
+        dist.P2POp(dist.irecv, torch.ones(1), (rank - 1) % 3),
+    ]
+    for request in dist.batch_isend_irecv(ring):
+        request.wait()
+    dist.all_gather_object([None] * 3, "x" * 100 * rank)
+    for _ in range(600):
+        all_reduce(torch.ones(1))
+    dist.destroy_process_group()
+    if rank < 2:
+        os.environ["MASTER_PORT"] = os.environ["OTHER_PORT"]
+        time.sleep(rank)
+        init(rank)
+        barrier()
+
+
+def uneven_with_join(rank):
+    init(rank)
+    layers = torch.nn.Sequential(torch.nn.Linear(8, 4), torch.nn.BatchNorm1d(4))
+    model = torch.nn.parallel.DistributedDataParallel(layers)
+    with model.join():
+        for _ in range(3 + 20 * rank):
+            model(torch.randn(2, 8)).sum().backward()
+            time.sleep(0.1)
+    barrier()
+
+
+def compiled(rank):
+    init(rank)
+
+    @torch.compile(backend="eager", fullgraph=True)
+    def total(x):
+        all_reduce(x)
+        return x + 1
+
+    assert total(torch.ones(1)).item() == 3
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 4))
+    model = torch.compile(model, backend="eager")
+    for _ in range(3):
+        model(torch.ones(2, 8)).sum().backward()
+    dist.destroy_process_group()
+
+
+def plain(_):
+    dist.init_process_group("gloo")
+    time.sleep(float(os.environ.get("DELAY", 0)))
+    barrier()
+    all_reduce(torch.ones(1))
+    print("done", flush=True)
+    dist.destroy_process_group()
+
+
+def disagreeing(_):
+    other_order(int(os.environ["RANK"]))
+
+
+def with_offset(index):
+    init(2 * int(os.environ["RANK"]) + index, 4)
+    barrier()
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    job, *how = sys.argv[1:]
+    if job in ("uneven_batches", "uneven_with_join"):
+        __import__("torch.optim").optim.SGD([torch.ones(1)], 0.1)  # its imports, once for all
+    if how:
+        method = how[1] if how[1:] else "fork"
+        mp.start_processes(globals()[job], nprocs=int(how[0]), start_method=method)
+    else:
+        globals()[job](0)

@@ -1,0 +1,200 @@
+"""Real torch jobs on this machine, through `watch`."""
+
+import os
+import sys
+import threading
+
+import psutil
+import pytest
+
+from tests.conftest import cannot_run
+from tests.core.job.watch.helpers import JOBS, free_port, line_of, only_error
+from unhang.core.job.judge import judge
+from unhang.core.job.watch import watch
+from unhang.core.machine.variables import KNOWN
+from unhang.core.report import parse_report
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs fork")]
+
+NEVER = 3600
+"""A stall that a test would not live to see: the fault must be told at once."""
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
+
+
+@pytest.fixture(autouse=True)
+def settings(monkeypatch, tmp_path):
+    for name in (*KNOWN, "PYTHONUNBUFFERED"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
+    monkeypatch.setenv("MASTER_PORT", free_port())
+    monkeypatch.setenv("OTHER_PORT", free_port())
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("API_TOKEN", "not-for-reports")
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*job, stall=1.0, launcher=(sys.executable,), **options):
+    outcome = watch(
+        [*launcher, str(JOBS), *map(str, job)], stall=stall, stop_on_hang=True, **options
+    )
+    pids = [member.pid for member in outcome.report.timeline.evidence.stations[0].members]
+    assert not [p for p in psutil.process_iter(["status"]) if p.pid in pids and _runs(p)]
+    return outcome
+
+
+def _runs(process):
+    return process.info["status"] != psutil.STATUS_ZOMBIE
+
+
+def test_a_spawn_of_too_few_processes():
+    outcome = run("small_spawn", 2, "spawn")
+    finding = only_error(outcome.report, "rank-missing")
+    assert "ranks 2 and 3" in finding.summary
+    assert "mp.spawn started 2 processes" in finding.summary
+    assert finding.location == line_of("init")
+    assert (outcome.status, outcome.stopped) == (1, True)
+
+
+def test_one_process_in_a_world_of_two():
+    report = run("alone").report
+    finding = only_error(report, "rank-missing")
+    assert "Nobody started rank 1." in finding.summary
+    assert any("GPUs and NCCL are not involved" in line for line in finding.evidence)
+    assert b"not-for-reports" not in report.to_json()
+    assert judge(parse_report(report.to_json()).timeline.evidence) == report.findings
+
+
+def test_a_port_for_each_process():
+    report = run("own_ports", 2, stall=NEVER).report
+    finding = only_error(report, "master-port-mismatch")
+    for member in report.timeline.evidence.stations[0].members:
+        assert f"rank {member.rank} uses {member.port}" in finding.summary
+
+
+def test_a_port_that_is_not_torchruns():
+    launcher = [*TORCHRUN, "--nproc-per-node=2", "--master-port", os.environ["MASTER_PORT"]]
+    report = run("port_beside_torchrun", launcher=launcher, stall=NEVER).report
+    summary = only_error(report, "master-port-mismatch").summary
+    assert os.environ["MASTER_PORT"] in summary and os.environ["OTHER_PORT"] in summary
+
+
+def test_collectives_in_another_order():
+    finding = only_error(run("other_order", 2, stall=NEVER).report, "collective-mismatch")
+    assert (
+        f"rank 0 called all_reduce (16 bytes) at {line_of('first all_reduce')}" in finding.summary
+    )
+    assert f"broadcast (16 bytes, root 0) at {line_of('first broadcast')}" in finding.summary
+
+
+def test_an_early_return_past_a_barrier():
+    finding = only_error(run("early_return", 2, stall=NEVER).report, "barrier-skipped")
+    assert finding.summary.startswith("Rank 1 finished without the barrier")
+    assert finding.location == line_of("skipped barrier")
+
+
+@pytest.mark.parametrize(
+    ("job", "code", "comment"),
+    [
+        ("worlds_of_one", "separate-worlds", "init"),
+        ("both_receive", "collective-mismatch", "receives"),
+        ("crash", "unexplained-failure", "raises"),
+        pytest.param("same_rank", "rank-duplicate", "init", marks=pytest.mark.long),
+        pytest.param("unlike_sizes", "world-size-mismatch", "init", marks=pytest.mark.long),
+        pytest.param("unlike_tensors", "collective-mismatch", None, marks=pytest.mark.long),
+        pytest.param(
+            "only_rank_zero", "collective-mismatch", "lonely all_reduce", marks=pytest.mark.long
+        ),
+        pytest.param("killed", "unexplained-failure", None, marks=pytest.mark.long),
+    ],
+)
+def test_other_mistakes(job, code, comment):
+    finding = only_error(run(job, 2).report, code)
+    assert comment is None or finding.location == line_of(comment)
+    if code == "unexplained-failure":
+        assert finding.summary.startswith("Rank 1 ")
+
+
+def test_ddp_with_one_batch_more_on_one_rank():
+    report = run("uneven_batches", 2).report
+    summary = only_error(report, "collective-mismatch").summary
+    assert f"rank 0 is in DDP backward at {line_of('backward')}" in summary
+    assert f"rank 1 is in barrier at {line_of('after the epoch')}" in summary
+    assert {"DDP set-up", "DDP broadcast"} <= {call.name for call in report.timeline.calls}
+    assert report.timeline.gradient_bytes == (8 * 4 + 4) * 4
+    assert report.timeline.step_seconds >= 0.02
+
+
+def test_a_slow_rank_is_waited_for_and_the_barrier_is_seen_to_block(tmp_path, capfd):
+    seen = []
+
+    def let_it_go_on(report):
+        seen.extend(report.findings)
+        for finding in report.findings:
+            if finding.code == "rank-slow" and finding.location == line_of("init"):
+                (tmp_path / "to-init").touch()
+            elif line_of("dawdles") in "".join(finding.evidence):
+                (tmp_path / "to-barrier").touch()
+
+    outcome = run("slow", 2, on_update=let_it_go_on)
+    assert outcome.status == 0
+    assert {finding.code for finding in seen} == {"rank-slow", "output-buffered"}
+    assert [(f.code, f.location) for f in outcome.report.findings] == [
+        ("output-buffered", line_of("holds"))
+    ]
+    first, second = [call for call in outcome.report.timeline.calls if call.name == "barrier"]
+    assert first.entered + 1 <= second.entered <= first.left
+    assert "rank 0 before\nrank 0 after\n" in capfd.readouterr().out
+
+
+def healthy(*job, **options):
+    seen = []
+    outcome = run(*job, on_update=lambda report: seen.extend(report.errors), **options)
+    assert (outcome.status, seen) == (0, [])
+    return outcome.report
+
+
+def test_correct_code_that_looks_alike():
+    timeline = healthy("look_alikes", 3).timeline
+    names = [call.name for call in timeline.calls]
+    assert names.count("init_process_group") == 5
+    assert {"send", "irecv", "wait for all_reduce", "all_gather_object"} <= set(names)
+    assert "all_gather" not in names
+    assert timeline.omitted > 0
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("job", ["uneven_with_join", "compiled"])
+def test_correct_ddp(job):
+    assert "DDP backward" in {call.name for call in healthy(job, 2).timeline.calls}
+
+
+def test_cancelling_ends_the_job_and_keeps_the_finding():
+    cancel, lines = threading.Event(), []
+    outcome = watch(
+        [sys.executable, str(JOBS), "alone"],
+        stall=1,
+        on_update=lambda report: report.errors and cancel.set(),
+        on_output=lines.append,
+        cancel=cancel,
+    )
+    only_error(outcome.report, "rank-missing")
+    assert outcome.stopped
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("job", "code"),
+    [
+        ("small_spawn", "rank-missing"),
+        ("own_ports", "master-port-mismatch"),
+        ("other_order", "collective-mismatch"),
+        ("early_return", "barrier-skipped"),
+        ("both_receive", "collective-mismatch"),
+        ("uneven_batches", "collective-mismatch"),
+    ],
+)
+def test_an_old_interpreter_without_unhang(job, code):
+    python = os.environ.get("UNHANG_TEST_OLD_PYTHON")
+    if not python:
+        cannot_run("set UNHANG_TEST_OLD_PYTHON to a Python 3.8 with torch 1.10")
+    only_error(run(job, 2, launcher=[python]).report, code)
