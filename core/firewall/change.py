@@ -9,7 +9,7 @@ from typing import Protocol
 
 from ..errors import UnhangError
 from . import journal
-from .model import Change, Need, Opening, Reading, Wall
+from .model import Change, DisabledRule, Need, Opening, Overdue, Reading, Wall
 from .planning import lines, plan, suspects
 from .proposal import describe, explain, propose, summarise
 
@@ -61,10 +61,17 @@ def apply(readings: Sequence[Reading], *, graphical: bool) -> str:
                 raise UnhangError(f"unhang's rule is not enough: {still}{left}")
     if not changes:
         return "The firewall already has the rules that are needed, so nothing was changed."
-    if not any(isinstance(change, Opening) for change in changes):
-        return f"Opened the firewall by {', and '.join(map(describe, changes))}."
-    allowed, lasts = summarise(changes)
-    return f"Allowed {allowed}. {lasts} `unhang undo` takes it back."
+    sentences = [*map(_done, (one for one in changes if not isinstance(one, Opening)))]
+    if len(sentences) < len(changes):
+        allowed, lasts = summarise(changes)
+        sentences.append(f"Allowed {allowed}. {lasts}")
+    return " ".join([*sentences, "`unhang undo` takes it back."])
+
+
+def _done(change: Change) -> str:
+    if isinstance(change, DisabledRule):
+        return f"Disabled the block rule {change.name}."
+    return 'Turned off "Block all incoming connections".'
 
 
 def _make(admin: Administrator, changes: Sequence[Change]) -> None:
@@ -76,8 +83,7 @@ def _make(admin: Administrator, changes: Sequence[Change]) -> None:
         if missing := [change for change in changes if not admin.in_effect(change)]:
             raise UnhangError(f"The firewall did not take {describe(missing[0])}.")
     except UnhangError as error:
-        # After a timeout the change may yet be made, so its entry stays.
-        if not isinstance(error, TimeoutError):
+        if not isinstance(error, Overdue):
             with contextlib.suppress(UnhangError):
                 for change, path in entries.items():
                     if not admin.in_effect(change):

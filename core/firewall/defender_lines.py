@@ -3,6 +3,7 @@
 from typing import get_args
 
 from ..launch.quoting import powershell
+from ..text import printable
 from .model import Change, DisabledRule, Lines, LoweredShield, Profile
 from .ports import spelled
 
@@ -34,6 +35,6 @@ def lines(change: Change, sudo: str = "") -> Lines:
 
 
 def _text(text: str) -> str:
-    if not text.isprintable():
+    if printable(text) != text or "\n" in text or "\t" in text:
         raise ValueError("a line cannot hold control characters")
     return powershell(text)

@@ -14,8 +14,8 @@ LASTS = "The firewalld rule lasts until a reboot or reload; to keep it, repeat i
 
 _PRIORITY = -32000
 """Ahead of the zone's own denials, and unlike any rule that the user is likely to have."""
-_GONE = "112|252"
-"""firewall-cmd's statuses for "no such zone" and "not running". Its rules are gone with either."""
+_GONE = "112|140"
+"""firewall-cmd's statuses for "no such zone" and "no such policy"."""
 
 
 def is_on() -> bool:
@@ -33,18 +33,21 @@ def runs(walk: Walk) -> bool:
 
 def place(walk: Walk, stop: Stop) -> dict[str, str]:
     """The policy or zone in which a rich rule gets ahead of the stop, if there is one."""
-    if policy := _entered_from("POLICIES", stop.trail):
-        return {"policy": policy.removeprefix("policy_")}
-    zones = (_entered_from("ZONES", trail) for trail in walk.trails[: stop.entered])
-    return next(({"zone": zone} for zone in zones if zone), {})
+    places = [_dispatched(trail) for trail in walk.trails[: stop.entered] if len(trail) > 1]
+    own = (_dispatched(stop.trail[:end]) for end in range(2, len(stop.trail) + 1))
+    policies = [found for found in own if "policy" in found]
+    return next(iter(policies or [found for found in places if "zone" in found]), {})
 
 
-def _entered_from(dispatcher: str, trail: tuple[str, ...]) -> str:
-    for parent, chain in zip(trail, trail[1:], strict=False):  # noqa: RUF007
-        named = re.fullmatch(r"(?:filter_)?(?:IN|OUT)_(.+)", chain)
-        if named and dispatcher in parent and "POLICIES" not in chain:
-            return named[1]
-    return ""
+def _dispatched(trail: tuple[str, ...]) -> dict[str, str]:
+    """The zone or policy whose main chain the trail ends in."""
+    parent, chain = trail[-2:]
+    named = re.fullmatch(r"(filter_)?(?:IN|OUT)_(policy_)?(.+)", chain)
+    if not named or not ("ZONES" in parent or "POLICIES" in parent):
+        return {}
+    # From release 2, zones are entered from the policies' chain too. Only nft's names tell which.
+    is_policy = bool(named[2]) if named[1] else "POLICIES" in parent
+    return {"policy" if is_policy else "zone": named[3]}
 
 
 def lines(opening: Opening, sudo: str) -> Lines:
@@ -59,7 +62,8 @@ def lines(opening: Opening, sudo: str) -> Lines:
         " ".join([command, *(f"--{verb}-rich-rule={rule}" for rule in rules)])
         for verb in ("add", "remove", "query")
     )
-    check = f"{query} >/dev/null; case $? in 0) echo yes;; 1|{_GONE}) ;; *) false;; esac"
+    stopped = "! grep -qsx firewalld /proc/[0-9]*/comm"
+    check = f"{query} >/dev/null; case $? in 0) echo yes;; 1|{_GONE}) ;; *) {stopped};; esac"
     return Lines(add, remove, check)
 
 

@@ -24,7 +24,7 @@ def lines(opening: Opening, sudo: str) -> Lines:
     )
     insert, delete = f"{sudo}{tool} -I {rule}", f"{sudo}{tool} -D {rule}"
     if opening.chain is None:
-        # Inserting where iptables is not in use would leave an empty table behind after the undo.
-        insert = f"if {sudo}{tool} -S | grep -qE 'DROP|REJECT'; then {insert}; fi"
+        # Inserting into a chain that is not in use would create it, and the undo would leave it.
+        insert = f"if {sudo}{tool} -S {chain.name} | grep -qv ACCEPT; then {insert}; fi"
         delete = f"if {sudo}{tool} -S | grep -q {opening.label}; then {delete}; fi"
     return Lines(insert, delete, found(f"{tool} -S {chain.name}", opening.label))

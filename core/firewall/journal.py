@@ -1,6 +1,6 @@
 """The changes that unhang has made, or was about to make.
 
-Each has a file of its own, so two runs never overwrite each other, and damage to one costs no other.
+Each has a file of its own, so that two runs cannot collide, and damage to one costs no other.
 """
 
 import hashlib

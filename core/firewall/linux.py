@@ -1,4 +1,4 @@
-"""Linux's answer to a need: the kernel's rules decide, and the front end that owns them is named."""
+"""Linux's answer to a need: the kernel's rules decide, and their front end is named."""
 
 import re
 from collections import defaultdict
@@ -9,12 +9,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..text import listed
-from . import firewalld, ports, ufw
+from . import firewalld, ports, ufw, unread
 from .model import MAX_ITEMS, Firewall, Need, Wall
 from .netfilter import Packet, Stop, Walk
 from .route import Route, find_route, peer_address
 from .ruleset import Lister, Ruleset, fetch, list_quietly
-from .shell import is_root
 
 _QUOTED_RULES = 3
 _RULE_LENGTH = 400
@@ -45,7 +44,7 @@ def _walls(need: Need, ruleset: Ruleset, on: set[str]) -> tuple[Wall, ...]:
     obstacles: dict[Firewall, list[_Obstacle]] = defaultdict(list)
     walls: dict[Firewall, Wall] = {}
     for walk in _walks(need, route, ruleset):
-        if not walk.packet.reply:
+        if not walk.packet.reply and not walk.stops:
             owner = _owner(walk, None, on)
             walls[owner] = Wall(owner, "allows", "Its rules let them through.")
         for stop in walk.stops:
@@ -53,7 +52,7 @@ def _walls(need: Need, ruleset: Ruleset, on: set[str]) -> tuple[Wall, ...]:
             if obstacle.blocked or not walk.packet.reply:
                 obstacles[_owner(walk, stop, on)].append(obstacle)
     walls |= {owner: _wall(owner, found) for owner, found in obstacles.items()}
-    for wall in _unread(need, ruleset, on):
+    for wall in unread.walls(need, ruleset, on):
         if wall.firewall not in obstacles:
             walls[wall.firewall] = wall
     interface = _device(route)
@@ -63,7 +62,8 @@ def _walls(need: Need, ruleset: Ruleset, on: set[str]) -> tuple[Wall, ...]:
 
 
 def _device(route: Route) -> str:
-    return route.interface.partition(":")[0]  # eth0:1 is a label on an address of eth0
+    # eth0:1 is a label on an address of eth0.
+    return "lo" if route.own else route.interface.partition(":")[0]
 
 
 def _walks(need: Need, route: Route, ruleset: Ruleset) -> Iterator[Walk]:
@@ -139,22 +139,3 @@ def _cause(owner: Firewall, obstacle: _Obstacle) -> str:
     if walk.packet.reply:
         return f"left unanswered, as the replies are {verb} by {cause}"
     return f"{verb} by {cause}"
-
-
-def _unread(need: Need, ruleset: Ruleset, on: set[str]) -> Iterator[Wall]:
-    why = "could not be read" if is_root() else "cannot be read without root"
-    outgoing = need.direction == "out"
-    if "ufw" in on and ruleset.unread:
-        denies = ufw.denies_by_default(need.direction)
-        default = f"{'denies' if denies else 'allows'} {'outgoing' if outgoing else 'incoming'}"
-        detail = f"ufw is on and {default} traffic by default. Its rules {why}."
-        yield Wall("ufw", "unknown", detail, unlikely=not denies)
-    if "firewalld" in on and (ruleset.unread or not ruleset.hooks):
-        detail = f"firewalld is running. Its rules {why}."
-        yield Wall("firewalld", "unknown", detail, unlikely=outgoing)
-    for name in () if on else sorted(ruleset.unread, reverse=True):
-        if name == "other":
-            detail = "Neither nft nor iptables is installed, so the kernel's rules were not read."
-        else:
-            detail = f"It is installed, and its rules, if it has any, {why}."
-        yield Wall(name, "unknown", detail)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
+from ..errors import UnhangError
 from ..values import Index, Ip, Name, PortRange, Text, Value
 
 MAX_ITEMS = 32
@@ -141,3 +142,7 @@ class Lines(NamedTuple):
     undo: str
     check: str = ""
     """On Linux: prints something if the change is in effect, and fails if it cannot tell."""
+
+
+class Overdue(UnhangError):
+    """A privileged command gave no answer in time, and may yet take effect."""

@@ -49,7 +49,7 @@ class Packet:
         return address
 
     def address_type(self, *, source: bool) -> str:
-        return "unicast" if source == self.arriving and not self.peer.is_loopback else "local"
+        return "unicast" if source == self.arriving and self.interface != "lo" else "local"
 
     def on_ports(self, ports: Ports, *, source: bool) -> Ports:
         """The server ports for which the source or destination port is among `ports`."""
@@ -58,9 +58,7 @@ class Packet:
     def on_interface(self, name: str, wildcard: str, *, inward: bool) -> bool:
         if inward != self.arriving:
             return False
-        if not self.interface:
-            if name == "lo":
-                return self.peer.is_loopback
+        if not self.interface and name != "lo":
             raise CannotTell
         if name.endswith(wildcard):
             return self.interface.startswith(name[:-1])

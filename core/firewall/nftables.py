@@ -20,7 +20,7 @@ def lines(opening: Opening, sudo: str) -> Lines:
     if opening.chain is None:
         # Chains named in capitals are those of iptables, which refuses a table that nft has edited.
         hook = f"/filter hook {opening.direction}put/ && f~/^(inet|{ip})$/"
-        ours = '(f=="inet" || c!~/^(IN|OUT)PUT$/)'
+        ours = '(f=="inet" || (c~/^(IN|OUT)PUT$/)==0)'  # no "!", which a shell's history expands
         insert = f'{_TRACK_CHAIN} {hook} && {ours} {{print "insert rule",f,t,c,"{rule};"}}'
         delete = f'{_TRACK_CHAIN} /{opening.label}/ {{print "delete rule",f,t,c,"handle",$NF,";"}}'
         return Lines(

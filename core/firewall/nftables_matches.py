@@ -87,7 +87,7 @@ def _holds(left: Any, value: Any, packet: Packet) -> bool:
             return False
         case {"fib": {"result": "type", "flags": flags}}:
             return bool(value == packet.address_type(source="saddr" in flags))
-        case {"fib": {"result": "oif"}} if value in (True, False):
+        case {"fib": {"result": "oif" | "check"}} if value in (True, False):
             return bool(value)  # the reverse-path test, which a peer that we have a route to passes
     raise CannotTell
 

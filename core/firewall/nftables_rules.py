@@ -1,8 +1,9 @@
 """Reading the output of `nft --json list ruleset`."""
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -25,18 +26,23 @@ _ACTIONS: dict[str, Action] = {
     "goto": "goto",
     **dict.fromkeys(("queue", "fwd", "synproxy", "tproxy"), "unknown"),
 }
-_BYSTANDERS = ("counter", "log", "mangle", "notrack", "continue", "set", "dup", "ct helper")
+_BYSTANDERS = ("counter", "log", "mangle", "notrack", "continue", "dup", "ct helper")
 """Statements that neither match nor decide."""
 
 
-def parse(dump: str) -> Iterator[Hook]:
+def parse(dump: str, as_text: Callable[[], str]) -> Iterator[Hook]:
+    """`as_text` lists the rules as text, for what the JSON of nft 1.0 garbles or leaves out."""
     tables: dict[tuple[str, str], dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     for item in json.loads(dump)["nftables"]:
         for kind, body in item.items():
             if isinstance(body, dict) and body.get("family") in _FAMILIES:
                 tables[body["family"], body.get("table") or body["name"]][kind].append(body)
     for (family, table), parts in tables.items():
-        if any("dormant" in (body.get("flags") or ()) for body in parts["table"]):
+        flags = parts["table"][0].get("flags") or []
+        garbled = isinstance(flags, str) or family == "netdev"
+        header = re.escape(f"table {family} {table} {{")
+        listing = "".join(re.findall(rf"(?ms)^{header}.*?^}}", as_text())) if garbled else ""
+        if "\tflags dormant" in listing or "dormant" in list(flags):
             continue
         sets = {f"@{body['name']}": body.get("elem", []) for body in parts["set"] + parts["map"]}
         rules: dict[str, list[Rule]] = defaultdict(list)
@@ -49,16 +55,19 @@ def parse(dump: str) -> Iterator[Hook]:
             filters = body.get("hook") in ARRIVING and body.get("type") != "nat"
             if filters and (rules[name] or policy != "accept"):
                 if body["hook"] in ("ingress", "egress"):
-                    rules[name].insert(0, _other_devices_pass(body))
+                    rules[name].insert(0, _other_devices_pass(body, listing))
                 chain = Chain(family, table, name)
                 yield Hook(chain, ARRIVING[body["hook"]], policy, rules, iptables=False)
 
 
-def _other_devices_pass(chain: dict[str, Any]) -> Rule:
+def _other_devices_pass(chain: dict[str, Any], listing: str) -> Rule:
+    header = rf"chain {re.escape(chain['name'])} {{[^{{}}]*? devices?(.*) priority"
+    devices = chain.get("dev") or re.findall(r"[\w.-]+", "".join(re.findall(header, listing)))
+
     def elsewhere(packet: Packet) -> Ports:
-        if "dev" not in chain or not packet.interface:  # older releases of nft leave it out
+        if not devices or not packet.interface:
             raise CannotTell
-        return every(packet.interface not in elements(chain["dev"], {}))
+        return every(packet.interface not in elements(devices, {}))
 
     return Rule([elsewhere], "accept", text=f"the device of chain {chain['name']}")
 
@@ -68,7 +77,7 @@ def _rules(statements: list[Any], sets: Sets, text: str) -> Iterator[Rule]:
     matches: list[Match] = []
     for statement in statements:
         # nft prints what it cannot put in JSON as plain text.
-        kind, body = next(iter(statement.items())) if isinstance(statement, dict) else ("", None)
+        kind, body = next(iter(statement.items())) if isinstance(statement, dict) else ("", {})
         if kind == "match":
             matches.append(partial(compare, body["left"], body["op"], body["right"], sets))
         elif kind == "vmap":

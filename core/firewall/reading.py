@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from . import linux
+from . import defender_store, linux
 from .model import Need, Reading, Wall
 from .shell import installed
 
@@ -23,4 +23,6 @@ def read(needs: Sequence[Need], machine: int, program: str) -> tuple[Reading, ..
 def _read(needs: Sequence[Need], program: str) -> list[tuple[Wall, ...]]:
     if sys.platform == "linux":
         return linux.read(needs)
+    if sys.platform == "win32":
+        return defender_store.read(needs, program)
     return [(Wall("other", "unknown", "unhang cannot read this system's firewall."),)] * len(needs)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from ..errors import UnhangError
 from ..processes import child_environment
 from . import linux
-from .model import Change, Need, Wall
+from .model import Change, Need, Overdue, Wall
 from .planning import lines
 from .shell import SYSTEM_PATH, installed, is_root
 
@@ -57,8 +57,11 @@ class RootShell:
             self.close()
             if not isinstance(error, UnhangError):
                 raise
+            why = (
+                "no password came in time" if isinstance(error, Overdue) else str(error).rstrip(".")
+            )
             raise UnhangError(
-                f"Changing the firewall needs root, which was not granted ({error}). {_INSTEAD}"
+                f"Changing the firewall needs root, which was not granted: {why}. {_INSTEAD}"
             ) from None
 
     def read(self, needs: Sequence[Need], program: str) -> list[tuple[Wall, ...]]:
@@ -109,10 +112,10 @@ class RootShell:
             if not select.select([self._shell.stdout], [], [], max(0, deadline - time.monotonic()))[
                 0
             ]:
-                raise UnhangError(f"no answer within {seconds:g} seconds")
+                raise Overdue(f"The root shell gave no answer within {seconds:g} seconds.")
             if not (chunk := os.read(self._shell.stdout.fileno(), 1 << 16)):
                 said = received.decode(errors="replace").strip().splitlines()
-                raise UnhangError(said[-1] if said else "the root shell ended")
+                raise UnhangError(said[-1] if said else "The root shell ended.")
             received += chunk
         output, status, _ = received.decode(errors="replace").rsplit(self._marker, 2)
         return int(status), output.strip()

@@ -19,6 +19,8 @@ class Route:
     interface: str = ""
     neighbours: tuple[str, ...] = ()
     """The adapters on the peer's subnet. Its packets may arrive on any of them."""
+    own: bool = False
+    """The peer's address is this machine's, so its packets never leave the loopback adapter."""
 
 
 def peer_address(text: str) -> Address:
@@ -30,18 +32,19 @@ def find_route(need: Need) -> Route:
     """Fill in what the need leaves open, from the routing table."""
     peer = peer_address(need.peer)
     local = peer_address(need.local) if need.local else _source_for(peer)
-    interface, neighbours = need.interface, []
+    interface, neighbours, own = need.interface, [], peer.is_loopback
     family = socket.AF_INET if peer.version == 4 else socket.AF_INET6
     for name, entries in psutil.net_if_addrs().items():
         for entry in (entry for entry in entries if entry.family == family):
             address = ip_address(entry.address.partition("%")[0])
+            own |= address == peer
             if address == local:
                 interface = interface or name
             # Windows reports no mask for IPv6, where subnets are /64.
             mask = int(ip_address(entry.netmask)) if entry.netmask else -1 << 64
             if int(address) & mask == int(peer) & mask:
                 neighbours.append(name)
-    return Route(peer, local, interface, tuple(dict.fromkeys(neighbours)))
+    return Route(peer, local, interface, tuple(dict.fromkeys(neighbours)), own)
 
 
 def _source_for(peer: Address) -> Address | None:

@@ -1,5 +1,6 @@
 """Fetching all of the kernel's rules, once."""
 
+import functools
 import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,7 @@ Lister = Callable[[Sequence[str]], str | None]
 """Runs a command with the rights to read rules. Gives its output, or None if it failed."""
 
 _refused: set[str] = set()
-"""What sudo would not run without a password. Each try is written to the system's log."""
+"""What sudo would not run without a password, or sudo itself if it stalled. It logs each try."""
 
 
 @dataclass
@@ -32,11 +33,11 @@ def list_quietly(command: Sequence[str]) -> str | None:
     if done and done.returncode == 0:
         return done.stdout
     sudo = installed("sudo")
-    if sudo and not is_root() and command[0] not in _refused:
+    if sudo and not is_root() and not _refused & {sudo, command[0]}:
         done = capture([sudo, "-n", *command], LISTING_TIMEOUT)
         if done and done.returncode == 0:
             return done.stdout
-        _refused.add(command[0])
+        _refused.add(command[0] if done else sudo)
     return None
 
 
@@ -69,7 +70,8 @@ def _fetch_nftables(ruleset: Ruleset, run: Lister) -> list[Hook] | None:
     if not (nft := installed("nft")):
         return None
     try:
-        return list(nftables_rules.parse(run([nft, "--json", "list", "ruleset"]) or ""))
+        as_text = functools.cache(lambda: run([nft, "--terse", "list", "ruleset"]) or "")
+        return list(nftables_rules.parse(run([nft, "--json", "list", "ruleset"]) or "", as_text))
     except (LookupError, TypeError, ValueError):
         ruleset.unread.add("nftables")
         return None

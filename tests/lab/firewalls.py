@@ -1,7 +1,9 @@
 """The real Linux firewalls, turned on inside a lab host with private configuration."""
 
 import re
+import shlex
 import shutil
+from pathlib import Path
 
 from tests.conftest import cannot_run
 from tests.lab.hosts import PYTHON, SYSTEM_PATH
@@ -53,6 +55,8 @@ def ufw(host, *commands):
     # ufw would also apply its sysctl.conf, not all of which stays inside a namespace.
     host.sh("sed -i 's/^IPT_SYSCTL=/#&/' /etc/default/ufw")
     host.sh("".join(f"ufw {command}; " for command in commands) + "ufw --force enable")
+    # The first start leaves out two helper chains, which any later change or boot would add.
+    host.sh("ufw reload")
 
 
 def dbus(host):
@@ -115,6 +119,15 @@ def ordinary_user(host):
     require("sudo", "setpriv")
     host.private_folder("/etc/sudoers.d")
     host.sh("install -d -o nobody /run/home")
+    # Python may be under /root. In this host alone, an open folder leads to it instead.
+    needed = {*Path(PYTHON).resolve().parents, *Path(__file__).parents}
+    for closed in sorted(folder for folder in needed if not folder.stat().st_mode & 0o001):
+        inside = " ".join(shlex.quote(child.name) for child in needed if child.parent == closed)
+        host.sh(
+            f"real=$(mktemp -d -p /run); mount --rbind {closed} $real; "
+            f"mount -t tmpfs -o mode=755 tmpfs {closed}; cd {closed}; "
+            f'for name in {inside}; do mkdir "$name"; mount --rbind "$real/$name" "$name"; done'
+        )
     become = ("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
     return (*become, "env", "-C", "/run/home", "HOME=/run/home", "PATH=/usr/bin:/bin")
 

@@ -1,0 +1,129 @@
+"""Defender's state, from the registry and WMI, which no display language changes."""
+
+import base64
+import functools
+import ntpath
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import msgspec
+
+from ..processes import capture
+from . import defender
+from .defender_rules import Rule, parse
+from .model import Need, Profile, Wall
+from .route import find_route
+
+QUERY_TIMEOUT = 8.0
+"""PowerShell starts in about a second. Without its answer, every profile is considered."""
+QUERY_LIFETIME = 20.0
+"""A blocked checkup reads again and again, and only the rules are likely to have changed."""
+
+LOCAL = r"SYSTEM\CurrentControlSet\Services\SharedAccess\Parameters\FirewallPolicy"
+POLICIES = (rf"{LOCAL}\Mdm", r"SOFTWARE\Policies\Microsoft\WindowsFirewall")
+_PROFILE_KEYS: dict[str, Profile] = {
+    "DomainProfile": "Domain",
+    "StandardProfile": "Private",
+    "PrivateProfile": "Private",
+    "PublicProfile": "Public",
+}
+_CATEGORIES: dict[int, Profile] = {0: "Public", 1: "Private", 2: "Domain"}
+_PRODUCT_IS_ON = 0x1000
+
+QUERY = """
+$ErrorActionPreference = 'SilentlyContinue'
+$categories = @{}
+$products = @{}
+Get-NetConnectionProfile |
+    ForEach-Object { $categories[[string]$_.InterfaceAlias] = [int]$_.NetworkCategory }
+Get-CimInstance -Namespace root/SecurityCenter2 -ClassName FirewallProduct |
+    ForEach-Object { $products[[string]$_.displayName] = [int]$_.productState }
+$json = ConvertTo-Json @{ categories = $categories; products = $products }
+[Convert]::ToBase64String([Text.Encoding]::UTF8.GetBytes($json))
+"""
+"""Its answer is in base64, which the console's code page cannot spoil."""
+
+Registry = Callable[[str], dict[str, object]]
+"""The values of a key under HKEY_LOCAL_MACHINE. Empty if it cannot be read."""
+
+
+class Surroundings(msgspec.Struct):
+    categories: dict[str, int] = {}
+    products: dict[str, int] = {}
+
+
+def read(needs: Sequence[Need], program: str) -> list[tuple[Wall, ...]]:
+    store = load(registry, lambda: _query(time.monotonic() // QUERY_LIFETIME))
+    return [defender.walls(need, find_route(need), program, store) for need in needs]
+
+
+def load(values: Registry, ask: Callable[[], Surroundings] = Surroundings) -> defender.Store:
+    local = tuple(_rules(values, LOCAL))
+    if not local:  # Windows comes with hundreds
+        return defender.Store(rules=None)
+    around = ask()
+    return defender.Store(
+        rules=(*local, *(rule for key in POLICIES for rule in _rules(values, key))),
+        local=_settings(values, [LOCAL]),
+        policy=_settings(values, POLICIES),
+        profiles={
+            name: _CATEGORIES[n] for name, n in around.categories.items() if n in _CATEGORIES
+        },
+        products=tuple(name for name, state in around.products.items() if state & _PRODUCT_IS_ON),
+        variables={name.lower(): value for name, value in os.environ.items()},
+    )
+
+
+def _rules(values: Registry, key: str) -> Iterator[Rule]:
+    for name, text in values(rf"{key}\FirewallRules").items():
+        if isinstance(text, str):
+            yield parse(name, text, managed=key != LOCAL)
+
+
+def _settings(values: Registry, keys: Sequence[str]) -> dict[Profile, dict[str, int]]:
+    settings: dict[Profile, dict[str, int]] = {}
+    for key in keys:
+        for name, profile in _PROFILE_KEYS.items():
+            found = values(rf"{key}\{name}").items()
+            settings.setdefault(profile, {}).update((k, v) for k, v in found if isinstance(v, int))
+    return settings
+
+
+def registry(key: str) -> dict[str, object]:
+    if sys.platform != "win32":
+        return {}
+    else:
+        import winreg
+
+        try:
+            with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, key) as opened:
+                count = winreg.QueryInfoKey(opened)[1]
+                return dict(winreg.EnumValue(opened, index)[:2] for index in range(count))
+        except OSError:
+            return {}
+
+
+def powershell() -> str:
+    """By its full path, because Windows also looks for programs in the current folder."""
+    root = os.environ.get("SYSTEMROOT", r"C:\Windows")
+    return ntpath.join(root, r"System32\WindowsPowerShell\v1.0\powershell.exe")
+
+
+def arguments(script: str) -> list[str]:
+    encoded = base64.b64encode(script.encode("utf-16-le")).decode()
+    return ["-NoProfile", "-NonInteractive", "-EncodedCommand", encoded]
+
+
+def parse_answer(output: str) -> Surroundings:
+    try:
+        return msgspec.json.decode(base64.b64decode(output), type=Surroundings)
+    except (ValueError, msgspec.DecodeError):
+        return Surroundings()
+
+
+@functools.lru_cache(maxsize=1)
+def _query(period: float) -> Surroundings:
+    done = capture([powershell(), *arguments(QUERY)], QUERY_TIMEOUT)
+    return parse_answer(done.stdout if done else "")

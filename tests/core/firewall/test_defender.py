@@ -1,0 +1,176 @@
+"""Defender's logic on registry contents in the documented format. No real Defender is here."""
+
+from ipaddress import ip_address
+
+import pytest
+
+from unhang.core.errors import UnhangError
+from unhang.core.firewall import change, defender, defender_store, uac
+from unhang.core.firewall.defender_store import LOCAL, POLICIES, Surroundings
+from unhang.core.firewall.model import Need, Reading
+from unhang.core.firewall.proposal import explain, propose
+from unhang.core.firewall.route import Route
+
+PYTHON = r"C:\Users\Zoë\Python311\python.exe"
+PROMPT = "TCP Query User{0A1B2C3D-0000-4000-8000-123456789ABC}" + PYTHON.lower()
+GROUP_POLICY = POLICIES[-1]
+NEED = Need("in", "192.168.1.20", ((29500, 29500), (49152, 65535)), "WLAN")
+ROUTE = Route(ip_address(NEED.peer), ip_address("192.168.1.10"), "WLAN", ("WLAN",))
+STOCK = {
+    "RPCSS": r"v2.30|Action=Allow|Active=TRUE|Dir=In|Protocol=6|LPort=RPC|App=System|Name=@a,-1|",
+    "CDP": r"v2.30|Action=Allow|Active=TRUE|Dir=In|Protocol=6|Svc=CDPSvc|Name=@a,-2|",
+    "Store": "v2.30|Action=Allow|Active=TRUE|Dir=In|Name=Store|LUOwn=S-1-5-21|AppPkgId=S-1-15-2|",
+    "Ping": "v2.30|Action=Allow|Active=TRUE|Dir=In|Protocol=1|ICMP4=8:*|Name=Ping|",
+}
+
+
+def rule(action, *fields):
+    return f"v2.10|Action={action}|Active=TRUE|Dir=In|Protocol=6|{'|'.join(fields)}|Name=x|"
+
+
+def registry_of(rules=(), keys=()):
+    return {rf"{LOCAL}\FirewallRules": {**STOCK, **dict(rules)}, **dict(keys)}
+
+
+def read(rules=(), keys=(), category=0, products=(), need=NEED):
+    registry = registry_of(rules, keys)
+    around = Surroundings({} if category is None else {"WLAN": category}, dict(products))
+    store = defender_store.load(lambda key: registry.get(key, {}), lambda: around)
+    return Reading(0, need, defender.walls(need, ROUTE, PYTHON, store))
+
+
+def test_a_fresh_windows_blocks_and_gets_one_narrow_rule():
+    reading = read()
+    assert "WLAN has the Public profile. No rule allows" in explain(reading, "alpha")[0]
+    fix = propose([reading], "windows")
+    [command], [undo] = fix.commands, fix.undo
+    narrow = f"-LocalPort 29500,49152-65535 -RemoteAddress '192.168.1.20' -Program '{PYTHON}'"
+    assert narrow in command
+    assert undo == f"Remove-NetFirewallRule -Name {command.split()[2]}"
+    assert read(need=Need("out", NEED.peer, NEED.ports)).clear
+
+
+@pytest.mark.parametrize(
+    ("fields", "verdict"),
+    [
+        (f"App={PYTHON.upper()}", "allows"),
+        (r"App=%LAB_HOME%\Python311\python.exe", "allows"),
+        (r"App=C:\project\.venv\Scripts\python.exe", "blocks"),
+        ("Profile=Private", "blocks"),
+        ("Profile=Private|Profile=Public|Defer=User", "allows"),
+        ("LPort=29500", "blocks"),
+        ("LPort=29500|LPort2_10=49152-65535", "allows"),
+        ("RA4=LocalSubnet|RA6=LocalSubnet", "allows"),
+        ("RA4=192.168.1.0/255.255.255.0", "allows"),
+        ("RA4=192.168.1.30-192.168.1.40", "blocks"),
+        ("RA6=fe80::/64", "blocks"),
+        ("LA4=192.168.1.11", "blocks"),
+        ("RPort=80", "blocks"),
+        ("RA42=IntrAnet", "unknown"),
+        ("IFType=Wireless", "unknown"),
+        ("Security=Authenticate", "unknown"),
+    ],
+)
+def test_allow_rules(fields, verdict, monkeypatch):
+    monkeypatch.setenv("LAB_HOME", r"C:\Users\Zoë")
+    assert [wall.verdict for wall in read({"mine": rule("Allow", fields)}).walls] == [verdict]
+
+
+def test_a_dismissed_prompt_beats_an_allow_rule():
+    block = rule("Block", "Profile=Public", f"App={PYTHON.lower()}")
+    reading = read({PROMPT: block, "mine": rule("Allow")})
+    assert "was dismissed" in reading.blockers[0].detail
+    fix = propose([reading], "windows")
+    assert fix.commands[0].endswith(f"'{PROMPT}' | Disable-NetFirewallRule")
+    assert fix.undo[-1].endswith(f"'{PROMPT}' | Enable-NetFirewallRule")
+    assert read({PROMPT: block, "mine": rule("Allow")}, category=1).clear
+    assert read({PROMPT: block.replace("TRUE", "FALSE"), "mine": rule("Allow")}).clear
+
+
+def test_block_all_incoming():
+    shield = {rf"{LOCAL}\StandardProfile": {"DoNotAllowExceptions": 1}}
+    fix = propose([read({"mine": rule("Allow")}, shield, category=1)], "windows")
+    assert fix.commands[0] == "Set-NetFirewallProfile -Name Private -AllowInboundRules True"
+    assert read({"mine": rule("Allow")}, shield, category=0).clear
+
+
+def test_an_outbound_default_and_a_profile_that_is_off():
+    out = Need("out", NEED.peer, NEED.ports)
+    strict = read(keys={rf"{LOCAL}\PublicProfile": {"DefaultOutboundAction": 1}}, need=out)
+    assert (
+        "Outbound -Action Allow -Protocol TCP -RemotePort"
+        in propose([strict], "windows").commands[0]
+    )
+    assert read(keys={rf"{LOCAL}\PublicProfile": {"EnableFirewall": 0}}).walls == ()
+
+
+@pytest.mark.parametrize(
+    ("key", "values"),
+    [
+        ("FirewallRules", {"corp": rule("Block")}),
+        ("PublicProfile", {"AllowLocalPolicyMerge": 0}),
+        ("PublicProfile", {"DoNotAllowExceptions": 1}),
+    ],
+)
+def test_a_policy_needs_its_administrator(key, values):
+    reading = read({"mine": rule("Allow")}, {rf"{GROUP_POLICY}\{key}": values})
+    assert reading.blockers
+    fix = propose([reading], "windows")
+    assert fix.commands == ()
+    assert "ask its administrator" in fix.summary
+
+
+def test_an_unread_profile_matters_only_where_the_profiles_differ():
+    assert read(category=None).blockers
+    assert read({"mine": rule("Allow")}, category=None).clear
+    [wall] = read({"mine": rule("Allow", "Profile=Private")}, category=None).walls
+    assert wall.verdict == "unknown"
+
+
+def test_another_product_is_named_only_while_it_is_on():
+    reading = read(products={"Acme Security": 0x41000})
+    assert not reading.blockers
+    assert "In the settings of Acme Security, allow" in propose([reading], "windows").summary
+    assert len(read(products={"Acme Security": 0x40000}).walls) == 1
+
+
+def test_an_empty_registry_is_unknown_without_starting_powershell():
+    store = defender_store.load(lambda key: {}, pytest.fail)
+    reading = Reading(0, NEED, defender.walls(NEED, ROUTE, PYTHON, store))
+    assert [wall.verdict for wall in reading.walls] == ["unknown"]
+    assert PYTHON in propose([reading], "windows").commands[0]
+
+
+def test_apply_and_undo_prompt_once_each_and_check_the_registry(monkeypatch):
+    rules = {**STOCK, PROMPT: rule("Block", f"App={PYTHON}")}
+    before, prompts = dict(rules), []
+
+    def execute(self, commands):
+        prompts.append(commands)
+        for command in commands:
+            if command.startswith("New-"):
+                rules[command.split()[2]] = rule("Allow")
+            elif command.startswith("Remove-"):
+                del rules[command.split()[2]]
+            else:
+                off = "Disable-" in command
+                rules[PROMPT] = before[PROMPT].replace("TRUE", "FALSE" if off else "TRUE")
+
+    monkeypatch.setattr(
+        defender_store, "registry", lambda key: rules if key == rf"{LOCAL}\FirewallRules" else {}
+    )
+    monkeypatch.setattr(defender_store, "_query", lambda period: Surroundings({"WLAN": 0}))
+    monkeypatch.setattr(defender_store, "find_route", lambda need: ROUTE)
+    monkeypatch.setattr(change, "_administrator", lambda graphical: uac.Uac())
+    readings = [read(rules)]
+    monkeypatch.setattr(uac.Uac, "execute", lambda self, commands: None)
+    with pytest.raises(UnhangError, match="did not take"):
+        change.apply(readings, graphical=True)
+    assert not change.pending()
+
+    monkeypatch.setattr(uac.Uac, "execute", execute)
+    assert "Disabled" in change.apply(readings, graphical=True)
+    assert "nothing was changed" in change.apply(readings, graphical=True)
+    assert len(change.undo(graphical=True)) == 2
+    assert rules == before
+    assert len(prompts) == 2

@@ -1,0 +1,124 @@
+import json
+import socket
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from unhang.app.main import main
+from unhang.core.errors import UnhangError
+from unhang.core.firewall import change, journal
+from unhang.core.firewall.model import Need, Opening, Overdue, Reading, Wall
+from unhang.core.firewall.planning import lines
+
+STORED = Path(__file__).with_name("journal-format-1.json")
+NEED = Need("in", "192.168.77.20", ((29500, 29500),))
+BLOCKED = [Reading(0, NEED, (Wall("ufw", "blocks", "Dropped."),))]
+OPENING = Opening("ufw", "in", NEED.peer, NEED.ports)
+
+
+class Pretend:
+    """An administrator whose commands fail as told. The real one is tested in the lab."""
+
+    def __init__(self):
+        self.rules, self.failure, self.helps = set(), None, True
+
+    def read(self, needs, program):
+        return [() if self.rules and self.helps else BLOCKED[0].walls]
+
+    def in_effect(self, change):
+        return change in self.rules
+
+    def execute(self, commands):
+        if self.failure:
+            raise self.failure
+        if commands:
+            assert journal.files()
+            self.rules = {OPENING} if commands == [lines(OPENING).make] else set()
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def admin(monkeypatch):
+    admin = Pretend()
+    monkeypatch.setattr(change, "_administrator", lambda graphical: admin)
+    return admin
+
+
+def test_format_1_still_finds_the_rule_that_it_made():
+    undo = lines(journal.load(STORED).change).undo
+    assert "/unhang-fdd1d87a/" in undo
+    assert "delete rule inet wall input" in undo
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "damaged"),
+        (STORED.read_bytes()[:90], "damaged"),
+        (b"\xff\xfe", "damaged"),
+        (STORED.read_bytes().replace(b'"wall"', b'"x; reboot"'), "damaged"),
+        (b'{"format": 2}', "has format 2"),
+    ],
+)
+def test_a_bad_entry_is_named_and_kept_and_the_others_are_undone(admin, content, cause):
+    change.apply(BLOCKED, graphical=False)
+    bad = journal.folder() / "0.json"
+    bad.write_bytes(content)
+    with pytest.raises(UnhangError, match=rf"0\.json.*{cause}.*Took back the ufw rule"):
+        change.undo(graphical=False)
+    assert journal.files() == [bad]
+    assert bad.read_bytes() == content
+    assert not admin.rules
+    assert change.pending()
+
+
+def test_no_change_is_made_without_a_journal(admin):
+    journal.folder().write_text("in the way")
+    with pytest.raises(UnhangError, match="Cannot write the firewall journal"):
+        change.apply(BLOCKED, graphical=False)
+    assert not admin.rules
+
+
+@pytest.mark.parametrize(("failure", "kept"), [(UnhangError("no"), False), (Overdue("no"), True)])
+def test_an_entry_stays_only_if_its_change_may_still_happen(admin, failure, kept):
+    admin.failure = failure
+    with pytest.raises(UnhangError, match="no"):
+        change.apply(BLOCKED, graphical=False)
+    assert change.pending() == kept
+
+
+def test_a_rule_that_does_not_help_is_no_success(admin):
+    admin.helps = False
+    with pytest.raises(UnhangError, match=r"not enough.*unhang undo"):
+        change.apply(BLOCKED, graphical=False)
+
+
+def test_a_failed_undo_can_be_tried_again(admin):
+    change.apply(BLOCKED, graphical=False)
+    admin.failure = UnhangError("It is locked.")
+    with pytest.raises(UnhangError, match=r"locked.*stays in the journal"):
+        change.undo(graphical=False)
+    admin.failure = None
+    assert "Took back" in change.undo(graphical=False)[0]
+    assert not change.pending()
+
+
+def test_machines_that_share_a_home_keep_each_other_s_entries(admin, monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "alpha")
+    journal.record(OPENING)
+    monkeypatch.setattr(socket, "gethostname", lambda: "beta")
+    assert not change.pending()
+    assert "on alpha" in change.undo(graphical=False)[0]
+    assert journal.files()
+
+
+def test_the_command_reports_as_json_when_it_fails_too():
+    assert "nothing to undo" in CliRunner().invoke(main, ["undo"]).stdout
+    journal.folder().mkdir()
+    (journal.folder() / "0.json").write_text("{")
+    result = CliRunner().invoke(main, ["undo", "--json"])
+    assert result.exit_code == 1
+    assert "damaged" in json.loads(result.stdout)["summary"]
