@@ -1,5 +1,6 @@
 """Filling the files in resources/templates from a plan, all of whose text may be hostile."""
 
+import contextlib
 import functools
 import ipaddress
 import re
@@ -52,10 +53,11 @@ def fill(template: str, plan: Plan, **values: object) -> str:
 
 
 def address(node: Node) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    try:
-        return ipaddress.ip_address(node.endpoint.address)
-    except ValueError:
-        raise BadInput(f"The plan's {node.endpoint.address!r} is not an IP address.") from None
+    with contextlib.suppress(ValueError):
+        parsed = ipaddress.ip_address(node.endpoint.address)
+        if not getattr(parsed, "ipv4_mapped", None):  # shells would disagree on whose it is
+            return parsed
+    raise BadInput(f"The plan's {node.endpoint.address!r} is not an IP address of an adapter.")
 
 
 def tuning(node: Node) -> list[Setting]:

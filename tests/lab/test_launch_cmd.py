@@ -1,6 +1,7 @@
 """launch.cmd under Wine, with Windows builds of Python and torch."""
 
 import json
+import signal
 
 import pytest
 from hypothesis import example, given
@@ -69,12 +70,14 @@ def test_a_failed_rank_stops_the_other_under_a_non_ascii_interpreter_path(alpha)
     assert_no_python_left(alpha)
 
 
-def test_the_ranks_end_when_their_supervisor_is_killed(alpha):
+@pytest.mark.parametrize("ending", ["SIGKILL", pytest.param("SIGINT", marks=pytest.mark.long)])
+def test_the_ranks_end_with_their_supervisor(alpha, ending):
     job = start(alpha, pair((2, 1)), "job.py")
     wait_for(lambda: len(ranks_of(job)) == 2)
     (supervisor,) = (process for process in alpha.pythons() if "-c" in process.cmdline())
-    supervisor.kill()
+    supervisor.send_signal(signal.Signals[ending])  # Wine turns SIGINT into Ctrl-C
     assert_no_python_left(alpha)
+    assert job.wait().returncode == 130 or ending == "SIGKILL"
 
 
 def test_awkward_text_arrives_unchanged_from_an_awkward_folder(alpha):

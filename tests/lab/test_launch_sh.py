@@ -33,6 +33,7 @@ def test_trains_over_ipv6_with_useless_host_names_and_stale_variables(lab):
     first = start(beta, plan, TRAIN, "--lr", "1", env=STALE)
     for rank, job in enumerate([first, second]):
         assert job.wait().returncode == 0, job.output
+        assert "All machines are here" in job.stderr
         assert f'rank {rank} trained in a world of 2 with ["--lr", "1"]' in job.stdout
     alpha.assert_nothing_left()
     beta.assert_nothing_left()
@@ -81,9 +82,9 @@ def test_ctrl_c_ends_the_wait_for_the_other_machine(lab):
 @pytest.mark.long
 def test_ctrl_c_ends_the_wait_for_the_other_machine_to_finish(lab):
     alpha, beta = lab.pair()
-    done = start(alpha, examples.pair(), "job.py", "exit-0", env={"LOGLEVEL": "INFO"})
+    done = start(alpha, examples.pair(), "job.py", "exit-0")
     start(beta, examples.pair(), "job.py", "stay")
-    done.expect("Local worker group finished").process.send_signal(signal.SIGINT)
+    done.expect("alpha has finished").process.send_signal(signal.SIGINT)
     assert done.wait(30).returncode == -signal.SIGINT
     alpha.assert_nothing_left()
 
@@ -111,11 +112,19 @@ def test_a_changed_network_is_named(lab):
     assert "alpha no longer has the address 192.168.77.10." in refusal(alpha, plan)
 
 
-def test_an_address_that_moved_to_another_interface_is_named(lab):
+@pytest.mark.parametrize("address", ["10.1.1.1", "fd00::1"])
+def test_an_address_that_moved_to_another_interface_is_named(lab, address):
     alpha, _ = lab.pair()
-    alpha.sh("ip addr flush eth0; ip addr add 10.1.1.1/24 dev eth0")
-    alpha.idle_adapter("br0", "192.168.77.10/24")
-    assert "no longer has 192.168.77.10 on an interface eth0" in refusal(alpha, examples.pair())
+    alpha.idle_adapter("br0", f"{address}/24")
+    plan = examples.plan(examples.node("alpha", address))
+    assert f"no longer has {address} on an interface eth0" in refusal(alpha, plan)
+
+
+def test_a_machine_is_recognised_without_proc(lab):
+    _, beta = lab.pair()
+    write(beta, examples.pair())
+    line = "mount -t tmpfs none /proc && exec ./launch.sh job.py"
+    beta.start("unshare", "-m", "sh", "-c", line).expect("beta is waiting for alpha")
 
 
 def test_a_second_address_of_the_interface_is_accepted(lab):

@@ -52,7 +52,8 @@ class Windows:
         self._expose_checkout(self.drive_c / "checkout")
         self.env = {**SETTINGS, "WINEPREFIX": str(self.prefix), "PYTHONPATH": r"C:\checkout"}
         # Started apart, so that Wine's services hold no later program's pipes open.
-        boot = host.run("sh", "-c", "wineserver -p && timeout 120 wine wineboot", env=self.env)
+        steps = "mkdir -p /run/user/0 && wineserver -p && timeout 120 wine wineboot"
+        boot = host.run("sh", "-c", steps, env=self.env)
         assert boot.returncode == 0, boot.output
 
     def start(self, *command, seconds=240, env=None, **options):

@@ -93,6 +93,7 @@ def test_hostile_text_stays_text_in_launch_sh(tmp_path, text):
     [
         (examples.node("a", "10.0.0.1", settings=[Setting("LD_PRELOAD", "x", "")]), "LD_PRELOAD"),
         (examples.node("a", "..."), "not an IP address"),
+        (examples.node("a", "::ffff:127.0.0.1"), "not an IP address"),
         (examples.node("a", "10.0.0.1", system="windows", python='x" & calc'), "double quote"),
     ],
 )
