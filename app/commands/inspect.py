@@ -9,6 +9,7 @@ from ...core.job.model import Station
 from ...core.job.worlds import endpoint
 from ...core.text import counted
 from ..terminal import console, json_option, print_findings, print_json, say
+from .watch import print_gaps
 
 _STAGES = {
     "store": "in init, meeting the others at the store",
@@ -31,8 +32,7 @@ def inspect(as_json: bool) -> None:
         for line in _lines(job.stations[0]) if job else ():
             say(out, line, indent=2)
         print_findings(out, report.findings)
-        for check in report.checks:
-            say(out, f"Not checked: {check.name}. {check.reason}", "dim")
+        print_gaps(out, report)
     raise click.exceptions.Exit(1 if report.errors else 0)
 
 

@@ -122,7 +122,7 @@ def advertised_address(world: World) -> Iterator[Finding]:
         for a in arrivals.values()
         if a.address
     ]
-    hosts = {arrival.host for arrival in arrivals.values()} - {""}
+    hosts = {world.station(waiting[0]).name, *(a.host for a in arrivals.values())} - {""}
     apart = len(hosts) > 1 or len(world.machines) > 1
     apart |= any(m.resolved and not _is_local(world, m) for m in waiting)
     apart |= -1 in arrivals and len(world.members) < world.size

@@ -16,6 +16,7 @@ from ...text import counted
 from ..judge import judge
 from ..model import MAX_MEMBERS, Job, Member, Station
 from ..reporting import report_on
+from ..worlds import SETTLE_SECONDS
 from .members import as_launcher, as_member, identify, is_launcher, number, shares_sockets
 from .network import survey
 from .sightings import Sighting, sight_processes
@@ -54,12 +55,17 @@ async def _inspect() -> Report:
 def _look_twice(sighting: Sighting, py_spy: str | None) -> None:
     with contextlib.suppress(psutil.Error):
         began, used = time.monotonic(), sum(sighting.process.cpu_times()[:2])
-        sighting.stack = first = read_stack(py_spy, sighting.pid) if py_spy else None
+        first = read_stack(py_spy, sighting.pid) if py_spy else None
         time.sleep(max(0.0, began + SECOND_LOOK_SECONDS - time.monotonic()))
         used = sum(sighting.process.cpu_times()[:2]) - used
         sighting.busy = used > BUSY_SHARE * (time.monotonic() - began)
-        if py_spy and first and first.call not in ("", "init_process_group"):
-            sighting.steady = read_stack(py_spy, sighting.pid) == first
+        sighting.stack = first
+        in_time = time.monotonic() - began < 2 * SECOND_LOOK_SECONDS
+        if py_spy and in_time and (first is None or first.call not in ("", "init_process_group")):
+            sighting.stack = read_stack(py_spy, sighting.pid) or first
+            sighting.steady = sighting.stack == first
+        elif first:
+            sighting.steady = not sighting.busy
 
 
 def _members(candidates: Sequence[Sighting], everyone: Sequence[Sighting]) -> Iterator[Member]:
@@ -80,7 +86,9 @@ def _starting(members: Sequence[Member], everyone: Sequence[Sighting]) -> tuple[
     pids = {pid for member in members for pid in (member.pid, member.parent)}
     ranks = [s for s in everyone if any(m.pid == s.pid and m.stage != "ready" for m in members)]
     ports = {member.port for member in members}
-    return tuple(
+    # The siblings of a rank this young may not have been there when the processes were listed.
+    young = [s.pid for s in ranks if s.age < SETTLE_SECONDS]
+    return tuple(young) + tuple(
         s.pid
         for s in everyone
         if s.pid not in pids and not any(shares_sockets(s, rank) for rank in ranks)

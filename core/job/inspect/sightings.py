@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import sys
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ class Sighting:
     arguments: list[str]
     variables: dict[str, str]
     """As it was started. What it has set since cannot be seen."""
+    age: float
     torch: str = ""
     threads: frozenset[str] = frozenset()
     sockets: list[Any] = field(default_factory=list)
@@ -83,7 +85,8 @@ def sight_processes() -> tuple[list[Sighting], int]:
 def _sight(process: psutil.Process) -> Sighting:
     environment = process.environ()
     variables = {name: environment[name][:200] for name in KNOWN if environment.get(name)}
-    sighting = Sighting(process, process.ppid(), process.cmdline(), variables)
+    age = time.time() - process.create_time()
+    sighting = Sighting(process, process.ppid(), process.cmdline(), variables, age)
     if torch := _torch_version(_libraries(process)):
         sighting.torch = torch
         sighting.sockets = sockets_of(process.pid)

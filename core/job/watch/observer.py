@@ -43,7 +43,7 @@ class Observer:
 
     def processes(self) -> list[psutil.Process]:
         """The ranks that are still running, even if their parent has gone."""
-        return [t.process for t in self._tracked.values() if t.process and _alive(t.process)]
+        return [t.process for t in self._tracked.values() if t.process and is_alive(t.process)]
 
     def observe(self, status: int | None) -> Station:
         now, before = clock(), self._station
@@ -67,7 +67,7 @@ class Observer:
         if tracked and tracked.final:
             return
         process = tracked.process if tracked else _process(int(path.name.partition("-")[0]))
-        alive = process is not None and _alive(process)  # before the record, which is then whole
+        alive = process is not None and is_alive(process)  # before the record, which is then whole
         if (member := read_record(path)) is None:
             return
         if tracked is None:
@@ -152,7 +152,7 @@ def _process(pid: int) -> psutil.Process | None:
     return None
 
 
-def _alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     with contextlib.suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
@@ -163,7 +163,7 @@ def _may_join(process: psutil.Process, full_spawners: set[int]) -> bool:
         if process.name() == "sleep":  # a shell script that starts a rank later
             return True
         helper = is_helper(process.cmdline()) or process.ppid() in full_spawners
-        return _alive(process) and is_python(process) and not helper
+        return is_alive(process) and is_python(process) and not helper
     return False
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,11 +20,13 @@ from ...errors import BadInput
 from ...processes import child_environment, child_options
 from ..model import Station
 from . import signals
-from .observer import Observer
+from .observer import Observer, is_alive
 from .records import prepare
 
 TERMINATE_PATIENCE = 3.0
 """For a job to act on a request to end, before it is killed."""
+CHECKPOINT_PATIENCE = 60.0
+"""The same for a rank that outlives its launcher, and may be saving its work."""
 MAX_LINE = 2**16
 
 
@@ -87,27 +90,33 @@ class Running:
             if self._popen.returncode is None:
                 self._family.update(psutil.Process(self._popen.pid).children(recursive=True))
 
-    def stop(self) -> None:
+    def stop(self, patience: float = TERMINATE_PATIENCE) -> None:
         """End the job and all that it started."""
         self._note_family()
+        family = list(self._family)
         self._popen.terminate()
-        for end in (psutil.Process.terminate, psutil.Process.kill):
-            for process in self._family:
-                with contextlib.suppress(psutil.Error):
-                    end(process)
-            self.wait(TERMINATE_PATIENCE)
-            self._popen.kill()
-            psutil.wait_procs(filter(_runs, self._family), TERMINATE_PATIENCE)
-        self._popen.wait()
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                process.terminate()
+        self._await_end(family, patience)
+        self._popen.kill()
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        self._await_end(family, TERMINATE_PATIENCE)
 
-    def finish_output(self) -> None:
+    def _await_end(self, family: list[psutil.Process], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (self.wait(0) is None or any(map(is_alive, family))) and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def close(self) -> None:
+        """What is left of a job that was told to end goes too. Other background work stays."""
+        if self.interruptions or self.wait(0) is None:
+            members = self._latest.members if self._latest else ()
+            working = any(member.busy and not member.ending for member in members)
+            self.stop(CHECKPOINT_PATIENCE if working else TERMINATE_PATIENCE)
         self._reader.join(TERMINATE_PATIENCE)
-
-
-def _runs(process: psutil.Process) -> bool:
-    with contextlib.suppress(psutil.Error):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def _progress(station: Station) -> set[tuple[int, bool, int]]:
@@ -120,15 +129,19 @@ def _progress(station: Station) -> set[tuple[int, bool, int]]:
 
 @contextlib.contextmanager
 def running(launch: Launch) -> Iterator[Running]:
-    with tempfile.TemporaryDirectory(prefix="unhang-", ignore_cleanup_errors=True) as folder:
+    job: Running | None = None
+    early: list[int] = []
+    with (
+        signals.handled_by(lambda number: job.on_signal(number) if job else early.append(number)),
+        tempfile.TemporaryDirectory(prefix="unhang-", ignore_cleanup_errors=True) as folder,
+    ):
         job = Running(launch, Path(folder))
         try:
-            with signals.handled_by(job.on_signal):
-                yield job
+            for number in early:
+                job.on_signal(number)
+            yield job
         finally:
-            if job.interruptions or job.wait(0) is None:
-                job.stop()
-            job.finish_output()
+            job.close()
 
 
 def find_program(launch: Launch) -> str:

@@ -165,11 +165,11 @@ def look_alikes(rank):
     work = all_reduce(torch.ones(3), async_op=rank == 0)
     if rank == 0:
         dist.send(torch.ones(1), 1)
-        dist.recv(torch.ones(1))
+        dist.recv(torch.ones(1), tag=5)
         work.wait()
     elif rank == 1:
         dist.recv(torch.ones(1), 0)
-        dist.isend(torch.ones(1), 0).wait()
+        dist.isend(torch.ones(1), 0, tag=5).wait()
     ring = [
         dist.P2POp(dist.isend, torch.ones(1), (rank + 1) % 3),
         dist.P2POp(dist.irecv, torch.ones(1), (rank - 1) % 3),

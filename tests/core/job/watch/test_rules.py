@@ -1,0 +1,111 @@
+"""Evidence that is hard to stage: for each case one job that is at fault, and one that is not."""
+
+import pytest
+from msgspec.structs import replace
+
+from unhang.core.job.judge import judge
+from unhang.core.job.model import Arrival, Entry, Job, Member, Station, Store
+
+
+def joining(rank, **fields):
+    defaults = {"world_size": 2, "address": "10.0.0.1", "port": 29500, "location": "a.py:1"}
+    return Member(**{"pid": 100 + rank, "rank": rank, **defaults, **fields})
+
+
+def ready(rank, *calls, **fields):
+    calls = tuple(replace(call, number=number) for number, call in enumerate(calls))
+    return joining(rank, stage="ready", ready=1.0, calls=calls, **fields)
+
+
+def call(name, turn=1, stream="world", kind="call", left=None):
+    return Entry(0, name, kind, stream, turn, (), "", "a.py:9", 2.0, left)
+
+
+def codes(*members, now=100.0, **fields):
+    station = Station(name="alpha", now=now, members=members, **fields)
+    return [(f.code, f.severity) for f in judge(Job((station,), stall=30.0))]
+
+
+@pytest.mark.parametrize(
+    ("backend", "gpu", "variables", "shared"),
+    [
+        ("nccl", "cuda:0", {}, True),
+        ("nccl", "cuda:1", {}, False),
+        ("nccl", "cuda:0", {"CUDA_VISIBLE_DEVICES": "1"}, False),
+        ("gloo", "cuda:0", {}, False),
+    ],
+)
+def test_two_ranks_on_one_gpu(backend, gpu, variables, shared):
+    ranks = ready(0, backend=backend, gpu="cuda:0"), ready(1, backend=backend, gpu=gpu)
+    found = codes(ranks[0], replace(ranks[1], variables=variables))
+    assert found == ([("gpu-shared", "error")] if shared else [])
+
+
+def test_a_call_queued_on_the_gpu_for_a_rank_that_has_gone():
+    first, second = call("all_reduce", left=2.0), call("all_reduce", 2, left=2.0)
+    waiter, gone = ready(0, first, second, gpu="cuda:0"), {"ending": "left", "ended": 3.0}
+    assert codes(waiter, ready(1, first, **gone)) == [("collective-mismatch", "error")]
+    assert codes(waiter, ready(1, first, second, **gone)) == []
+
+
+def test_a_rank_is_missing_only_after_the_stall_and_when_nobody_is_on_the_way():
+    assert codes(joining(0), now=29.0) == []
+    assert codes(joining(0), starting=(7,)) == [("rank-slow", "warning")]
+    assert codes(joining(0)) == [("rank-missing", "error")]
+
+
+def test_a_rank_on_another_machine_that_has_arrived_is_not_missing():
+    arrivals = (Arrival(0, "alpha", "10.0.0.1"), Arrival(1, "beta", "10.0.0.2"))
+    store = Store(29500, "10.0.0.1", "answered", 2, arrivals)
+    found = codes(joining(0, stage="backend"), stores=(store,))
+    assert found == [("unexplained-failure", "error")]
+
+
+def test_two_jobs_that_are_starting_side_by_side_are_no_port_mismatch():
+    halves = joining(0), joining(1, port=29501)
+    assert codes(*halves, now=1.0, starting=(7, 8)) == []
+    assert codes(*halves, now=1.0) == [("master-port-mismatch", "error")]
+
+
+def test_one_job_after_another_on_the_same_port_has_no_duplicate_ranks():
+    first = [ready(rank, ending="left", ended=5.0) for rank in (0, 1)]
+    assert codes(*first, joining(0, pid=7, entered=6.0), now=7.0) == []
+    assert codes(joining(0), joining(0, pid=7), now=7.0) == [("rank-duplicate", "error")]
+
+
+def test_a_crash_that_torchrun_recovered_from_is_no_failure():
+    first = [ready(rank, ending="raised", ended=5.0, error="KeyError: 1") for rank in (0, 1)]
+    assert codes(*first, status=1) == [("unexplained-failure", "error")]
+    assert codes(*first, *(ready(r, pid=r, entered=9.0) for r in (0, 1)), status=0) == []
+
+
+def test_a_crash_before_init_is_the_cause_of_the_others_wait():
+    crashed = Member(pid=7, rank=1, stage="before", ending="raised", ended=1.0, error="OSError: x")
+    assert codes(joining(0), crashed) == [("unexplained-failure", "error")]
+
+
+def test_a_call_that_all_have_entered_hangs_only_if_no_data_moves():
+    ranks = [ready(rank, call("all_reduce")) for rank in (0, 1)]
+    assert codes(*ranks) == [("unexplained-failure", "error")]
+    assert codes(*ranks, traffic=True) == [("rank-slow", "warning")]
+
+
+def test_a_long_backward_pass_is_no_hang():
+    backward = call("DDP backward", stream="world backward", kind="span")
+    assert codes(ready(0, backward, busy=True), ready(1, backward, busy=True)) == []
+    waiting = ready(1, call("all_reduce"))
+    assert codes(ready(0, backward, busy=True), waiting) == [("rank-slow", "warning")]
+    assert codes(ready(0, backward), waiting) == [("collective-mismatch", "error")]
+
+
+def test_a_wait_for_an_unwatched_rank_is_no_error():
+    assert codes(ready(0, call("barrier"))) == [("rank-unwatched", "warning")]
+
+
+def test_worlds_of_one_are_a_fault_only_where_one_world_was_meant():
+    def alone(pid, size):
+        launched = {"LOCAL_RANK": "0", "WORLD_SIZE": size}
+        return ready(0, call("barrier", left=2.0), pid=pid, world_size=1, launched=launched)
+
+    assert codes(alone(1, "2"), alone(2, "2")) == [("separate-worlds", "error")]
+    assert codes(alone(1, "1"), alone(2, "1")) == []

@@ -1,0 +1,120 @@
+"""`unhang inspect` on real jobs. Each host has its own process list, so sees only its own."""
+
+import pytest
+
+from tests.core.job.watch.helpers import JOBS, line_of
+from tests.lab.hosts import PYTHON, wait_for
+
+long = pytest.mark.long
+WITHOUT_PY_SPY = (
+    "import sys; from unhang.core.job.inspect import looking; from unhang.app.main import main; "
+    "looking.find_py_spy = lambda: None; main(['inspect', '--json'])"
+)
+
+
+@pytest.fixture
+def host(lab):
+    host = lab.host("alpha")
+    host.env.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="29500", GLOO_SOCKET_IFNAME="lo")
+    return host
+
+
+def look(host, *, py_spy=True):
+    done = host.unhang("inspect", "--json") if py_spy else host.start(PYTHON, "-c", WITHOUT_PY_SPY)
+    report = done.wait().report
+    assert done.returncode == any(f["severity"] == "error" for f in report["findings"])
+    return report
+
+
+def station(report):
+    return report["timeline"]["evidence"]["stations"][0]
+
+
+def finding(host, code, **options):
+    """Looks until the job has got as far as its fault. No other error may be seen on the way."""
+    reports = []
+
+    def found():
+        reports.append(look(host, **options))
+        findings = reports[-1]["findings"]
+        assert {f["code"] for f in findings if f["severity"] == "error"} <= {code}, findings
+        return next((f for f in findings if f["code"] == code), None)
+
+    try:
+        return wait_for(found, 60)
+    except AssertionError as error:
+        raise AssertionError(f"{error}\n{reports[-1]}") from None
+
+
+def test_a_machine_without_a_job_and_without_torch_being_imported(host):
+    done = host.run(PYTHON, "-X", "importtime", "-m", "unhang.app", "inspect")
+    assert (done.returncode, done.stdout.split()[:2]) == (0, ["No", "process"])
+    assert " torch\n" not in done.stderr
+
+
+@pytest.mark.parametrize("libuv", ["1", pytest.param("0", marks=long)])
+def test_a_late_rank_still_joins(host, libuv):
+    host.env.update(WORLD_SIZE="2", USE_LIBUV=libuv)
+    first = host.start(PYTHON, JOBS, "plain", env={"RANK": "0"})
+    assert "Nobody started rank 1" in finding(host, "rank-missing")["summary"]
+    assert "Nobody started rank 1" in finding(host, "rank-missing", py_spy=False)["summary"]
+    assert "answers, and counts 1 client" in host.unhang("inspect").wait().stdout
+    second = host.start(PYTHON, JOBS, "plain", env={"RANK": "1"})
+    assert [job.wait().stdout for job in (first, second)] == ["done\n"] * 2
+
+
+def test_a_spawn_of_too_few_processes(host):
+    host.start(PYTHON, JOBS, "small_spawn", "2")
+    found = finding(host, "rank-missing")
+    assert "ranks 2 and 3" in found["summary"]
+    assert found["location"] == line_of("init")
+    assert finding(host, "rank-missing", py_spy=False)
+
+
+@pytest.mark.parametrize(
+    ("job", "code"),
+    [
+        ("own_ports", "master-port-mismatch"),
+        ("other_order", "collective-mismatch"),
+        pytest.param("unlike_sizes", "world-size-mismatch", marks=long),
+        pytest.param("uneven_batches", "collective-mismatch", marks=long),
+    ],
+)
+def test_other_mistakes(host, job, code):
+    host.start(PYTHON, JOBS, job, "2")
+    assert finding(host, code)["severity"] == "error"
+
+
+def test_a_slow_rank_is_no_error(host):
+    job = host.start(PYTHON, JOBS, "slow", "2")
+    assert finding(host, "rank-slow")["severity"] == "warning"
+    (host.home / "to-init").touch()
+    wait_for(lambda: line_of("dawdles") in str(finding(host, "rank-slow")["evidence"]))
+    assert [member["rank"] for member in station(look(host, py_spy=False))["members"]] == [0, 1]
+    assert look(host, py_spy=False)["findings"] == []
+    (host.home / "to-barrier").touch()
+    assert job.wait().returncode == 0
+
+
+def test_an_advertised_loopback_address(lab):
+    alpha, beta = lab.pair()
+    beta.set_hosts("127.0.1.1 beta")
+    for host in (alpha, beta):
+        host.env["WORLD_SIZE"] = "3"  # so that both keep waiting
+        host.start(PYTHON, JOBS, "plain")
+    wait_for(lambda: any(s["arrivals"] for s in station(look(beta))["stores"]))
+    for host in (alpha, beta):
+        found = {f["code"]: f for f in look(host)["findings"]}["hostname-loopback"]
+        assert (found["machine"], "127.0.1.1" in found["summary"]) == ("beta", True)
+
+
+def test_localhost_on_the_second_machine(host):
+    host.start(PYTHON, JOBS, "plain", env={"RANK": "1", "WORLD_SIZE": "2"})
+    assert finding(host, "master-addr-loopback")
+    assert finding(host, "master-addr-loopback", py_spy=False)
+
+
+@long
+def test_torchrun_waiting_for_another_machine(host):
+    host.start("torchrun", "--nnodes", "2", "--master-addr=127.0.0.1", JOBS, "plain")
+    assert "node 1" in finding(host, "rank-missing")["summary"]
