@@ -20,6 +20,8 @@ PYTHON = r"C:\Python\python.exe"
 SETTINGS = {
     "WINEDEBUG": "-all",
     "KMP_AFFINITY": "disabled",
+    # Wine hides QT_*, PATH, HOME and TEMP from its programs, unless WINE stands in front.
+    "WINEQT_QPA_PLATFORM": "offscreen",
     # Collectives hang with Wine's own C++ runtime.
     "WINEDLLOVERRIDES": "mscoree=;mshtml=;msvcp140,vcruntime140,vcruntime140_1=n",
 }
@@ -28,6 +30,7 @@ PINS = [
     "torch==2.13.0",
     "numpy<2",  # numpy 2 calls functions that Wine 8 lacks
     "PySide6-Essentials==6.8.3",  # and later Qt needs an ICU library that it lacks
+    "cryptography==42.0.5",  # and later cryptography needs bcryptprimitives.dll
 ]
 
 # Windows Python cannot write to a Unix file under Wine, so its output goes through pipes.
