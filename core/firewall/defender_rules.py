@@ -11,17 +11,7 @@ from . import ports
 from .model import Profile
 from .route import Address, Route
 
-_LABELS = (
-    "name",
-    "desc",
-    "embedctxt",
-    "edge",
-    "defer",
-    "platform",
-    "platform2",
-    "skipver",
-    "luown",
-)
+_LABELS = ("name", "desc", "embedctxt", "edge", "defer", "platform", "platform2", "skipver")
 """Fields that do not narrow what a rule matches on a local network."""
 _OTHER_PROGRAMS = ("svc", "ttk")
 _PACKAGES = ("apppkgid", "pfn")

@@ -36,7 +36,8 @@ def place(walk: Walk, stop: Stop) -> dict[str, str]:
     places = [_dispatched(trail) for trail in walk.trails[: stop.entered] if len(trail) > 1]
     own = (_dispatched(stop.trail[:end]) for end in range(2, len(stop.trail) + 1))
     policies = [found for found in own if "policy" in found]
-    return next(iter(policies or [found for found in places if "zone" in found]), {})
+    zones = [found for found in places if "zone" in found and walk.packet.arriving]
+    return next(iter(policies or zones), {})
 
 
 def _dispatched(trail: tuple[str, ...]) -> dict[str, str]:

@@ -30,6 +30,16 @@ _BYSTANDERS = ("counter", "log", "mangle", "notrack", "continue", "dup", "ct hel
 """Statements that neither match nor decide."""
 
 
+def base_chains(dump: str) -> list[Chain]:
+    """The chains that can stop this machine's own packets, from `nft --json list chains`."""
+    bodies = (item["chain"] for item in json.loads(dump)["nftables"] if "chain" in item)
+    return [Chain(body["family"], body["table"], body["name"]) for body in bodies if _filters(body)]
+
+
+def _filters(chain: dict[str, Any]) -> bool:
+    return chain.get("hook") in ARRIVING and chain.get("type") != "nat"
+
+
 def parse(dump: str, as_text: Callable[[], str]) -> Iterator[Hook]:
     """`as_text` lists the rules as text, for what the JSON of nft 1.0 garbles or leaves out."""
     tables: dict[tuple[str, str], dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
@@ -52,8 +62,7 @@ def parse(dump: str, as_text: Callable[[], str]) -> Iterator[Hook]:
             rules[body["chain"]] += _rules(body["expr"], sets, text)
         for body in parts["chain"]:
             name, policy = body["name"], _ACTIONS[body.get("policy", "accept")]
-            filters = body.get("hook") in ARRIVING and body.get("type") != "nat"
-            if filters and (rules[name] or policy != "accept"):
+            if _filters(body) and (rules[name] or policy != "accept"):
                 if body["hook"] in ("ingress", "egress"):
                     rules[name].insert(0, _other_devices_pass(body, listing))
                 chain = Chain(family, table, name)

@@ -2,13 +2,14 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..processes import capture
 from . import iptables, iptables_rules, nftables_rules
-from .model import Firewall
+from .model import Chain, Firewall
 from .netfilter import Hook
 from .shell import installed, is_root
 
@@ -17,6 +18,9 @@ LISTING_TIMEOUT = 5.0
 
 Lister = Callable[[Sequence[str]], str | None]
 """Runs a command with the rights to read rules. Gives its output, or None if it failed."""
+
+_UNEXPECTED = (LookupError, TypeError, ValueError)
+"""What parsing raises for a listing that failed, or has a form that is new to us."""
 
 _refused: set[str] = set()
 """What sudo would not run without a password, or sudo itself if it stalled. It logs each try."""
@@ -42,39 +46,49 @@ def list_quietly(command: Sequence[str]) -> str | None:
 
 
 def fetch(families: Collection[str], run: Lister) -> Ruleset:
-    ruleset = Ruleset()
-    native = _fetch_nftables(ruleset, run)
+    ruleset, nft = Ruleset(), installed("nft")
+    chains = _base_chains(nft, run) if nft else None
+    if nft and chains is None:
+        ruleset.unread.add("nftables")
+    elif not nft and not installed("iptables-save"):
+        ruleset.unread.add("other")
+    # nft lists the chains of iptables too, but slowly and without the details of their matches.
+    native = {chain for chain in chains or () if chain.family in (*families, "inet", "netdev")}
     for family in families:
         for save, variant, on_nftables in _savers(family):
-            if on_nftables and native is not None and not any(map(_named_by_iptables, native)):
+            if on_nftables and chains is not None and not any(map(_named_by_iptables, native)):
                 continue
-            dump = run([save])
-            if dump is None:
+            if (dump := run([save])) is None:
                 ruleset.unread.add("iptables")
                 continue
-            hooks = list(iptables_rules.parse(dump, family, variant))
-            ruleset.hooks += hooks
-            if on_nftables and native:
-                # nft lists the same chains, without the details of their matches.
-                listed = {(family, hook.chain.table, hook.chain.name) for hook in hooks}
-                native = [hook for hook in native if _key(hook) not in listed]
-    by_iptables = "iptables" in ruleset.unread
-    for hook in native or ():
-        ruleset.hooks.append(replace(hook, iptables=by_iptables and _named_by_iptables(hook)))
-    if not installed("nft") and not installed("iptables-save"):
-        ruleset.unread.add("other")
+            ruleset.hooks += iptables_rules.parse(dump, family, variant)
+            if on_nftables:
+                saved = re.findall(r"(?m)^\*(\w+)$", dump)
+                native -= {
+                    Chain(family, t, name) for t in saved for name in iptables_rules.ARRIVING
+                }
+    if nft and native:
+        _add_native(ruleset, native, nft, run)
     return ruleset
 
 
-def _fetch_nftables(ruleset: Ruleset, run: Lister) -> list[Hook] | None:
-    if not (nft := installed("nft")):
-        return None
+def _base_chains(nft: str, run: Lister) -> list[Chain] | None:
     try:
-        as_text = functools.cache(lambda: run([nft, "--terse", "list", "ruleset"]) or "")
-        return list(nftables_rules.parse(run([nft, "--json", "list", "ruleset"]) or "", as_text))
-    except (LookupError, TypeError, ValueError):
-        ruleset.unread.add("nftables")
+        return nftables_rules.base_chains(run([nft, "--json", "list", "chains"]) or "")
+    except _UNEXPECTED:
         return None
+
+
+def _add_native(ruleset: Ruleset, chains: set[Chain], nft: str, run: Lister) -> None:
+    as_text = functools.cache(lambda: run([nft, "--terse", "list", "ruleset"]) or "")
+    unsaved = "iptables" in ruleset.unread
+    try:
+        for hook in nftables_rules.parse(run([nft, "--json", "list", "ruleset"]) or "", as_text):
+            if hook.chain in chains:
+                by_iptables = unsaved and _named_by_iptables(hook.chain)
+                ruleset.hooks.append(replace(hook, iptables=by_iptables))
+    except _UNEXPECTED:
+        ruleset.unread.add("nftables")
 
 
 def _savers(family: str) -> list[tuple[str, Literal["", "nft", "legacy"], bool]]:
@@ -90,14 +104,6 @@ def _savers(family: str) -> list[tuple[str, Literal["", "nft", "legacy"], bool]]
     return [(usual, "", on_nftables), (other, variant, not on_nftables)]
 
 
-def _key(hook: Hook) -> tuple[str, str, str]:
-    return hook.chain.family, hook.chain.table, hook.chain.name
-
-
-def _named_by_iptables(hook: Hook) -> bool:
-    family, table, name = _key(hook)
-    return (
-        family in ("ip", "ip6")
-        and table in iptables_rules.TABLES
-        and name in iptables_rules.ARRIVING
-    )
+def _named_by_iptables(chain: Chain) -> bool:
+    standard = chain.table in iptables_rules.TABLES and chain.name in iptables_rules.ARRIVING
+    return standard and chain.family in ("ip", "ip6")

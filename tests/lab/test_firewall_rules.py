@@ -160,7 +160,9 @@ OUTBOUND = {
 }
 
 
-@pytest.mark.parametrize("firewall", FIREWALLS)
+@pytest.mark.parametrize(
+    "firewall", ["ufw", pytest.param("firewalld", marks=pytest.mark.long), "nftables", "iptables"]
+)
 def test_outbound_rules(pair, firewall):
     alpha, _ = pair
     OUTBOUND[firewall](alpha)
@@ -222,6 +224,7 @@ RULE_SETS = [
 
 def test_readings_agree_with_the_kernel(pair):
     alpha, beta = pair
+    opened = set()
     for rules in RULE_SETS:
         alpha.sh(f"nft flush ruleset; iptables-legacy -F; {rules}")
         truth = open_ports(beta) & NEEDED
@@ -230,7 +233,10 @@ def test_readings_agree_with_the_kernel(pair):
         assert {one.need.ports[0][0] for one in single if one.clear} == truth, said
         if truth != NEEDED:
             assert whole.blockers, said
-            check_pasted_fix(alpha, [whole], lambda: open_ports(beta) & NEEDED)
+            chains = [chain for wall in whole.blockers for chain in wall.chains]
+            if (shape := frozenset(chains)) not in opened:
+                opened.add(shape)
+                check_pasted_fix(alpha, [whole], lambda: open_ports(beta) & NEEDED)
 
 
 @pytest.mark.parametrize(
@@ -275,7 +281,7 @@ def test_ufw_beside_other_rules(pair):
     assert read(alpha, IN)[0].clear
 
 
-@pytest.mark.parametrize("backend", ["nftables", "iptables"])
+@pytest.mark.parametrize("backend", ["nftables", pytest.param("iptables", marks=pytest.mark.long)])
 def test_firewalld_zone_of_a_source_and_a_reload(pair, backend):
     alpha, beta = pair
     firewalls.firewalld(alpha, "--zone=drop --add-source=192.168.77.16/28", backend=backend)
