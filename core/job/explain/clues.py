@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from .matcher import is_known_failure
 from .reader import Hit, Log
@@ -37,13 +37,22 @@ def from_lines(logs: Sequence[Log]) -> Iterator[Clue]:
     found: dict[str, list[Clue]] = {}
     for log in logs:
         names, host = {hit.signature.name for hit in log.hits}, log.host
-        for hit in log.hits:
+        # A traceback shows the source of a `raise` above the message, which is the better quote.
+        for hit in sorted(log.hits, key=lambda hit: "raise " in hit.quote):
             sign = hit.signature
             if sign.role != "fact" and names.isdisjoint(sign.unless):
-                words = (text.format_map(hit.fields) for text in (sign.summary, sign.fix))
-                clue = Clue(sign.role, sign.code, *words, hit.location, (quoted(hit),), sign.name)
-                machine = (hit.host or host) if sign.local else None
-                clue = replace(clue, machine=machine, confirms=sign.confirms, follows=sign.follows)
+                clue = Clue(
+                    sign.role,
+                    sign.code,
+                    sign.summary.format_map(hit.fields),
+                    sign.fix.format_map(hit.fields),
+                    hit.location,
+                    evidence=(quoted(hit),),
+                    kind=sign.name,
+                    machine=(hit.host or host) if sign.local else None,
+                    confirms=sign.confirms,
+                    follows=sign.follows,
+                )
                 found.setdefault(sign.name, []).append(clue)
     return itertools.chain.from_iterable(found.get(sign.name, ()) for sign in signatures())
 
@@ -56,16 +65,25 @@ def from_crashes(logs: Sequence[Log]) -> Iterator[Clue]:
                 continue
             location = f"{log.name}:{line}"
             stack = (f"in {f.function} at {f.file}:{f.line}" for f in _telling_frames(crash))
-            role, code, summary, fix = _describe(crash)
+            role, summary, fix = _describe(crash)
+            if role == "cause" and any(_outlived(crash, line, hit) for hit in log.hits):
+                role, fix = "suspect", "The process went on after this, so it may not matter."
             evidence = (f"{location}: {crash.quote}", *stack)
-            yield Clue(role, code, summary, fix, location, evidence, role, log.host)
+            yield Clue(role, UNEXPLAINED, summary, fix, location, evidence, role, log.host)
+
+
+def _outlived(crash: Crash, line: int, hit: Hit) -> bool:
+    """The same process later failed in another way, so this exception was only logged."""
+    roles = ("unreached",) if crash.rank is None else ("cause", "unreached", "waiting")
+    own = hit.rank == crash.rank and hit.signature.code != "rank-crashed"
+    return own and hit.line > line and hit.signature.role in roles
 
 
 def _telling_frames(crash: Crash) -> list[Frame]:
     return list(dict.fromkeys(filter(None, [*crash.frames[-1:], crash.own_frame])))
 
 
-def _describe(crash: Crash) -> tuple[Role, str, str, str]:
+def _describe(crash: Crash) -> tuple[Role, str, str]:
     who = "A process" if crash.rank is None else f"Rank {crash.rank}"
     at = f" at {frame.file}:{frame.line}" if (frame := crash.own_frame) else ""
     if crash.kind == "KeyboardInterrupt":
@@ -77,10 +95,10 @@ def _describe(crash: Crash) -> tuple[Role, str, str, str]:
         else:
             summary = f"{who} was interrupted{at}."
         fix = "The log does not say why it waited. Run `unhang inspect` while the job hangs."
-        return "consequence", UNEXPLAINED, summary, fix
+        return "consequence", summary, fix
     summary = f"{who} stopped{at} with {crash.text}"
     if crash.in_distributed or not crash.kind:
         fix = "This error is not a known one. Run `unhang check`, or the job under `unhang watch`."
-        return "waiting", UNEXPLAINED, summary, fix
+        return "waiting", summary, fix
     fix = "Mend this error first. It is not one of the known network or set-up faults."
-    return "cause", UNEXPLAINED, summary, fix
+    return "cause", summary, fix

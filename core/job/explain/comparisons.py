@@ -86,7 +86,7 @@ def _ports(hits: _Hits) -> Iterator[Clue]:
 
 
 def _calls(hits: _Hits) -> Iterator[Clue]:
-    timeouts = hits["collective-timeout"]
+    timeouts = hits["first-collective-timeout"] + hits["collective-timeout"]
     for number in filter(None, _by("number", timeouts)):
         calls = _by("call", (hit for hit in timeouts if hit.fields["number"] == number))
         if len({hit.rank for hit in calls.values()} - {None}) > 1:

@@ -18,7 +18,7 @@ from .reader import PIECE, Log, read_log
 MAX_BYTES = 512 * 2**20
 """Of all inputs together."""
 _REPORT = re.compile(
-    r'\s*(?:```\w*\s*)?\{(?=.{0,2000}?"(?:schema|findings|checks)"\s*:)', re.DOTALL
+    r'\s*(?:```\w*\s*)?\{(?=.*?"(?:findings|checks)"\s*:|\s*"schema"\s*:\s*\d)', re.S
 )
 _BINARY = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 _SAMPLE = 4096

@@ -1,11 +1,13 @@
 """Puts back together the lines that a terminal or PowerShell has wrapped."""
 
+import itertools
 import re
 
 REACH = 1500
 """How far a message is followed in either direction, in characters."""
 _WIDTHS = range(40, 260)
-_BREAK = re.compile(r"\r*\n|\r")
+_USUAL_WIDTHS = (79, 80, 119, 120)
+_BREAK = re.compile(r"\r{0,2}\n|\r")
 _NEW_MESSAGE = re.compile(
     r"\[(?:rank|default)\d+\]|\[?[WEI](?:\d{3,4})? |\[?\d{4}-\d\d-\d\d|Traceback \(|\s+File \""
     r"|\S+:\d+:\d+ \[|[\w.]+(?:Error|Exception):|frame #|\s*$"
@@ -24,14 +26,23 @@ def unwrap(text: str) -> list[tuple[int, str]]:
     starts = [0, *(match.end() for match in _BREAK.finditer(text))]
     lines = _BREAK.split(text)
     width = max(map(len, lines))
+    pairs = list(itertools.pairwise(lines))
+    broken = {pair for pair in pairs if _continues(*pair, width)} if width in _WIDTHS else set()
+    # Some line is always the longest. That alone is no sign of wrapping.
+    if len({above for above, _ in broken}) < 2 and width not in _USUAL_WIDTHS:
+        broken = {(above, line) for above, line in broken if _between_words(above, line)}
     messages = [(0, lines[0])]
-    for start, above, line in zip(starts[1:], lines, lines[1:], strict=False):
-        if width in _WIDTHS and _continues(above, line, width):
+    for start, (above, line) in zip(starts[1:], pairs, strict=True):
+        if (above, line) in broken:
             gap = "" if len(above) >= width - 1 or above.endswith(" ") else " "
             messages[-1] = (messages[-1][0], messages[-1][1] + gap + line)
         else:
             messages.append((start, line))
     return messages
+
+
+def _between_words(above: str, line: str) -> bool:
+    return above.endswith(" ") or (above[-1:].isalpha() and line[:1].islower())
 
 
 def _continues(above: str, line: str, width: int) -> bool:
@@ -50,6 +61,8 @@ def around(text: str, start: int, end: int) -> tuple[str, str]:
     first = max(index for index, (at, _) in enumerate(messages) if at <= start)
     whole = " ".join(message for at, message in messages[first:] if at < end)
     before, _, after = whole.partition("\0")
+    if window[end - 1] == ":" and not after.strip():
+        after = " " + next((message for at, message in messages if at >= end), "")
     return before + window[end - 1], after
 
 

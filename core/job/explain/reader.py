@@ -16,7 +16,7 @@ PIECE = 2**19
 _LOOK_AHEAD = 2**14
 """Enough for the longest tracebacks."""
 _BLOCK = 2**12
-_MAX_CRASHES = 300
+_MAX_CRASHES = 100
 """Tracebacks read one by one. After these, only the last of each piece is."""
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _NCCL_HOST = re.compile(r"(?:^|\s)([A-Za-z][\w.-]{0,63}):\d+:\d+ \[\d+\] ")
@@ -91,7 +91,7 @@ def read_log(name: str, pieces: Iterable[str]) -> Log:
     carried, done, first_line = "", 0, 1
     for fresh, following in itertools.pairwise(itertools.chain(filter(None, pieces), [""])):
         text = carried + fresh
-        piece = _Piece(_COLOUR.sub("", text) if "\x1b" in text else text, first_line)
+        piece = _Piece(_without_colour(text), first_line)
         log.blank = log.blank and not piece.text.strip()
         end = max(done, len(piece.text) - _LOOK_AHEAD) if following else len(piece.text)
         tracebacks = []
@@ -111,6 +111,15 @@ def read_log(name: str, pieces: Iterable[str]) -> Log:
         carried, done, first_line = piece.text[cut:], end - cut, piece.line(cut)
     log.hits.sort(key=lambda hit: hit.line)
     return log
+
+
+def _without_colour(text: str) -> str:
+    # A log repeats the same few codes, and removing one by name is several times faster.
+    for _ in range(4):
+        if "\x1b" not in text or not (code := _COLOUR.search(text)):
+            return text
+        text = text.replace(code[0], "")
+    return _COLOUR.sub("", text)
 
 
 def _hit(log: str, signature: Signature, match: re.Match[bytes], piece: _Piece) -> Hit:

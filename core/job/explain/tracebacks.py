@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from .lines import rank_of, shorten, unwrap, without_error_records
 
+_USUAL_LENGTH = 2500
 _FRAME = re.compile(r'File "([^"]{1,400})", line (\d+)(?:, in (\S+))?')
 _EXCEPTION = re.compile(
-    r"(?:^|(?<=[\]:|)>] )|(?<=\]:))"
-    r"((?:\w{1,40}\.){0,8}\w{0,60}?"
-    r"(?:[Ee]rror|Exception|Interrupt|Iteration|Timeout|Expired|NotFound))(?::|\s*$)"
+    r"(?<![\w.(])(?<!raise )((?:\w+\.)+\w*error|(?:\w+\.)*(?:Exception|[A-Z_]\w*"
+    r"(?:Error|Exception|Interrupt|Iteration|Expired|NotFound|[a-z]Timeout)))(?::|\s*$)"
 )
 _NATIVE = re.compile(r"what\(\):")
 _CHAINED = re.compile("During handling of the above|The above exception was the direct")
@@ -53,6 +53,13 @@ class Crash:
 
 def read_crash(heading: str, following: str) -> Crash | None:
     """The exception of the traceback that starts at `heading`. None if it was handled."""
+    crash = _read(heading, following[:_USUAL_LENGTH], whole=False)
+    if crash and not crash.kind:
+        crash = _read(heading, following, whole=True)
+    return crash if crash and (crash.kind or crash.frames) else None
+
+
+def _read(heading: str, following: str, *, whole: bool) -> Crash | None:
     rank, frames = rank_of(heading), []
     lines = [line for _, line in unwrap(without_error_records(following))]
     lines = [line for line in lines if line.strip() and rank in (None, rank_of(line))]
@@ -64,5 +71,7 @@ def read_crash(heading: str, following: str) -> Crash | None:
         elif exception := _EXCEPTION.search(line[:300]):
             if any(map(_CHAINED.search, lines[index + 1 : index + 2])):
                 return None
+            if index >= len(lines) - 2 and not whole:
+                break
             return Crash(exception[1], line, rank, tuple(frames))
-    return Crash("", "a traceback that is cut short", rank, tuple(frames)) if frames else None
+    return Crash("", "a traceback that is cut short", rank, tuple(frames))

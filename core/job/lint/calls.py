@@ -6,14 +6,16 @@ import functools
 
 from . import guesses
 from .expressions import ENVIRON
+from .flow import Left
 from .operators import filled
 from .process import Frame
-from .statements import Left, Statements
+from .statements import Statements
 from .values import ANY, NONE, UNKNOWN, Function, Imported, Scope, Tag, Val, either
 
 MAX_DEPTH = 12
 Named = dict[str, Val]
-_EXITS = ("sys.exit", "os._exit", "exit", "quit")
+_EXITS = ("sys.exit", "os._exit", "exit", "quit", "SystemExit")
+_ONLY_READ = ("print", "info", "debug", "repr", "len")
 _CHANCE = ("random.", "numpy.random.", "secrets.", "uuid.uuid", "os.getpid", "time.time")
 
 
@@ -37,7 +39,9 @@ class Calls(Statements):
                 callee = Imported(getattr(star.value, "name", "").replace("*", name))
         args, named = self._arguments(node)
         if isinstance(callee, Function):
-            return self.enter(callee, args, named, node.lineno)
+            result = self.enter(callee, args, named, node.lineno)
+            tries_ports = result.has(Tag.COUNTER) and guesses.FREE_PORT.search(name)
+            return self._fresh().plus(Tag.MAYBE) if tries_ports else result
         if isinstance(callee, Scope):
             return self._construct(callee, args, named, node.lineno)
         if owner.value == ENVIRON:
@@ -51,6 +55,9 @@ class Calls(Statements):
         match node.func:
             case ast.Attribute(ast.Name(changed)) if isinstance(owner.value, tuple):
                 self.store(self.scope, changed, ANY)
+        for lent in (value.value for value in (owner, *args, *named.values())):
+            if isinstance(lent, Scope) and name not in _ONLY_READ:
+                lent.lent = True
         self.method(name, args, named, node.lineno)
         if name == "getsockname" or guesses.FREE_PORT.search(name):
             return self._fresh()
@@ -84,7 +91,10 @@ class Calls(Statements):
         earlier = len(self.maybe_left)
         self.frames.append(frame)
         try:
-            self._bind(node.args, [*function.bound, *args], dict(named))
+            named = dict(function.named) | named
+            if getattr(node, "decorator_list", None) and not args:
+                named["**"] = ANY  # a command-line library may supply the arguments
+            self._bind(node.args, [*function.bound, *args], named)
             if isinstance(node, ast.Lambda):
                 return self.evaluate(node.body)
             for mark in node.decorator_list:
@@ -94,10 +104,11 @@ class Calls(Statements):
             self.run(node.body)
             frame.returns.append(NONE)
         except Left as left:
-            if left.how.word in ("raise", "exit"):
+            may_return = any(how.word == "return" for how in self.maybe_left[earlier:])
+            if left.how.word != "return" and not may_return:
                 raise
         finally:
-            self.frames.pop()
+            self.finished = self.frames.pop()
             self.maybe_left[earlier:] = [e for e in self.maybe_left[earlier:] if e.word == "exit"]
         return functools.reduce(either, frame.returns or [ANY])
 
@@ -127,7 +138,9 @@ class Calls(Statements):
 
     def _construct(self, made: Scope, args: list[Val], named: Named, line: int) -> Val:
         if made.kind != "type":
-            return ANY
+            methods = (self.attribute(Val(made), name).value for name in ("__call__", "forward"))
+            method = next((method for method in methods if isinstance(method, Function)), None)
+            return self.enter(method, args, named, line) if method else ANY
         this = Val(scope := Scope(made, "object"))
         if isinstance(init := self.attribute(this, "__init__").value, Function):
             self.enter(init, args, named, line)
@@ -158,8 +171,9 @@ class Calls(Statements):
                 return self.mapping(named)
             case "os.getenv":
                 return self._environ("get", args, named, line)
-            case "functools.partial" if isinstance(function := first.value, Function) and not named:
-                return Val(Function(function.node, function.scope, (*function.bound, *args[1:])))
+            case "functools.partial" if isinstance(function := first.value, Function):
+                bound, keywords = (*function.bound, *args[1:]), (*function.named, *named.items())
+                return Val(Function(function.node, function.scope, bound, keywords))
         if name in _EXITS:
             raise self.leave("exit" if first.value in (None, 0) else "raise", line)
         if name.endswith("random.seed"):

@@ -17,20 +17,20 @@ def _is_first_gpu(placement: Placement) -> bool:
 
 
 def shared_gpu(start: Startup) -> Iterator[Finding]:
-    init, source, trace = start.init, start.script.source, start.run.traces[0]
+    init, words, trace = start.init, start.script.words, start.run.traces[0]
     count = init.spawn.count.fixed if init.spawn else None
     single = 1 in (count, init.world.fixed) or start.fixed_rank is not None
-    if "nccl" not in init.backend.text.lower() or single or "CUDA_VISIBLE_DEVICES" in source:
+    if "nccl" not in init.backend.text.lower() or single:
         return
     selections = [placement for placement in trace.placements if placement.selects]
     firsts = [placement for placement in trace.placements if _is_first_gpu(placement)]
     if selections:
         # One process a machine, each on its GPU 0, is a sound job.
-        several_here = init.spawn is not None or "LOCAL_RANK" in source
+        several_here = init.spawn is not None or "LOCAL_RANK" in words
         if not several_here or not all(map(_is_first_gpu, selections)):
             return
         line, summary = selections[0].line, "Every process on a machine selects GPU 0."
-    elif "set_device" in source and not start.run.whole:
+    elif "set_device" in words:
         return
     elif firsts:
         line = firsts[0].line

@@ -4,13 +4,14 @@ import ast
 
 from .operators import arithmetic, compared, joined
 from .process import Process
+from .trace import Placement
 from .values import ANY, UNKNOWN, Function, Imported, Scope, Tag, Val, either
 
 ENVIRON = Imported("os.environ")
 _GLOBAL_RANKS = {"RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}
 _LOCAL_RANKS = {"LOCAL_RANK", "SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK"}
 _WORLD_SIZES = {"WORLD_SIZE", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}
-_PLAIN = ("int", "str", "bool", "exit", "quit", "dict")
+_PLAIN = ("int", "str", "bool", "exit", "quit", "SystemExit", "dict")
 
 
 class Expressions(Process):
@@ -54,7 +55,10 @@ class Expressions(Process):
                 return result
             case ast.Yield() | ast.YieldFrom():
                 self.evaluate(node.value)
-                self.frames[-1].returns.append(ANY)
+                frame = self.frames[-1]
+                frame.returns.append(ANY)
+                if frame.yielded_at is None:
+                    frame.yielded_at = len(self.trace.collectives)
                 return ANY
             case ast.Lambda():
                 return Val(Function(node, self.scope))
@@ -70,7 +74,8 @@ class Expressions(Process):
         if found is None:
             return Val(Imported(name)) if name in _PLAIN else self.guess(name)
         if isinstance(found.value, Imported) and name.isupper():
-            return self.guess(name)  # a constant from another module
+            guessed = self.guess(name)  # perhaps a constant from another module
+            return guessed if guessed.has(Tag.RANK | Tag.WORLD) else found
         return found
 
     def attribute(self, owner: Val, name: str) -> Val:
@@ -87,7 +92,8 @@ class Expressions(Process):
             return self.enter(function, [], {}, 0) if "property" in marks else Val(function)
         if found.value is UNKNOWN and not found.tags:
             return self.guess(name)
-        return found.plus(Tag.STORED)
+        changeable = owner.value.lent and not found.has(Tag.RANK)
+        return found.plus(Tag.STORED | Tag.DEFAULT if changeable else Tag.STORED)
 
     def item(self, owner: Val, key: Val, default: Val | None = None) -> Val:
         if owner.value == ENVIRON:
@@ -127,6 +133,8 @@ class Expressions(Process):
 
     def set_variable(self, name: str, value: Val, line: int) -> None:
         value = value if self.importing else value.minus(Tag.ON_IMPORT)
+        if name == "CUDA_VISIBLE_DEVICES" and (value.has(Tag.RANK) or value.truth is None):
+            self.trace.placements.append(Placement(line, ANY, selects=True))
         self.store(self.environ, name, Val(value.value, value.tags, line))
 
     def _compare(self, op: ast.cmpop, left: Val, right: Val) -> Val:

@@ -1,5 +1,6 @@
 """Names that nearly always mean one thing, for values whose source is not in the file."""
 
+import functools
 import re
 
 from .values import Tag, Val
@@ -19,6 +20,7 @@ BARRIER = re.compile(r"barrier|wait_for_everyone")
 COMMUNICATES = re.compile(r"sync|gather|reduce|broadcast|bcast|scatter|wait|worker|serve")
 
 
+@functools.lru_cache(4096)
 def by_name(name: str, rank: int, world: int, *, initialised: bool) -> Val | None:
     name = name.lower()
     if _RANK.fullmatch(name):

@@ -12,6 +12,7 @@ from .trace import Collective, Exit, Spawn, Test, Trace
 from .values import ANY, Function, FunctionNode, Scope, Tag, Val, either
 
 MAX_COLLECTIVES = 1000
+_BY_RANK = Tag.RANK | Tag.BRANCH
 Memory = dict[tuple[Scope, str], Val]
 
 
@@ -35,6 +36,8 @@ class Frame:
     node: FunctionNode | None = None
     called_at: int = 0
     returns: list[Val] = field(default_factory=list)
+    yielded_at: int | None = None
+    """How many collectives came before its first `yield`."""
 
 
 class Process(abc.ABC):
@@ -46,6 +49,7 @@ class Process(abc.ABC):
         self.trace = Trace(rank)
         self.defined: dict[FunctionNode, Function] = {}
         self.entered: set[FunctionNode] = set()
+        self.assigned_in: dict[ast.stmt, set[str]] = {}
         self.tests: list[Test] = []
         self.doubts: list[Val] = []
         """The undecided tests around the current statement."""
@@ -53,6 +57,8 @@ class Process(abc.ABC):
         """The length of each loop around it."""
         self.maybe_left: list[Exit] = []
         self.spawn: Spawn | None = None
+        self.finished = self.frames[0]
+        """The call that returned last."""
         self.importing = True
         self.initialised = self.wrapped = self.joining = self.seeded = False
 
@@ -107,8 +113,8 @@ class Process(abc.ABC):
     def under(self, node: ast.expr, value: Val) -> Iterator[None]:
         """Follow code that a test guards."""
         tests, doubts = len(self.tests), len(self.doubts)
-        if value.has(Tag.RANK | Tag.BRANCH):
-            self.tests.append(Test(node, value, doubts))
+        if value.has(_BY_RANK):
+            self.tests.append(Test(node, value, doubts, len(self.loops)))
         if value.truth is None:
             self.doubts.append(value)
         try:
@@ -128,9 +134,9 @@ class Process(abc.ABC):
                 callers=tuple(frame.called_at for frame in self.frames[1:]),
                 test=self.test,
                 doubts=len(self.doubts),
-                in_loop=bool(self.loops),
+                loops=len(self.loops),
                 root=None if any(doubt.has(Tag.RANK) for doubt in self.doubts) else root,
-                rounds=tuple(n.number or 0 for n in self.loops if n.has(Tag.RANK) and n.constant),
+                rounds=tuple(n.number or 0 for n in self.loops if n.has(_BY_RANK) and n.constant),
                 skipped_by={left.line: left for left in self.maybe_left},
             )
         )

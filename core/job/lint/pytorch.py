@@ -4,7 +4,7 @@ import re
 
 from . import guesses
 from .calls import Calls, Named
-from .statements import Left
+from .flow import Left
 from .trace import Init, Placement, Spawn
 from .values import ANY, GAP, NONE, SAMPLE, UNKNOWN, Function, Imported, Tag, Val
 
@@ -30,6 +30,9 @@ _PARAMETERS = {
     "scatter": "tensor input src group",
     "scatter_object_list": "output input src group",
 }
+WORTH_FOLLOWING = re.compile(
+    rf"\b(?:init_process_group|new_group|\w+DataParallel|{'|'.join(_PARAMETERS)})\b"
+)
 _DISTRIBUTED = re.compile(r"torch\.distributed\.(?:distributed_c10d\.)?(\w+)")
 _WRAPPER = re.compile(r"torch\.[\w.]*\.((?:Distributed|FullySharded)DataParallel)")
 _SPAWN = re.compile(r"torch\.multiprocessing\.(?:spawn\.)?(?:spawn|start_processes)")
@@ -101,6 +104,8 @@ class TorchProcess(Calls):
                 return Val(UNKNOWN, Tag.MAYBE)
             rank = Val(self.rank, Tag.RANK | Tag.GLOBAL)
             return rank if name == "get_rank" else Val(self.world, Tag.WORLD)
+        elif name == "destroy_process_group" and not args:
+            self.wrapped = False
         elif name == "is_available":
             return Val(True)
         elif name == "is_initialized":
@@ -131,7 +136,18 @@ class TorchProcess(Calls):
         rank, world = setting("rank", "RANK"), setting("world_size", "WORLD_SIZE")
         conditional = bool(self.doubts or self.maybe_left)
         self.trace.inits.append(
-            Init(line, backend, rank, world, address, port, bool(url), self.spawn, conditional)
+            Init(
+                line,
+                backend,
+                rank,
+                world,
+                address,
+                port,
+                bool(url),
+                self.spawn,
+                conditional,
+                bool(self.tests),
+            )
         )
         self.initialised = True
         self.collective("init_process_group", line)
@@ -159,6 +175,6 @@ class TorchProcess(Calls):
                 named = {name: inherited(value) for name, value in named.items()}
                 self.enter(function, list(map(inherited, args)), named, spawn.line)
             except Left as left:
-                self.trace.failed |= left.how.word == "raise"
+                self.trace.failed |= left.how.is_own_failure
         self.loops, self.doubts, self.maybe_left, self.importing = parent
         self.spawn, self.initialised = None, False

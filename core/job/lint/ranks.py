@@ -83,11 +83,11 @@ def spawn_count(start: Startup) -> Iterator[Finding]:
         yield start.finding(
             "rank-missing",
             f"{defaults} starts {numbers}, {missing}.",
-            f"On one machine, start as many processes as the world size. On several, {_WITH_OFFSET}.",
+            f"Start as many processes as the world size. On several machines, {_WITH_OFFSET}.",
             certain=certain,
             line=spawn.line,
         )
-    elif count > size and not start.init.conditional and start.only_call:
+    elif count > size and not (start.init.conditional or start.init.by_rank) and start.only_call:
         yield start.finding(
             "world-size-mismatch",
             "This starts more processes than the world size, so the last ones have no place in it.",
@@ -98,22 +98,22 @@ def spawn_count(start: Startup) -> Iterator[Finding]:
     elif spawn.count.fixed is not None and sources[1] == Tag.GPUS:
         yield start.finding(
             "world-size-mismatch",
-            f"The world size is the number of GPUs, but {counted(spawn.count.fixed, 'process is', 'processes are')} "
-            "started, however many GPUs there are.",
+            f"The world size is the number of GPUs, but the number of processes is always "
+            f"{spawn.count.fixed}.",
             "Pass the number of processes as world_size.",
         )
 
 
 def local_as_global(start: Startup) -> Iterator[Finding]:
     init = start.init
-    if not init.spawn and start.local_rank and not start.script.one_machine:
-        if init.rank.has(Tag.LAUNCHER) or (start.run.whole and not start.script.starts_others):
-            yield start.finding(
-                "rank-duplicate",
-                "The local rank is used as the rank. It starts at 0 on every machine, so on two "
-                "machines both claim the same ranks.",
-                "Leave rank out, or pass int(os.environ['RANK']). The local rank is for the GPU.",
-            )
+    launched = init.rank.has(Tag.LAUNCHER) or (start.run.whole and not start.script.starts_others)
+    if launched and not init.spawn and start.local_rank and not start.script.one_machine:
+        yield start.finding(
+            "rank-duplicate",
+            "The local rank is used as the rank. It starts at 0 on every machine, so on two "
+            "machines both claim the same ranks.",
+            "Leave rank out, or pass int(os.environ['RANK']). The local rank is for the GPU.",
+        )
 
 
 def gpus_as_world(start: Startup) -> Iterator[Finding]:

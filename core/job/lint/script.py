@@ -1,6 +1,8 @@
 """A script's text, and what it says about how it is meant to be started."""
 
+import ast
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +19,9 @@ _ONE = re.compile(
     r"--standalone|--nnodes[= ]1\b|\b(?:single|one)[_ -](?:node|machine|host|workstation)",
     re.IGNORECASE,
 )
-_TORCHRUN = re.compile(r"torchrun|torch\.distributed\.(?:run|launch)|[\"']LOCAL_RANK[\"']")
+_TORCHRUN = re.compile(r"(?:torchrun|torch\.distributed\.(?:run|launch))[\s\\]{1,20}--\w")
 _RANK_VARIABLE = re.compile(r"(?:get|getenv)\([\"']RANK[\"']|\[[\"']RANK[\"']\](?!\s*=[^=])")
-_STARTS_OTHERS = re.compile(r"\b(?:Popen|Process|Thread|fork|Pool|submit|spawn|remote)\(")
+_STARTS_OTHERS = {"Popen", "Process", "Thread", "fork", "Pool", "submit", "spawn", "remote"}
 _STATED_PORT = re.compile(r"--(?:master[_-]port[= ]|rdzv[_-]endpoint[= ]\S{1,255}:)(\d{1,5})")
 
 
@@ -27,6 +29,17 @@ _STATED_PORT = re.compile(r"--(?:master[_-]port[= ]|rdzv[_-]endpoint[= ]\S{1,255
 class Script:
     name: str
     source: str
+    tree: ast.Module
+
+    @cached_property
+    def words(self) -> Counter[object]:
+        """The names and constants in its code, without the comments."""
+        kinds = (ast.Name, ast.Attribute, ast.Constant)
+        nodes = (node for node in ast.walk(self.tree) if isinstance(node, kinds))
+        return Counter(
+            n.attr if isinstance(n, ast.Attribute) else n.id if isinstance(n, ast.Name) else n.value
+            for n in nodes
+        )
 
     @cached_property
     def several_machines(self) -> bool:
@@ -38,7 +51,7 @@ class Script:
 
     @cached_property
     def torchrun(self) -> bool:
-        return bool(_TORCHRUN.search(self.source))
+        return "LOCAL_RANK" in self.words or bool(_TORCHRUN.search(self.source))
 
     @cached_property
     def launched(self) -> bool:
@@ -47,7 +60,7 @@ class Script:
 
     @cached_property
     def starts_others(self) -> bool:
-        return bool(_STARTS_OTHERS.search(self.source))
+        return not _STARTS_OTHERS.isdisjoint(self.words)
 
     @cached_property
     def stated_ports(self) -> set[int]:

@@ -1,29 +1,28 @@
 """Walks a script as each of a few ranks: from its top, then from each function not yet reached."""
 
-import ast
-from collections import Counter
 from collections.abc import Callable, Iterator
 
+from .flow import Left
 from .process import Budget
 from .pytorch import TorchProcess
-from .statements import Left
+from .script import Script
 from .trace import Run, Trace
 from .values import ANY, FunctionNode
 
-MAX_STEPS = 1_500_000
+MAX_STEPS = 500_000
 """A few seconds' work."""
 _MAX_RANKS = 4
 
 
-def simulate(tree: ast.Module, *, starts_group: bool) -> Iterator[Run]:
-    """Without `starts_group`, another module is taken to have called init_process_group."""
-    budget = Budget(MAX_STEPS)
+def simulate(script: Script) -> Iterator[Run]:
+    budget, tree = Budget(MAX_STEPS), script.tree
 
     def start(world: int) -> tuple[list[TorchProcess], Run]:
         ranks = sorted({*range(min(world, _MAX_RANKS - 1)), world - 1})
         processes = [TorchProcess(rank, world, budget) for rank in ranks]
         for process in processes:
-            process.initialised = not starts_group
+            # If this file starts no group, another module has.
+            process.initialised = "init_process_group" not in script.source
         return processes, Run([_follow(p, lambda p: p.run(tree.body)) for p in processes], True)
 
     processes, run = start(2)
@@ -33,9 +32,8 @@ def simulate(tree: ast.Module, *, starts_group: bool) -> Iterator[Run]:
         processes, run = start(size)
     yield run
 
-    mentions = Counter(getattr(n, "id", getattr(n, "attr", "")) for n in ast.walk(tree))
     shared = [node for node in processes[0].defined if all(node in p.defined for p in processes)]
-    for node in sorted(shared, key=lambda node: mentions[getattr(node, "name", "")] > 0):
+    for node in sorted(shared, key=lambda node: getattr(node, "name", "") in script.words):
         if not any(node in process.entered for process in processes):
             yield Run([_from_function(process, node) for process in processes], False)
 
@@ -51,5 +49,5 @@ def _follow(process: TorchProcess, walk: Callable[[TorchProcess], object]) -> Tr
     try:
         walk(process)
     except Left as left:
-        process.trace.failed |= left.how.word == "raise"
+        process.trace.failed |= left.how.is_own_failure
     return process.trace

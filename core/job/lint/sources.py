@@ -16,6 +16,7 @@ from ...text import counted
 from . import devices, ranks, rendezvous
 from .collectives import check_collectives
 from .process import TooInvolved
+from .pytorch import WORTH_FOLLOWING
 from .script import Script
 from .simulation import simulate
 from .startup import startups
@@ -36,9 +37,9 @@ def lint_files(paths: Sequence[Path]) -> Report:
     distributed = 0
     for file in files:
         try:
-            script, tree = _parse(file)
+            script = _parse(file)
             if _DISTRIBUTED.search(script.source):
-                findings += _check(script, tree)
+                findings += _check(script) if WORTH_FOLLOWING.search(script.source) else []
                 distributed += 1
         except BadInput as problem:
             problems.append(problem)
@@ -66,6 +67,7 @@ def _files(path: Path) -> list[Path]:
         folders[:] = sorted(f for f in folders if f[0] != "." and f not in _NOT_THE_USERS)
         if is_environment and folder != str(path):
             folders.clear()
+            continue
         found += (Path(folder, name) for name in sorted(names) if name.lower().endswith(".py"))
         if len(found) > MAX_SCRIPTS:
             raise BadInput(
@@ -76,7 +78,7 @@ def _files(path: Path) -> list[Path]:
     return [file for file in found if file.is_file()]
 
 
-def _parse(file: Path) -> tuple[Script, ast.Module]:
+def _parse(file: Path) -> Script:
     if file.suffix.lower() == ".ipynb":
         raise BadInput(f"{file} is a notebook. Save it as a Python script first.")
     try:
@@ -87,7 +89,7 @@ def _parse(file: Path) -> tuple[Script, ast.Module]:
         raise BadInput(f"{file} is not Python source, but a binary file.")
     try:
         with warnings.catch_warnings(action="ignore"):
-            return Script(str(file), source), ast.parse(source)
+            return Script(str(file), source, ast.parse(source))
     except SyntaxError as error:
         python = "Python {}.{}".format(*sys.version_info)
         hint = " It looks like Python 2." if _PYTHON_2.search(error.msg) else ""
@@ -101,9 +103,9 @@ def _parse(file: Path) -> tuple[Script, ast.Module]:
         raise BadInput(f"{file} is not Python source: {error}.") from None
 
 
-def _check(script: Script, tree: ast.Module) -> list[Finding]:
+def _check(script: Script) -> list[Finding]:
     try:
-        found = list(_apply_rules(script, tree))
+        found = list(_apply_rules(script))
     except RecursionError:
         raise BadInput(f"{script.name} is nested too deeply to be checked.") from None
     except TooInvolved:
@@ -115,8 +117,8 @@ def _check(script: Script, tree: ast.Module) -> list[Finding]:
     return [firsts[place] for place in sorted(firsts)]
 
 
-def _apply_rules(script: Script, tree: ast.Module) -> Iterator[Finding]:
-    runs = list(simulate(tree, starts_group="init_process_group" in script.source))
+def _apply_rules(script: Script) -> Iterator[Finding]:
+    runs = list(simulate(script))
     for run in runs:
         for start in startups(script, run):
             for rule in (*ranks.RULES, *rendezvous.RULES, *devices.RULES):

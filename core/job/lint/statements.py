@@ -1,35 +1,19 @@
-"""Follows statements. A test that cannot be decided is followed both ways."""
+"""Follows statements: assignments, imports and definitions."""
 
 import ast
-from collections.abc import Sequence
 
-from .expressions import ENVIRON, Expressions
+from .expressions import ENVIRON
+from .flow import Block, Flow
 from .operators import arithmetic
-from .process import Frame, Memory
-from .trace import Exit
+from .process import Frame
 from .values import ANY, UNKNOWN, Function, Imported, Scope, Tag, Val
 
-Block = Sequence[ast.stmt]
-_MAIN_GUARD = ("__name__ == '__main__'", "'__main__' == __name__")
 
-
-class Left(Exception):
-    """Unwinds to the end of the loop, the function or the script."""
-
-    def __init__(self, how: Exit) -> None:
-        self.how = how
-
-
-class Statements(Expressions):
+class Statements(Flow):
     def run(self, block: Block) -> None:
         for statement in block:
             self.budget.spend()
             self._statement(statement)
-
-    def leave(self, word: str, line: int) -> Left:
-        how = Exit(line, word, self.test, len(self.trace.collectives))
-        self.trace.exits.append(how)
-        return Left(how)
 
     def _statement(self, node: ast.stmt) -> None:
         match node:
@@ -57,7 +41,10 @@ class Statements(Expressions):
             case ast.Return(value):
                 self.frames[-1].returns.append(self.evaluate(value))
                 raise self.leave("return", node.lineno)
-            case ast.Break() | ast.Continue() | ast.Raise():
+            case ast.Raise(exception):
+                self.evaluate(exception)
+                raise self.leave("raise", node.lineno)
+            case ast.Break() | ast.Continue():
                 raise self.leave(type(node).__name__.lower(), node.lineno)
             case ast.Global(names) | ast.Nonlocal(names):
                 self.scope.outer.update(names)
@@ -118,119 +105,3 @@ class Statements(Expressions):
             if isinstance(function, Function) and function.scope is body:
                 this = Val(Scope(made, "object"))
                 self.defined[function.node] = Function(function.node, body, (this,))
-
-    def _if(self, test: ast.expr, body: Block, orelse: Block) -> None:
-        if len(self.frames) == 1 and ast.unparse(test) in _MAIN_GUARD:
-            self.importing = False
-            return self.run(body)
-        value = self.plain(self.evaluate(test))
-        with self.under(test, value):
-            if value.truth is None:
-                self._both(body, orelse)
-            else:
-                self.run(body if value.truth else orelse)
-
-    def _both(self, one: Block, other: Block) -> None:
-        staying: list[Memory] = []
-        leaving: list[Exit] = []
-        starts, initialised, earlier = [], self.initialised, len(self.maybe_left)
-        later: list[Exit] = []
-        for block in (one, other):
-            starts.append(len(self.trace.collectives))
-            initialised, self.initialised = self.initialised, initialised
-            with self.aside() as changes:
-                try:
-                    self.run(block)
-                    staying.append(changes)
-                except Left as left:
-                    leaving.append(left.how)
-            later += self.maybe_left[earlier:]
-            del self.maybe_left[earlier:]
-        self.initialised |= initialised
-        self.count_once(*starts)
-        leaving.sort(key=lambda how: how.word != "raise")
-        certain = None if staying else leaving.pop()
-        self.maybe_left += later + [how for how in leaving if how.word != "raise"]
-        if certain:
-            raise Left(certain)
-        self.merge(staying[0], staying[-1])
-
-    def _match(self, subject: ast.expr, cases: list[ast.match_case]) -> None:
-        chain: list[ast.stmt] = []
-        for case in reversed(cases):
-            test: ast.expr = ast.Name("")
-            match case.pattern:
-                case ast.MatchValue(value) if not case.guard:
-                    test = ast.Compare(subject, [ast.Eq()], [value])
-                case ast.MatchAs(None) if not case.guard:
-                    test = ast.Compare(subject, [ast.Eq()], [subject])
-            chain = [ast.If(ast.copy_location(test, case.pattern), case.body, chain)]
-        self.run(chain)
-
-    def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> None:
-        self._forget_changed(node)
-        length = ANY
-        if not isinstance(node, ast.While):
-            length = self.start_loop(node.target, node.iter)
-        elif self.evaluate(node.test).truth is False:
-            return self.run(node.orelse)
-        start, earlier = len(self.trace.collectives), len(self.maybe_left)
-        self.loops.append(length)
-        try:
-            self.run(node.body)
-        except Left as left:
-            if left.how.word not in ("break", "continue"):
-                raise
-            self.maybe_left.append(left.how)
-        finally:
-            self.loops.pop()
-            exits = self.maybe_left[earlier:]
-            self.maybe_left[earlier:] = [how for how in exits if how.word in ("return", "exit")]
-            # Whoever leaves the loop misses the next round's calls, also those above the exit.
-            for call in self.trace.collectives[start:]:
-                call.skipped_by |= {how.line: how for how in exits if how.word != "continue"}
-
-    def _forget_changed(self, loop: ast.stmt) -> None:
-        """The body is followed once, for any round, so what it changes is not known."""
-        for node in ast.walk(loop):
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                self.budget.spend()
-                known = self.find(self.scope, node.id)
-                if known and (known.constant or isinstance(known.value, tuple)):
-                    self.store(self.scope, node.id, ANY)
-
-    def _with(self, items: list[ast.withitem], body: Block) -> None:
-        managers, joining = [], self.joining
-        for item in items:
-            managers.append(manager := self.evaluate(item.context_expr))
-            self._special(manager, "__enter__", item.context_expr.lineno)
-            if item.optional_vars:
-                self._assign(item.optional_vars, ANY)
-            # Under DDP's join, ranks are meant to make different numbers of calls.
-            called = getattr(item.context_expr, "func", None)
-            self.joining |= getattr(called, "attr", getattr(called, "id", "")).lower() == "join"
-        try:
-            self.run(body)
-        finally:
-            self.joining = joining
-            for manager in reversed(managers):
-                self._special(manager, "__exit__", items[0].context_expr.lineno)
-
-    def _special(self, owner: Val, name: str, line: int) -> None:
-        if isinstance(method := self.attribute(owner, name).value, Function):
-            self.enter(method, [], {}, line)
-
-    def _try(self, node: ast.Try | ast.TryStar) -> None:
-        """Handlers are for failures, so only the path without one is followed."""
-        earlier = len(self.maybe_left)
-        try:
-            self.run([*node.body, *node.orelse])
-        except Left as left:
-            if left.how.word != "raise" or not node.handlers:
-                raise
-            self.run(node.handlers[0].body)
-        finally:
-            # No exit from the body skips the final block.
-            exits, self.maybe_left = self.maybe_left[earlier:], self.maybe_left[:earlier]
-            self.run(node.finalbody)
-            self.maybe_left += exits

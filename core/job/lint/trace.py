@@ -14,6 +14,7 @@ class Test:
     value: Val
     doubts: int
     """How many undecided tests were open around it."""
+    loops: int
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Exit:
     position: int
     """How many collectives came before it."""
 
+    @property
+    def is_own_failure(self) -> bool:
+        return self.word == "raise" and self.test is not None
+
 
 @dataclass
 class Collective:
@@ -34,7 +39,7 @@ class Collective:
     callers: tuple[int, ...]
     test: Test | None
     doubts: int
-    in_loop: bool
+    loops: int
     root: Val | None = None
     """`src` or `dst`."""
     rounds: tuple[int, ...] = ()
@@ -61,6 +66,8 @@ class Init:
     by_url: bool
     spawn: Spawn | None
     conditional: bool
+    by_rank: bool
+    """It is under a test of the rank."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,7 @@ class Trace:
     inits: list[Init] = field(default_factory=list)
     placements: list[Placement] = field(default_factory=list)
     failed: bool = False
-    """It ends in an exception, so the launcher ends the job."""
+    """It alone ends in an exception, so the launcher ends the job."""
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,8 @@ class Scope:
     kind: str = "call"
     outer: set[str] = field(default_factory=set)
     """Declared global or nonlocal."""
+    lent: bool = False
+    """It was passed to code that is not in the file, which may have changed it."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class Function:
     node: FunctionNode
     scope: Scope
     bound: "tuple[Val, ...]" = ()
+    named: "tuple[tuple[str, Val], ...]" = ()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,79 @@
+"""Rules for calls that two ranks both make, but not alike or not equally often."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+
+from ...findings import Finding
+from ...text import listed
+from .pytorch import UNSEEN
+from .script import Script
+from .trace import Collective, Run, Trace
+from .values import Tag
+
+
+def aligned(one: Trace, other: Trace) -> Sequence[tuple[str, int, int, int, int]]:
+    a, b = ([(c.name, c.line, c.callers) for c in t.collectives] for t in (one, other))
+    return difflib.SequenceMatcher(None, a, b).get_opcodes()
+
+
+def code_for(call: Collective) -> str:
+    if call.name == "init_process_group":
+        return "rank-missing"
+    return "barrier-skipped" if call.name.endswith("barrier") else "collective-mismatch"
+
+
+def differences(script: Script, run: Run, first: Trace, second: Trace) -> Iterator[Finding]:
+    for kind, a, a_end, b, b_end in aligned(first, second):
+        pairs = zip(first.collectives[a:a_end], second.collectives[b:b_end], strict=False)
+        for one, other in pairs:
+            if one.name != other.name or one.name == UNSEEN:
+                break
+            yield from _roots(script, run, one, other)
+            if kind == "equal":
+                yield from _rounds(script, one, other)
+                yield from _early_exits(script, {first.rank: one, second.rank: other})
+
+
+def _roots(script: Script, run: Run, one: Collective, other: Collective) -> Iterator[Finding]:
+    roots = [call.root for call in (one, other) if call.root and call.root.number is not None]
+    if len({root.number for root in roots}) == 2 and not (one.loops and one.line != other.line):
+        yield script.finding(
+            "collective-mismatch",
+            one.line,
+            f"The ranks name different roots for {one.name}: {listed(r.number for r in roots)}.",
+            "Pass the same src or dst on every rank.",
+            certain=run.whole and not any(root.has(Tag.GUESS | Tag.DEFAULT) for root in roots),
+            also=[other.line],
+        )
+
+
+def _rounds(script: Script, one: Collective, other: Collective) -> Iterator[Finding]:
+    if one.rounds != other.rounds:
+        yield script.finding(
+            code_for(one),
+            one.line,
+            f"The length of the loop around this {one.name} depends on the rank, so one rank "
+            "calls it more often than another.",
+            "Run the same number of rounds on every rank, or use DDP's join().",
+            certain=False,
+        )
+
+
+def _early_exits(script: Script, calls: dict[int, Collective]) -> Iterator[Finding]:
+    one, other = calls.values()
+    own = {
+        rank: [how for line, how in call.skipped_by.items() if line not in against.skipped_by]
+        for (rank, call), against in zip(calls.items(), (other, one), strict=True)
+    }
+    leavers = [(rank, exits[0]) for rank, exits in own.items() if exits]
+    if len(leavers) == 1:
+        rank, left = leavers[0]
+        yield script.finding(
+            code_for(one),
+            left.line,
+            f"Rank {rank} can leave by the {left.word} on line {left.line} when others do not. "
+            f"They would then wait for it in {one.name} on line {one.line}.",
+            "Let the ranks decide together: broadcast the flag, then test it on every rank.",
+            certain=False,
+            also=[one.line, left.test.node.lineno if left.test else 0],
+        )

@@ -1,0 +1,82 @@
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+from unhang.core.errors import BadInput
+from unhang.core.job.lint import lint_files
+
+HEAD = "import torch.distributed as dist\n"
+MISTAKE = HEAD + "dist.init_process_group('gloo', rank=0, world_size=2)  # größer\n"
+FORKING = "".join(f"def f{n}():\n" + f"    f{n + 1}()\n" * 9 for n in range(12))
+
+
+def lint(folder, content, name="train.py"):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return lint_files([folder / name])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_reads_a_script_however_it_was_saved(encoding, ending, tmp_path):
+    [finding] = lint(tmp_path, MISTAKE.replace("\n", ending).encode(encoding)).errors
+    assert finding.location == f"{tmp_path / 'train.py'}:2"
+
+
+def test_never_runs_the_script(tmp_path):
+    report = lint(tmp_path, f"open({str(tmp_path / 'ran')!r}, 'w')\n{MISTAKE}")
+    assert report.errors
+    assert not (tmp_path / "ran").exists()
+
+
+def test_says_which_ranks_are_missing(tmp_path):
+    source = HEAD + (
+        "import torch.multiprocessing as mp\n"
+        "mp.spawn(lambda i: dist.init_process_group('gloo', rank=i, world_size=4), nprocs=2)"
+    )
+    assert "nobody starts ranks 2 and 3" in lint(tmp_path, source).errors[0].summary
+
+
+UNUSABLE = {
+    "syntax": ("x = 1\ndef f(:\n", r"train\.py:2: this is not valid"),
+    "python 2": ("print 'hello'\n", "Python 2"),
+    "binary": (bytes(range(256)) * 8, r"train\.py.*not (text|Python)"),
+    "huge": ("#" * 2**22, "larger than the limit of 2 MB"),
+    "brackets": ("(" * 5000, "too many nested"),
+    "long sum": (MISTAKE + "x = " + "1 + " * 50_000 + "1", "nested too deeply"),
+    "long chain": (MISTAKE + "if a: pass\n" + "elif a: pass\n" * 600, "nested too deeply"),
+    "endless paths": (MISTAKE + FORKING + "f0()", "too many paths"),
+}
+
+
+@pytest.mark.parametrize("kind", UNUSABLE)
+def test_what_cannot_be_checked_is_refused_with_the_reason(kind, tmp_path):
+    content, message = UNUSABLE[kind]
+    with pytest.raises(BadInput, match=message):
+        lint(tmp_path, content)
+
+
+def test_a_broken_file_in_a_folder_neither_stops_nor_passes(tmp_path):
+    (tmp_path / "env").mkdir()
+    (tmp_path / "env" / "pyvenv.cfg").touch()
+    (tmp_path / "env" / "library.py").write_text(MISTAKE)
+    (tmp_path / "old.py").write_text("print 1")
+    (tmp_path / "train.py").write_text(MISTAKE, "utf-8")
+    report = lint_files([tmp_path])
+    assert [finding.code for finding in report.findings] == ["not-checked", "rank-missing"]
+    assert "1 file could not be checked" in report.summary
+
+
+def test_a_script_without_torch_is_not_called_correct(tmp_path):
+    assert "nothing to check" in lint(tmp_path, "print(1)").summary
+
+
+@pytest.mark.slow
+def test_no_false_error_in_torch_itself():
+    torch = Path(importlib.util.find_spec("torch").origin).parent
+    library = lint_files([torch / "distributed", torch / "nn" / "parallel"])
+    assert library.findings == ()
+    # Its tests desynchronise ranks on purpose, which is worth a warning.
+    tests = lint_files([torch / "testing" / "_internal" / "distributed"])
+    assert tests.errors == ()
+    assert "could not be checked" not in tests.summary
