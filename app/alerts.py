@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from PySide6.QtCore import Signal
 
-from ..core.state import Answer
 from ..wizard_steps.view import View
 from ..wizard_steps.widgets.controls import Button
 from ..wizard_steps.widgets.layout import Card, Part, Slot
@@ -14,7 +13,7 @@ SHOWN_NOTICES = 2
 
 
 class Alerts(Slot):
-    answered = Signal(object)
+    answered = Signal(bool)
     restart_wanted = Signal()
 
     def __init__(self) -> None:
@@ -23,14 +22,16 @@ class Alerts(Slot):
         self._view, self._read, self._problem = View(), 0, ""
 
     def present(self, view: View) -> None:
-        if not view.begun or (view.paired and not self._view.paired and self._view.live):
-            self._read = len(self._view.state.notices) * view.begun  # They were about pairing.
-        self._view = view
-        ended = view.interrupted and view.state.report and view.state.report.summary
-        unread = view.state.notices[self._read :][-SHOWN_NOTICES:]
-        unread = () if view.interrupted else unread
-        key = (view.state.question, ended, unread, self._problem)
-        self.fill(key, lambda: self._parts(unread))
+        if not view.latest:
+            self._read = 0
+        elif view.paired and self._view.live and not self._view.paired:
+            self._read = len(view.state.notices)  # They were about pairing.
+        self._view, state = view, view.latest
+        question = state.question if state else None
+        ended = state.report.summary if state and state.report and view.interrupted else None
+        unread = state.notices[self._read :][-SHOWN_NOTICES:] if state and ended is None else ()
+        key = (question, ended, unread, self._problem)
+        self.fill(key, lambda: self._parts(question, ended, unread))
 
     def complain(self, problem: str) -> None:
         self._problem = problem
@@ -40,17 +41,18 @@ class Alerts(Slot):
         self._read = len(self._view.state.notices)
         self.complain("")
 
-    def _parts(self, notices: tuple[str, ...]) -> Iterator[Part]:
-        view, state = self._view, self._view.state
+    def _parts(
+        self, question: str | None, ended: str | None, notices: tuple[str, ...]
+    ) -> Iterator[Part]:
         if self._problem:
             yield banner("failed", "That did not work", self._problem, self._closer())
-        if state.question:
-            no = Button("No", lambda: self.answered.emit(Answer(False)))
-            yes = Button("Yes", lambda: self.answered.emit(Answer(True)), kind="primary")
-            yield banner("warning", "unhang needs your answer", state.question, no, yes)
-        if view.interrupted and state.report:
+        if question:
+            no = Button("No", lambda: self.answered.emit(False))
+            yes = Button("Yes", lambda: self.answered.emit(True), kind="primary")
+            yield banner("warning", "unhang needs your answer", question, no, yes)
+        if ended is not None:
             again = Button("Start over", self.restart_wanted.emit, "stale")
-            yield banner("warning", "The checkup did not finish", state.report.summary, again)
+            yield banner("warning", "The checkup did not finish", ended, again)
         if notices:
             line = remark("info", "\n".join(notices))
             line.addWidget(self._closer())

@@ -51,7 +51,7 @@ class Footer(QFrame):
         self._tick()
 
     def _tick(self) -> None:
-        since = self._view.state.since
-        seconds = int(time.monotonic() - since) if self._view.busy and since else 0
+        since = self._view.state.since if self._view.busy else 0
+        seconds = int(time.monotonic() - since) if since else 0
         clock = f"{seconds // 60} min {seconds % 60} s" if seconds >= 60 else f"{seconds} s"
         self._elapsed.set(clock if seconds else "")

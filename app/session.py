@@ -1,5 +1,7 @@
 """The bridge between the engine's thread and the window: states in, requests out."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,14 +11,14 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from ..core.options import Options
-from ..core.report import Report, load_report
-from ..core.state import Finish, Request, State
 from ..wizard_steps.view import View
 from ..wizard_steps.widgets.background import in_background, relay
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # The first page appears before any of the engine has been imported.
     from ..core.checkup import Checkup
+    from ..core.options import Options
+    from ..core.report import Report
+    from ..core.state import Request, State
 
 REDRAW_MS = 60
 """States that come faster than this are shown as one."""
@@ -44,11 +46,14 @@ class _Run:
             self.checkup.cancel()
 
 
-def _reopen(path: Path) -> State | Report:
+def _reopen(path: Path) -> View | Report:
     from ..core.replay import reopen
+    from ..core.report import load_report
 
     report = load_report(path)
-    return reopen(report) if report.verdict and report.evidence else report
+    if report.verdict and report.evidence:
+        return View(latest=reopen(report), saved_as=path.name)
+    return report
 
 
 class Session(QObject):
@@ -77,11 +82,14 @@ class Session(QObject):
         if self._run and self._run.checkup:
             self._run.checkup.submit(request)
 
+    def answer(self, yes: bool) -> None:
+        from ..core.state import Answer
+
+        self.submit(Answer(yes))
+
     def stop(self) -> None:
         """End the checkup. At a verdict, the other machines are told that it is complete."""
-        if self._run and self.view.state.stage == "verdict":
-            self.submit(Finish())
-        elif self._run:
+        if self._run:
             self._run.cancel()
 
     def reset(self) -> None:
@@ -90,12 +98,12 @@ class Session(QObject):
         self.show(View())
 
     def reopen(self, path: Path) -> None:
-        def opened(found: State | Report) -> None:
-            if isinstance(found, Report):
-                self.job_reopened.emit(found)
-            else:
+        def opened(found: View | Report) -> None:
+            if isinstance(found, View):
                 self.reset()
-                self.show(View(state=found, saved_as=path.name))
+                self.show(found)
+            else:
+                self.job_reopened.emit(found)
 
         in_background(self, lambda: _reopen(path), opened, self.refused.emit)
 
@@ -105,16 +113,18 @@ class Session(QObject):
         self.changed.emit()
 
     def _take(self, state: State) -> None:
-        self.view = replace(self.view, state=state)
+        self.view = replace(self.view, latest=state)
         if not self._redraw.isActive():
             self._redraw.start()
 
     def _end(self, report: Report) -> None:
         self._run = None
         state = replace(self.view.state, stage="ended", report=report, question=None)
-        self.show(replace(self.view, state=state, live=False))
+        self.show(replace(self.view, latest=state, live=False))
 
     def _fail(self, problem: str) -> None:
+        from ..core.report import Report
+
         if self.view.paired:
             evidence = self.view.state.evidence
             command = self.view.role or "check"

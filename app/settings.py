@@ -1,9 +1,11 @@
 """Where the wizard keeps what it remembers. A missing or damaged file means the defaults."""
 
 import contextlib
+import json
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-import msgspec
 import platformdirs
 
 from ..wizard_steps.remembered import Remembered
@@ -11,34 +13,31 @@ from ..wizard_steps.remembered import Remembered
 VERSION = 1
 
 
-class _Header(msgspec.Struct):
-    version: int
-
-
-class _Saved(_Header):
-    wizard: Remembered
-
-
 def settings_file() -> Path:
     return platformdirs.user_config_path("unhang", appauthor=False) / "wizard.json"
 
 
+def _read() -> dict[str, Any]:
+    # Not msgspec, whose import would delay the first page.
+    with contextlib.suppress(OSError, ValueError, RecursionError):
+        saved = json.loads(settings_file().read_bytes())
+        if isinstance(saved, dict) and isinstance(saved.get("version"), int):
+            return saved
+    return {"version": VERSION}
+
+
 def load_settings() -> Remembered:
-    with contextlib.suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
-        saved = msgspec.json.decode(settings_file().read_bytes(), type=_Saved)
-        if saved.version == VERSION:
-            return saved.wizard
-    return Remembered()
+    saved, defaults = _read(), asdict(Remembered())
+    usable = [name for name, value in defaults.items() if type(saved.get(name)) is type(value)]
+    return Remembered(**{name: saved[name] for name in usable if saved["version"] == VERSION})
 
 
 def save_settings(remembered: Remembered) -> None:
     """Leaves a newer unhang's file alone. A read-only home is no reason to stop."""
     path = settings_file()
-    with contextlib.suppress(OSError, ValueError, RecursionError, msgspec.DecodeError):
-        if msgspec.json.decode(path.read_bytes(), type=_Header).version > VERSION:
-            return
-    with contextlib.suppress(OSError, UnicodeError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".new")
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(_Saved(VERSION, remembered))))
-        draft.replace(path)
+    if _read()["version"] <= VERSION:
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_suffix(".new")
+            draft.write_text(json.dumps({"version": VERSION, **asdict(remembered)}, indent=2))
+            draft.replace(path)

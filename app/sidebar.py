@@ -3,16 +3,13 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFrame
 
-from ..wizard_steps.order import STEPS, reachable
+from ..wizard_steps.order import DIAGNOSE, MACHINES, START, STEPS, reachable, step
 from ..wizard_steps.view import View
 from ..wizard_steps.widgets.controls import Tile
 from ..wizard_steps.widgets.icons import Glyph
 from ..wizard_steps.widgets.layout import column, row
 from ..wizard_steps.widgets.text import Line, Text
 from ..wizard_steps.widgets.theme import SPOKEN
-
-DIAGNOSE = len(STEPS)
-"""The place of “Diagnose my job” among the pages."""
 
 
 class _Entry(Tile):
@@ -33,7 +30,7 @@ class Sidebar(QFrame):
         self.setAccessibleName("Steps")
         line = self.fontMetrics().height()
         self.setFixedWidth(self.fontMetrics().horizontalAdvance("Open a saved report") + 84)
-        self.entries = [_Entry(step.name) for step in STEPS]
+        self.entries = [_Entry(name) for name in STEPS.values()]
         self.entries.append(_Entry("Diagnose my job", "diagnose"))
         opener = _Entry("Open a saved report", "folder")
         opener.setCheckable(False)
@@ -49,11 +46,12 @@ class Sidebar(QFrame):
         self.setLayout(body)
 
     def present(self, view: View, current: int) -> None:
-        for step, entry, opened in zip(STEPS, self.entries, reachable(view), strict=False):
-            mark, words = step.status(view)
+        for place, opened in enumerate(reachable(view)):
+            mark, words = step(place).status(view) if view.begun else ("pending", "")
+            entry = self.entries[place]
             entry.glyph.set(mark)
             entry.words.set(words)
             entry.setAccessibleDescription(f"{SPOKEN[mark]}. {words}")
             entry.setEnabled(opened)
         for place, entry in enumerate(self.entries):
-            entry.setChecked(place == current)
+            entry.setChecked(place == (MACHINES if current == START else current))

@@ -1,20 +1,30 @@
 """The main window: the sidebar, one page at a time, and the way between pages."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QCloseEvent, QKeyEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea, QStackedWidget, QWidget
 
-from ..core.options import Options
-from ..core.report import Report
-from ..core.state import Request
-from ..wizard_steps.diagnose import DiagnosePage
-from ..wizard_steps.machines import MachinesPage
-from ..wizard_steps.order import STEPS, leading, reachable
+from ..wizard_steps.order import (
+    DIAGNOSE,
+    EXPORT,
+    MACHINES,
+    START,
+    STEPS,
+    leading,
+    preload,
+    reachable,
+    step,
+)
 from ..wizard_steps.remembered import Remembered
+from ..wizard_steps.start import StartPage
 from ..wizard_steps.step import Page
 from ..wizard_steps.view import View
+from ..wizard_steps.widgets.background import in_background, once_painted
 from ..wizard_steps.widgets.controls import ask_for_files
 from ..wizard_steps.widgets.layout import column, row
 from ..wizard_steps.widgets.text import shorten
@@ -22,13 +32,17 @@ from .alerts import Alerts
 from .footer import Footer
 from .session import Session
 from .settings import save_settings
-from .sidebar import DIAGNOSE, Sidebar
+from .sidebar import Sidebar
+
+if TYPE_CHECKING:
+    from ..core.options import Options
+    from ..core.report import Report
+    from ..wizard_steps.diagnose import DiagnosePage
 
 SIZE = QSize(1120, 780)
 SMALLEST = QSize(900, 500)
 FRAME = QSize(40, 70)
 """Room on the screen for the title bar and borders."""
-LAST = len(STEPS) - 1
 
 
 class Window(QWidget):
@@ -39,7 +53,7 @@ class Window(QWidget):
         self.sidebar, self.alerts, self.footer = Sidebar(), Alerts(), Footer()
         self._stack = QStackedWidget()
         self._pages: dict[int, tuple[Page, QScrollArea]] = {}
-        self.place = self._step = 0
+        self.place = self._step = START
         self._following = False
         self._seen = View()
         main = column(self.alerts, self._stack, self.footer, gap=0, grow=self._stack)
@@ -47,7 +61,11 @@ class Window(QWidget):
         self.setMinimumSize(SMALLEST)
         self.resize(SIZE.boundedTo(self.screen().availableSize() - FRAME))
         self._connect()
-        self.go(0)
+        self.go(START)
+        once_painted(self, self._preload)
+
+    def _preload(self) -> None:
+        in_background(self, preload, lambda _: None, self.alerts.complain)
 
     def _connect(self) -> None:
         self.session.changed.connect(self._take_view)
@@ -55,14 +73,14 @@ class Window(QWidget):
         self.session.job_reopened.connect(self._show_job)
         self.sidebar.chosen.connect(self.visit)
         self.sidebar.report_wanted.connect(self._ask_for_report)
-        self.alerts.answered.connect(self._request)
+        self.alerts.answered.connect(self.session.answer)
         self.alerts.restart_wanted.connect(self.start_over)
         self.footer.cancel.clicked.connect(self._cancel)
         self.footer.back.clicked.connect(self._back)
         self.footer.next.clicked.connect(self._next)
         keys = {
             "Alt+Right": self.footer.next.click,
-            "Alt+Left": lambda: self._back() if self.place else None,
+            "Alt+Left": lambda: None if self.place in (START, MACHINES) else self._back(),
             "Ctrl+D": lambda: self.visit(DIAGNOSE),
             "Ctrl+O": self._ask_for_report,
             "Ctrl+Q": self.close,
@@ -83,6 +101,8 @@ class Window(QWidget):
         self.go(place)
 
     def go(self, place: int) -> None:
+        if place == MACHINES and not self.session.view.begun:
+            place = START
         if place not in self._pages:
             self._build(place)
         self.place = place
@@ -92,14 +112,21 @@ class Window(QWidget):
         (self.page.focusProxy() or self._pages[place][1]).setFocus()
 
     def _build(self, place: int) -> None:
-        page = (DiagnosePage if place == DIAGNOSE else STEPS[place].page)(self._remembered)
-        page.requested.connect(self._request)
+        page: Page
+        if place == START:
+            page = first = StartPage(self._remembered)
+            first.started.connect(self._start)
+        elif place == DIAGNOSE:
+            from ..wizard_steps.diagnose import DiagnosePage
+
+            page = DiagnosePage(self._remembered)
+        else:
+            page = step(place).page(self._remembered)
+        page.requested.connect(self.session.submit)
         page.changed.connect(self._refresh_footer)
-        if isinstance(page, MachinesPage):
-            page.result_wanted.connect(lambda: self.visit(leading(self.session.view)))
-            page.diagnosis_wanted.connect(lambda: self.visit(DIAGNOSE))
+        page.page_wanted.connect(self.visit)
         scroll = QScrollArea(widgetResizable=True)
-        scroll.setAccessibleName("Diagnose my job" if place == DIAGNOSE else STEPS[place].name)
+        scroll.setAccessibleName([*STEPS.values(), "Diagnose my job", "Machines"][place])
         scroll.setWidget(page)
         self._stack.addWidget(scroll)
         self._pages[place] = page, scroll
@@ -107,28 +134,27 @@ class Window(QWidget):
     def _take_view(self) -> None:
         view, before = self.session.view, self._seen
         self._seen = view
-        if before.begun and not view.begun:
+        if not view.begun:
             self._forget_pages()
-        if view.saved_as and view.state is not before.state:
+        elif view.saved_as and view.latest is not before.latest:
             self.go(leading(view))
         elif self.place == DIAGNOSE:
             self._refresh()
         elif self._following and view.live and leading(view) != self.place:
             self.go(leading(view))
-        elif not (view.paired or reachable(view)[self.place]):
-            self.go(0)
+        elif self.place == START or not (view.paired or reachable(view)[self.place]):
+            self.go(MACHINES)
         else:
             self._refresh()
 
     def _forget_pages(self) -> None:
         """The next checkup starts with clean pages, and with the first page's form as it was."""
-        self.place = self._step = 0
-        for place in set(self._pages) - {0, DIAGNOSE}:
+        self.go(START)
+        for place in set(self._pages) - {START, DIAGNOSE}:
             page, scroll = self._pages.pop(place)
             page.stop()
             self._stack.removeWidget(scroll)
             scroll.deleteLater()
-        self.go(0)
 
     def _refresh(self) -> None:
         view = self.session.view
@@ -140,39 +166,33 @@ class Window(QWidget):
 
     def _refresh_footer(self) -> None:
         view = self.session.view
-        if self.place == DIAGNOSE:
-            self.footer.present(view, "", None)
-        else:
-            reason = self.page.problem() or STEPS[self.place].obstacle(view)
-            self.footer.present(view, self.page.next_text(), reason)
-        self.footer.back.set("Start over" if self.place == 0 and view.paired else "Back")
-        self.footer.back.setVisible(bool(self.place) or view.begun)
+        obstacle = step(self.place).obstacle(view) if self.place <= EXPORT else None
+        self.footer.present(view, self.page.next_text(), self.page.problem() or obstacle)
+        self.footer.back.set("Start over" if self.place == MACHINES and view.paired else "Back")
+        self.footer.back.setVisible(self.place != START)
 
-    def _request(self, request: Request | Options) -> None:
-        if isinstance(request, Options):
-            self._following = request.role == "join"
-            self.alerts.complain("")
-            save_settings(self._remembered)
-            self.session.start(request)
-        else:
-            self.session.submit(request)
+    def _start(self, options: Options) -> None:
+        self._following = options.role == "join"
+        self.alerts.complain("")
+        save_settings(self._remembered)
+        self.session.start(options)
 
     def _next(self) -> None:
         if not self.page.proceed():
             return
         ahead = reachable(self.session.view)[self.place + 1 :]
-        if self.place == LAST:
+        if self.place == EXPORT:
             self.close()
         elif any(ahead):
             self.visit(self.place + 1 + ahead.index(True))
 
     def _back(self) -> None:
-        if self.place == 0:
+        if self.place == MACHINES:
             self.start_over()
         elif self.place == DIAGNOSE:
             self.visit(self._step)
         else:
-            self.visit(self.place - 1 if self.session.view.paired else 0)
+            self.visit(self.place - 1 if self.session.view.paired else MACHINES)
 
     def _cancel(self) -> None:
         view = self.session.view
@@ -194,8 +214,7 @@ class Window(QWidget):
 
     def _show_job(self, report: Report) -> None:
         self.visit(DIAGNOSE)
-        if isinstance(self.page, DiagnosePage):
-            self.page.show_report(report)
+        cast("DiagnosePage", self.page).show_report(report)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         typing = isinstance(QApplication.focusWidget(), QLineEdit) and self.session.view.begun

@@ -11,8 +11,9 @@ from ..core.text import counted
 from .step import Page
 from .view import View
 from .widgets.controls import Button
+from .widgets.findings import finding_card, finding_cards, worst
 from .widgets.layout import Card, Part, Slot
-from .widgets.notes import banner, finding_card, finding_cards, remark, worst
+from .widgets.notes import banner, remark
 from .widgets.text import Text
 from .widgets.theme import Mark
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Signal
-from PySide6.QtWidgets import QFileDialog, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from ..core.errors import BadInput
 from ..core.report import Report
@@ -89,11 +89,12 @@ class DiagnosePage(Page):
         self.log.setFixedHeight(130)
         self.log.setPlaceholderText("Paste the output of every machine, or drop files here.")
         self.log.given.connect(self.explain)
-        many = QFileDialog.FileMode.ExistingFiles
 
         def choose() -> None:
             title = "Choose logs or saved reports"
-            ask_for_files(self, title, lambda names: self.explain(list(map(Path, names))), many)
+            ask_for_files(
+                self, title, lambda names: self.explain(list(map(Path, names))), "ExistingFiles"
+            )
 
         explain = Button("Explain", lambda: self.explain(self.log.toPlainText()), "log", "primary")
         return [labelled("The log", self.log), row(Button("Choose files…", choose), None, explain)]
@@ -138,6 +139,9 @@ class DiagnosePage(Page):
         free = report.command in TOOLS and not self.results[report.command].busy
         self.tools.choose(report.command if free else "explain")
         self.results[self.tools.key].present(report)
+
+    def next_text(self) -> str:
+        return ""
 
     def stop(self) -> None:
         self.watcher.stop()

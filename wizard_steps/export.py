@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..core.errors import UnhangError
+from ..core.export import LAUNCHERS_FOLDER, export
 from ..core.text import counted, listed
 from .common import verdict_banner
 from .own_script import OwnScript
@@ -16,7 +17,7 @@ from .widgets.code import Command, Listing
 from .widgets.controls import Button, CopyButton, Menu, PathField
 from .widgets.layout import Card, Part, Slot, heading, labelled, row
 from .widgets.notes import banner, remark
-from .widgets.text import duration
+from .widgets.text import Text, duration
 from .widgets.theme import Mark
 
 NATIVE_SCRIPTS = ("launch.cmd", "launch.ps1") if sys.platform == "win32" else ("launch.sh",)
@@ -81,8 +82,6 @@ class ExportPage(Page):
         return self._saved is not None and self._saved[0] == scripts_of(self.view)
 
     def save(self) -> bool:
-        from ..core.export import export
-
         report, scripts = self.view.state.report, scripts_of(self.view)
         if not (report and scripts):
             return False
@@ -105,6 +104,11 @@ class ExportPage(Page):
         yield remark("passed", f"Saved {name}, with the report. {then}:")
         here = ".\\" if sys.platform == "win32" else "./"
         yield Command(f"{here}{name} train.py", "the command that starts your job")
+        if others:
+            extra = (
+                f"The same plan for Accelerate, Lightning and mp.spawn is in “{LAUNCHERS_FOLDER}”."
+            )
+            yield Text(f"{extra} Those files have not been run.", "muted", scale=0.92)
 
     def _launcher(self) -> Path | None:
         """The saved script, for trying the user's own with."""
@@ -145,4 +149,4 @@ def _status(view: View) -> tuple[Mark, str]:
     return ("info", "Report only") if view.state.report and not view.busy else ("pending", "")
 
 
-STEP = Step("Export", ExportPage, _status)
+STEP = Step(ExportPage, _status)

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QWidget
 
+from ..core.launch.outline import Outline
+from ..core.launch.paths import port_for
+from ..core.probes.summary import PortRow, port_rows
 from ..core.text import counted
 from .common import FIREWALL_CODES, Findings, UndoOffer, awaited, status_of
 from .remembered import Remembered
@@ -19,9 +21,6 @@ from .widgets.notes import banner
 from .widgets.text import Line, Text, shorten
 from .widgets.theme import Mark
 
-if TYPE_CHECKING:
-    from ..core.probes.summary import PortRow
-
 CODES = (*FIREWALL_CODES, "master-port-busy")
 STATES: dict[str, tuple[Mark, str]] = {
     "blocked": ("failed", "Blocked"),
@@ -33,21 +32,16 @@ PURPOSES = {"master": "Master port", "data": "Data ports"}
 OPEN_ROWS = 4
 
 
-def rows_of(view: View) -> "list[PortRow]":
-    path, evidence, plan = view.path, view.state.evidence, view.state.plan
+def rows_of(view: View) -> list[PortRow]:
+    path, evidence = view.path, view.state.evidence
     if path is None:
         return []
-    from ..core.probes.summary import port_rows
-
-    if plan:
-        return port_rows(evidence, path, plan.nodes.index(plan.master), plan.port)
-    probed = next((dial for dial in evidence.dials if dial.purpose == "master"), None)
-    if probed is None:
-        return port_rows(evidence, path, 0, 29500)
-    return port_rows(evidence, path, probed.target or 0, probed.port)
+    outline = Outline(evidence)
+    port = port_for(outline, path.endpoints) or outline.port_preferences[0]
+    return port_rows(evidence, path, outline.master, port)
 
 
-def _worst(rows: "Sequence[PortRow]") -> str:
+def _worst(rows: Sequence[PortRow]) -> str:
     return min((each.state for each in rows), key=list(STATES).index, default="not-checked")
 
 
@@ -72,12 +66,16 @@ class FirewallPage(Page):
         self._undo.present()
         self._findings.present(findings)
 
-    def _say(self, rows: "Sequence[PortRow]", stopped: bool) -> Iterator[Part]:
+    def _say(self, rows: Sequence[PortRow], stopped: bool) -> Iterator[Part]:
         state = _worst(rows)
         if stopped or state == "blocked":
             again = "unhang keeps checking, and goes on by itself as soon as the way is open."
             if stopped or not (self.view.path and self.view.path.usable):
-                yield banner("failed", "The way is blocked", again if self.view.live else "")
+                causes = self.view.findings(FIREWALL_CODES)
+                # The matrix pushes the findings out of sight.
+                said = [causes[0].summary] if causes and len(self.view.machines) > 2 else []
+                detail = " ".join(said + [again] * self.view.live)
+                yield banner("failed", "The way is blocked", detail)
             else:
                 yield banner("warning", "Not every direction is open", self.view.path.note)
         elif state == "open":
@@ -87,7 +85,7 @@ class FirewallPage(Page):
         else:
             yield awaited(self.view, "all of the ports")
 
-    def _table(self, rows: "Sequence[PortRow]") -> Iterator[Part]:
+    def _table(self, rows: Sequence[PortRow]) -> Iterator[Part]:
         machines = self.view.machines
         if len(machines) > 2:
             pairs = defaultdict(list)
@@ -103,13 +101,13 @@ class FirewallPage(Page):
         if rows:
             yield Card(*self._lines(rows), gap=8)
 
-    def _lines(self, rows: "Sequence[PortRow]") -> Iterator[Part]:
+    def _lines(self, rows: Sequence[PortRow]) -> Iterator[Part]:
         for place, each in enumerate(rows[:OPEN_ROWS]):
             yield from [rule(), self._line(each)] if place else [self._line(each)]
         if rest := rows[OPEN_ROWS:]:
             yield Fold(counted(len(rest), "more connection"), lambda: self._lines(rest))
 
-    def _line(self, each: "PortRow") -> QWidget:
+    def _line(self, each: PortRow) -> QWidget:
         mark, word = STATES[each.state]
         source, target = (shorten(self.view.label(n), 22) for n in (each.source, each.target))
         what = f"{PURPOSES[each.purpose]} {each.ports}"
@@ -145,4 +143,4 @@ def _status(view: View) -> tuple[Mark, str]:
     return "warning", "Open one way" if path.usable else "Not open"
 
 
-STEP = Step("Firewall and ports", FirewallPage, _status)
+STEP = Step(FirewallPage, _status)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 from PySide6.QtWidgets import QButtonGroup, QRadioButton, QWidget
 
+from ..core.diagnosis.situation import gloo_choice
 from ..core.launch.model import Path
 from ..core.machine.model import Machine
 from ..core.state import Choose
@@ -18,7 +19,7 @@ from .widgets.icons import Glyph
 from .widgets.layout import Card, Part, Slot, column, heading, holder, row
 from .widgets.notes import banner, remark
 from .widgets.path_picture import Link, PathPicture, Side
-from .widgets.text import Text, caption, duration, shorten, speed
+from .widgets.text import Line, Text, caption, duration, shorten, speed
 from .widgets.theme import Mark
 
 CODES = (
@@ -32,6 +33,9 @@ CODES = (
     "nat",
     "packet-loss",
     "slow-link",
+    "slow-lookup",
+    "interface-unusable",
+    "address-duplicate",
 )
 STATES: dict[str, tuple[Mark, str]] = {
     "open": ("passed", "Connects"),
@@ -151,7 +155,7 @@ class InterfacePage(Page):
 
     def _path_row(self, path: Path, group: QButtonGroup) -> QWidget:
         mark, word = STATES[path.state]
-        radio = QRadioButton(caption(shorten(route(path), 52)))
+        radio = QRadioButton(caption(shorten(route(path), 36)))
         radio.setChecked(path == self.view.path and path.usable)
         radio.setEnabled(self.view.steers and path.usable)
         radio.setAccessibleDescription(f"{word}. {path.note}")
@@ -161,7 +165,7 @@ class InterfacePage(Page):
         between = " ↔ ".join(addresses) if len(addresses) <= 2 else f"{addresses[0]} and others"
         detail = Text(f"{between}. {path.note}", "muted", scale=0.92)
         detail.setContentsMargins(26, 0, 0, 0)
-        state = Text(" · ".join(filter(None, [word, _figures(path)])), f"ink-{mark}", wrap=False)
+        state = Line(" · ".join(filter(None, [word, _figures(path)])), f"ink-{mark}")
         return holder(column(row(radio, None, Glyph(mark, 16), state, gap=6), detail, gap=1))
 
     def _choose(self, path: Path) -> None:
@@ -191,8 +195,6 @@ class InterfacePage(Page):
 
 
 def _gloo_line(machine: Machine, planned: str | None) -> tuple[Mark, str]:
-    from ..core.diagnosis.situation import gloo_choice
-
     pick = gloo_choice(machine)
     if pick.address is None:
         return "warning", f"{machine.label}: nothing. {pick.error}"
@@ -222,4 +224,4 @@ def _obstacle(view: View) -> str | None:
     return "Next opens once the paths have been tried." if waiting else None
 
 
-STEP = Step("Interface", InterfacePage, _status, _obstacle)
+STEP = Step(InterfacePage, _status, _obstacle)

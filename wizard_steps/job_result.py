@@ -12,8 +12,9 @@ from ..core.text import counted
 from .share import ShareCard
 from .widgets.background import in_background
 from .widgets.controls import Fold
+from .widgets.findings import finding_cards, worst
 from .widgets.layout import GAP, Card, Part, Slot, column, heading
-from .widgets.notes import banner, finding_cards, remark, worst
+from .widgets.notes import banner, remark
 from .widgets.plots import Bar, Lanes, lane_plot
 from .widgets.text import Text, duration, shorten
 from .widgets.theme import Mark

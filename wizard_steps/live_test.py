@@ -112,4 +112,4 @@ def _obstacle(view: View) -> str | None:
     return None
 
 
-STEP = Step("Live test", LiveTestPage, _status, _obstacle)
+STEP = Step(LiveTestPage, _status, _obstacle)

@@ -1,35 +1,51 @@
-"""The order of the steps."""
+"""The order of the steps. Their modules are not imported for the first page, which needs none."""
 
-from . import export, firewall, interface, live_test, machines, variables
+import importlib
+
+from .step import Step
 from .view import View
 
-STEPS = (
-    machines.STEP,
-    interface.STEP,
-    firewall.STEP,
-    variables.STEP,
-    live_test.STEP,
-    export.STEP,
-)
+STEPS = {
+    "machines": "Machines",
+    "interface": "Interface",
+    "firewall": "Firewall and ports",
+    "variables": "Variables",
+    "live_test": "Live test",
+    "export": "Export",
+}
+"""Each step's module and name."""
+
+MACHINES, INTERFACE, FIREWALL, VARIABLES, LIVE_TEST, EXPORT = range(len(STEPS))
+DIAGNOSE, START = len(STEPS), len(STEPS) + 1
+"""The places of the two pages that are not steps."""
+
+
+def step(place: int) -> Step:
+    found: Step = importlib.import_module(f".{list(STEPS)[place]}", __package__).STEP
+    return found
+
+
+def preload() -> None:
+    """For a background thread, so that no page pauses the window when it is first opened."""
+    for module in (*STEPS, "diagnose"):
+        importlib.import_module(f".{module}", __package__)
 
 
 def reachable(view: View) -> list[bool]:
     """A step opens when all before it let one go on."""
+    places = range(len(STEPS))
     if not view.paired:
         # A pairing that failed still has a report, to be carried to the other machine.
-        shareable = view.state.report is not None
-        return [step is machines.STEP or (step is export.STEP and shareable) for step in STEPS]
-    return [not any(step.obstacle(view) for step in STEPS[:place]) for place in range(len(STEPS))]
+        shareable = view.begun and view.state.report is not None
+        return [place == MACHINES or (place == EXPORT and shareable) for place in places]
+    obstacles = [step(place).obstacle(view) for place in places]
+    return [not any(obstacles[:place]) for place in places]
 
 
 def leading(view: View) -> int:
     """The step at which there is most to see now. A joiner's window follows it."""
     if not view.paired or view.working_on("facts"):
-        step = machines.STEP
-    elif view.working_on("probes") and not view.state.evidence.trials:
-        step = interface.STEP
-    elif firewall.STEP.status(view)[0] == "failed":
-        step = firewall.STEP
-    else:
-        step = live_test.STEP
-    return STEPS.index(step)
+        return MACHINES
+    if view.path and view.path.state == "blocked":
+        return FIREWALL
+    return INTERFACE if view.working_on("probes") and not view.state.evidence.trials else LIVE_TEST

@@ -3,17 +3,15 @@
 import re
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from ..core.errors import BadInput
-from ..core.options import Options, Role
 from ..core.text import printable
-from ..core.values import MAX_MACHINES, MAX_PROCS
 from .remembered import Remembered
-from .widgets.background import in_background
+from .widgets.background import in_background, once_painted
 from .widgets.controls import Button, Fold, Menu, PathField, Tiles, ask_for_files, field
 from .widgets.layout import GAP, Card, column, labelled, row
 from .widgets.text import Text
@@ -27,11 +25,12 @@ MODES = {
     "ssh": ("ssh", "Over SSH", "Start unhang on the other machine from here."),
     "alone": ("machine", "Only this machine", "Try everything with two local ranks."),
 }
-ROLES: dict[str, Role] = {"invite": "host", "join": "join", "ssh": "host", "alone": "check"}
+ROLES = {"invite": "host", "join": "join", "ssh": "host", "alone": "check"}
 ACTIONS = {"invite": "Get a code", "join": "Join", "ssh": "Connect", "alone": "Start"}
 
-SEARCH_DELAY_MS = 150
-"""Lets the first page be painted before the search for interpreters competes with it."""
+MAX_MACHINES, MAX_PROCS = 16, 64
+"""As in `core.values`, whose import would delay the first page."""
+
 
 _PEER_FLAG = re.compile(r"\s--peer[=\s]+(\S+)")
 _JOIN_COMMAND = re.compile(r"^.*?unhang(?:\.exe)?['\"]?\s+join\s+", re.IGNORECASE)
@@ -102,7 +101,7 @@ class StartForm(QWidget):
         self.modes.chosen.connect(self._show_mode)
         self._show_mode()
         self.setFocusProxy(self.modes)
-        QTimer.singleShot(SEARCH_DELAY_MS, self, self._search)
+        once_painted(self, self._search)
 
     def _more_options(self) -> Fold:
         was = self._remembered
@@ -153,8 +152,8 @@ class StartForm(QWidget):
         name = "python.exe" if sys.platform == "win32" else "bin/python"
         ask_for_files(self, f"Choose an environment's {name}", lambda names: self._offer(names[0]))
 
-    def options(self) -> Options:
-        """Raises BadInput for what is missing or malformed."""
+    def answers(self) -> dict[str, Any]:
+        """The fields of `Options`. Raises BadInput for what is missing or malformed."""
         mode = self.modes.key
         code, pasted = read_invitation(self.code.text()) if mode == "join" else (None, ())
         ssh = words(self.ssh.text()) if mode == "ssh" else ()
@@ -162,19 +161,18 @@ class StartForm(QWidget):
             raise BadInput("Type the code that the other machine shows.")
         if mode == "ssh" and not ssh:
             raise BadInput("Say where to log in, as user@host.")
-        return Options(
-            role=ROLES[mode],
-            code=code,
-            peers=(*pasted, *words(self.peers.text())) if mode in ("invite", "join") else (),
-            ssh=ssh,
-            machines=self.count.currentData() if mode == "invite" else max(2, len(ssh) + 1),
-            python=self.python.currentData() or None,
-            backend=self.backend.currentData() or None,
-            port=_number(self.port.text(), "The port", 65535),
-            procs=_number(self.procs.text(), "The number of processes", MAX_PROCS),
-            env_file=self.env_file.path,
-            interactive=True,
-        )
+        return {
+            "role": ROLES[mode],
+            "code": code,
+            "peers": (*pasted, *words(self.peers.text())) if mode in ("invite", "join") else (),
+            "ssh": ssh,
+            "machines": self.count.currentData() if mode == "invite" else max(2, len(ssh) + 1),
+            "python": self.python.currentData() or None,
+            "backend": self.backend.currentData() or None,
+            "port": _number(self.port.text(), "The port", 65535),
+            "procs": _number(self.procs.text(), "The number of processes", MAX_PROCS),
+            "env_file": self.env_file.path,
+        }
 
     def remember(self) -> None:
         was = self._remembered

@@ -15,7 +15,8 @@ from .widgets.theme import Mark
 
 class Page(QWidget):
     requested = Signal(object)
-    """A `Request` for the running checkup, or `Options` for a new one."""
+    """A `Request` for the running checkup."""
+    page_wanted = Signal(int)
     changed = Signal()
     """`problem` or `next_text` may now say something else."""
 
@@ -57,7 +58,6 @@ class Page(QWidget):
 
 @dataclass(frozen=True)
 class Step:
-    name: str
     page: Callable[[Remembered], Page]
     status: Callable[[View], tuple[Mark, str]]
     """A mark and a few words for the sidebar."""

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QGridLayout, QLineEdit
 
 from ..core.errors import BadInput
+from ..core.launch.choices import edit, editable
 from ..core.launch.model import Choices, Setting
 from ..core.machine.variables import TUNING
 from ..core.text import printable
@@ -51,8 +52,6 @@ class VariableTable(Card):
             self.body.addWidget(part)
 
     def present(self, view: View) -> None:
-        from ..core.launch.choices import editable
-
         if view.state.choices != self._view.state.choices or not self._view.begun:
             self._choices = view.state.choices
         self._view = view
@@ -120,8 +119,6 @@ class VariableTable(Card):
             self.rows[name].edit.setFocus()
 
     def _check(self, line: _Row) -> Choices | None:
-        from ..core.launch.choices import edit
-
         state, choices, problem = self._view.state, None, ""
         try:
             if state.plan:

@@ -24,6 +24,7 @@ CODES = (
     "rank-duplicate",
     "rank-missing",
     "separate-worlds",
+    "setting-invalid",
 )
 
 
@@ -110,4 +111,4 @@ def _status(view: View) -> tuple[Mark, str]:
     return status_of(view, view.findings(CODES), "Changed by you" if edited else "Planned")
 
 
-STEP = Step("Variables", VariablesPage, _status)
+STEP = Step(VariablesPage, _status)

@@ -1,26 +1,35 @@
 """What the pages show: the engine's latest state, and how this window came by it."""
 
-from dataclasses import dataclass, field
-from typing import get_args
+from __future__ import annotations
 
-from ..core.findings import Finding
-from ..core.launch.model import Path
-from ..core.machine.model import Machine
-from ..core.options import Role
-from ..core.state import Stage, State
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, get_args
 
-_STAGES: tuple[Stage, ...] = get_args(Stage)
+if TYPE_CHECKING:  # The first page appears before the engine's types have been imported.
+    from ..core.findings import Finding
+    from ..core.launch.model import Path
+    from ..core.machine.model import Machine
+    from ..core.options import Role
+    from ..core.state import Stage, State
 
 
 @dataclass(frozen=True, kw_only=True)
 class View:
-    state: State = field(default_factory=State)
+    latest: State | None = None
     role: Role | None = None
     """None before a checkup has started, and for a saved report."""
     live: bool = False
     """The engine is running, and takes requests."""
     saved_as: str = ""
     """The file name of the saved report that is shown."""
+
+    @property
+    def state(self) -> State:
+        if self.latest is None:
+            from ..core.state import State
+
+            return State()
+        return self.latest
 
     @property
     def begun(self) -> bool:
@@ -32,10 +41,10 @@ class View:
 
     @property
     def paired(self) -> bool:
-        state = self.state
-        if state.stage == "pairing" or state.evidence.unpaired or not self.machines:
-            return False
-        return self.role not in ("host", "join") or len(self.machines) > 1
+        evidence = self.latest.evidence if self.latest else None
+        return bool(
+            evidence and evidence.machines and not (evidence.waiting_for or evidence.unpaired)
+        )
 
     @property
     def busy(self) -> bool:
@@ -48,7 +57,7 @@ class View:
 
     @property
     def interrupted(self) -> bool:
-        report = self.state.report
+        report = self.latest.report if self.latest else None
         return not self.live and report is not None and report.verdict == "unfinished"
 
     @property
@@ -60,7 +69,10 @@ class View:
 
     def working_on(self, stage: Stage) -> bool:
         """The engine is at that stage, or has yet to reach it."""
-        return self.busy and _STAGES.index(self.state.stage) <= _STAGES.index(stage)
+        from ..core.state import Stage
+
+        order = get_args(Stage)
+        return self.busy and order.index(self.state.stage) <= order.index(stage)
 
     def label(self, machine: int) -> str:
         known = machine < len(self.machines)

@@ -56,5 +56,12 @@ Window.show = show
 """
     done = unhang(program, QT_QPA_PLATFORM="offscreen", XDG_CONFIG_HOME=str(tmp_path))
     assert done.returncode == 130 and "Traceback" not in done.stderr
-    heavy = {"torch", "numpy", "pyqtgraph", "asyncio", "cryptography", "unhang.core.checkup"}
+    heavy = {
+        "torch",
+        "numpy",
+        "pyqtgraph",
+        "asyncio",
+        "unhang.core.checkup",
+        "unhang.wizard_steps.export",
+    }
     assert not heavy & set(done.stdout.split())

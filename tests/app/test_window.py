@@ -12,7 +12,7 @@ from unhang.app import settings
 from unhang.app.window import Window
 from unhang.core.report import Report
 from unhang.core.state import Answer
-from unhang.wizard_steps.order import STEPS
+from unhang.wizard_steps.order import FIREWALL, LIVE_TEST, STEPS, VARIABLES
 from unhang.wizard_steps.remembered import Remembered
 from unhang.wizard_steps.view import View
 from unhang.wizard_steps.widgets import theme
@@ -21,9 +21,9 @@ from unhang.wizard_steps.widgets import theme
 
 
 def test_later_steps_are_closed_until_the_machines_are_paired(window):
-    assert [step.name for step in STEPS if named(window.sidebar, step.name)] == ["Machines"]
+    assert [name for name in STEPS.values() if named(window.sidebar, name)] == ["Machines"]
     window.session.show(samples.live(samples.fixed()))
-    assert all(named(window.sidebar, step.name) for step in STEPS)
+    assert all(named(window.sidebar, name) for name in STEPS.values())
 
 
 def test_the_keyboard_goes_through_every_step_and_back(window):
@@ -41,12 +41,12 @@ def test_a_joiner_follows_the_host_until_its_user_moves(window):
     window.page.form.modes.choose("join")
     type_in(window, "Code", "42-1234-5678", enter=True)
     window.session.show(samples.live(samples.blocked(), "join"))
-    assert STEPS[window.place].name == "Firewall and ports"
+    assert window.place == FIREWALL
     window.session.show(samples.live(samples.fixed(), "join", stage="planned", report=None))
-    assert STEPS[window.place].name == "Live test"
+    assert window.place == LIVE_TEST
     press(window, "Back")
     window.session.show(samples.live(samples.fixed(), "join"))
-    assert STEPS[window.place].name == "Variables"
+    assert window.place == VARIABLES
 
 
 def test_a_question_is_asked_on_any_page(window):
@@ -67,7 +67,7 @@ def test_a_notice_stays_until_it_is_dismissed(window):
 def test_a_lost_peer_is_named_and_nothing_goes_on_spinning(window):
     report = Report(command="host", verdict="unfinished", summary="beta stopped answering.")
     state = replace(samples.fixed(), stage="ended", report=report, scripts={})
-    window.session.show(View(state=state, role="host"))
+    window.session.show(View(latest=state, role="host"))
     assert "beta stopped answering." in read(window)
     assert "running" not in [entry.glyph.name for entry in window.sidebar.entries]
     press(window, "Start over")
@@ -108,7 +108,7 @@ def test_the_last_peer_is_remembered_and_the_code_is_not(window, qtbot):
     assert (later.page.form.modes.key, later.page.form.peers.text()) == ("join", "alpha.lan")
 
 
-@pytest.mark.parametrize("content", [b"", b"\xff\xfe", b'{"version": 1, "wizard": {"peers": 3}}'])
+@pytest.mark.parametrize("content", [b"", b"\xff\xfe", b'{"version": 1, "peers": 3}'])
 def test_damaged_settings_mean_the_defaults(window, content):
     settings.save_settings(Remembered(peers="beta"))
     settings.settings_file().write_bytes(content)
@@ -117,7 +117,7 @@ def test_damaged_settings_mean_the_defaults(window, content):
 
 def test_a_newer_versions_settings_are_left_alone(window):
     settings.save_settings(Remembered())
-    newer = json.dumps({"version": 2, "wizard": {"peers": "beta"}})
+    newer = json.dumps({"version": 2, "peers": "beta"})
     settings.settings_file().write_text(newer)
     settings.save_settings(Remembered())
     assert settings.load_settings() == Remembered()

@@ -31,12 +31,11 @@ window.resize(1120, 700)
 window.show()
 app.exec()
 """
-WIZARD = f"""
-from unhang.app.main import main
-{ON_PAINT}
+WIZARD = f"""{ON_PAINT}
+import runpy
 from unhang.app.window import Window
 Window.paintEvent = painted
-main([])
+runpy.run_module("unhang.app", run_name="__main__")
 """
 
 

@@ -1,12 +1,13 @@
 import pytest
 
 from unhang.app import settings
+from unhang.app.session import Session
 from unhang.app.window import Window
 from unhang.wizard_steps.remembered import Remembered
 from unhang.wizard_steps.widgets import theme
 from unhang.wizard_steps.widgets.background import wait_for_background
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 30_000
 
 
 @pytest.fixture
@@ -16,9 +17,10 @@ def window(qapp, qtbot, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     if not qapp.styleSheet():
         theme.follow_system(qapp)
+    asked = []
+    monkeypatch.setattr(Session, "submit", lambda _, request: asked.append(request))
     made = Window(Remembered())
-    made.asked = []
-    made.session.start = made.session.submit = made.asked.append
+    made.asked, made.session.start = asked, asked.append
     made.until = lambda condition: qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
     qtbot.addWidget(made)
     made.resize(1120, 700)

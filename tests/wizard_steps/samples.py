@@ -153,12 +153,12 @@ def pairing():
     return State(
         activity="Waiting for the other machine.",
         invitation=Invitation("42-1234-5678", "unhang join 42-1234-5678 --peer 192.168.77.10"),
-        evidence=Evidence((machine(0, "alpha"),)),
+        evidence=Evidence((machine(0, "alpha"),), waiting_for=1),
     )
 
 
 def live(state, role="host", **changes):
-    return View(state=replace(state, **changes), role=role, live=True)
+    return View(latest=replace(state, **changes), role=role, live=True)
 
 
 LONELY_BARRIER = """import torch.distributed as dist

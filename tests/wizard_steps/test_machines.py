@@ -3,7 +3,9 @@ from PySide6.QtWidgets import QApplication
 
 from tests.wizard_steps import samples
 from tests.wizard_steps.screen import named, press, read, type_in
+from unhang.core import values
 from unhang.core.state import AddPeer, ApplyFix
+from unhang.wizard_steps import start_form
 from unhang.wizard_steps.start_form import read_invitation
 
 
@@ -47,6 +49,11 @@ def test_a_bad_port_keeps_next_off_and_says_why(window, typed):
     type_in(window, "Port", typed)
     assert not window.footer.next.isEnabled()
     assert "from 1 to 65535" in window.footer.reason.text()
+
+
+def test_the_form_has_the_engines_limits():
+    limits = start_form.MAX_MACHINES, start_form.MAX_PROCS
+    assert limits == (values.MAX_MACHINES, values.MAX_PROCS)
 
 
 def test_the_interpreters_are_listed_with_their_torch(window):

@@ -1,3 +1,5 @@
+from msgspec.structs import replace
+
 from tests.wizard_steps import samples
 from tests.wizard_steps.screen import named, open_at, press, read, type_in
 from unhang.core.launch.model import Choices
@@ -32,7 +34,9 @@ def test_a_good_value_is_sent_once_when_the_page_is_left(window):
 
 
 def test_changes_can_be_undone(window):
-    open_at(window, samples.live(samples.fixed(), choices=Choices(port=29600)), "Variables")
+    state = samples.fixed()
+    changed = replace(state.evidence, choices=Choices(port=29600))
+    open_at(window, samples.live(state, evidence=changed), "Variables")
     press(window, "Undo my changes")
     assert window.asked == [Choose(Choices())]
 

@@ -1,18 +1,21 @@
 """Work that would make the window pause runs on a thread, and reports back on the window's."""
 
 import functools
-import logging
+import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 import shiboken6
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QEvent, QObject, Qt, QTimer, Signal
+from PySide6.QtWidgets import QWidget
 
 from ...core.errors import UnhangError
 
 T = TypeVar("T")
+
+AFTER_PAINT_MS = 20
 
 _threads: list[threading.Thread] = []
 
@@ -64,12 +67,30 @@ def in_background(
         except UnhangError as error:
             fail(str(error))
         except Exception as error:
-            logging.getLogger("unhang").exception("A background task crashed")
+            sys.excepthook(type(error), error, error.__traceback__)
             fail(f"This is a bug in unhang. Please report it: {type(error).__name__}: {error}")
 
     _threads[:] = [thread for thread in _threads if thread.is_alive()]
     _threads.append(threading.Thread(target=run, name="unhang window task", daemon=True))
     _threads[-1].start()
+
+
+class _FirstPaint(QObject):
+    def __init__(self, widget: QWidget, action: Callable[[], object]) -> None:
+        super().__init__(widget)
+        self._action = action
+        widget.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Paint:
+            watched.removeEventFilter(self)
+            QTimer.singleShot(AFTER_PAINT_MS, self, self._action)
+        return False
+
+
+def once_painted(widget: QWidget, action: Callable[[], object]) -> None:
+    """For starting a thread that would otherwise compete with a page's first appearance."""
+    _FirstPaint(widget, action)
 
 
 def wait_for_background(seconds: float) -> bool:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Literal
 
 from PySide6.QtCore import QEvent, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent, QWheelEvent
@@ -10,7 +11,6 @@ from PySide6.QtWidgets import (
     QApplication,
     QButtonGroup,
     QComboBox,
-    QFileDialog,
     QLineEdit,
     QPushButton,
     QSizePolicy,
@@ -21,6 +21,8 @@ from ...core.text import printable
 from .icons import Glyph, icon
 from .layout import Part, column, holder, row
 from .text import Text, caption
+
+Mode = Literal["ExistingFile", "ExistingFiles", "Directory"]
 
 COPIED_MS = 1500
 """How long a Copy button says that it has copied."""
@@ -160,12 +162,14 @@ def ask_for_files(
     parent: QWidget,
     title: str,
     then: Callable[[list[str]], object],
-    mode: QFileDialog.FileMode = QFileDialog.FileMode.ExistingFile,
+    mode: Mode = "ExistingFile",
     start: str = "",
 ) -> None:
     """Opens a dialog without a nested event loop, so that Ctrl-C still ends the program."""
+    from PySide6.QtWidgets import QFileDialog  # Slow to set up, and the first page needs none.
+
     dialog = QFileDialog(parent, title, start)
-    dialog.setFileMode(mode)
+    dialog.setFileMode(QFileDialog.FileMode[mode])
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.filesSelected.connect(lambda names: names and then([str(Path(n)) for n in names]))
     dialog.open()
@@ -175,10 +179,10 @@ class PathField(QWidget):
     def __init__(self, name: str, text: str = "", hint: str = "", *, folder: bool = False) -> None:
         super().__init__()
         self.edit = field(name, text, hint)
-        mode = QFileDialog.FileMode.Directory if folder else QFileDialog.FileMode.ExistingFile
 
         def browse() -> None:
             start = str(self.path or "")
+            mode: Mode = "Directory" if folder else "ExistingFile"
             ask_for_files(self, name, lambda names: self.edit.setText(names[0]), mode, start)
 
         button = Button("Browse…", browse)

@@ -1,6 +1,5 @@
 """Text on screen. Whatever a user or a peer wrote is shown as it is, never as markup."""
 
-import html
 import re
 
 from PySide6.QtCore import QSize, Qt
@@ -16,6 +15,8 @@ _ZERO_WIDTH_SPACE = "\u200b"
 
 def tooltip(text: str) -> str:
     """Qt guesses whether a tooltip is HTML, so make it HTML that says exactly this."""
+    import html  # Its table of entities is slow to load, and the first page has no tooltip.
+
     return f'<p style="white-space:pre-wrap">{html.escape(printable(text))}</p>' if text else ""
 
 
@@ -100,7 +101,6 @@ class Line(Text):
 
     def set(self, text: str) -> None:
         super().set(text.replace("\n", " "))
-        self.setToolTip(tooltip(text))
 
     def minimumSizeHint(self) -> QSize:
         return QSize(min(40, self.sizeHint().width()), super().minimumSizeHint().height())
@@ -109,5 +109,7 @@ class Line(Text):
         shown = self.fontMetrics().elidedText(
             self.text(), Qt.TextElideMode.ElideMiddle, self.width() + 1
         )
+        if shown != self.text() or self.toolTip():
+            self.setToolTip(tooltip(self.text()))
         with QPainter(self) as painter:
             painter.drawText(self.rect(), self.alignment(), shown)

@@ -1,0 +1,61 @@
+"""The page that the window opens on, before there is a checkup."""
+
+from PySide6.QtCore import Signal
+
+from ..core.errors import BadInput
+from .order import DIAGNOSE
+from .remembered import Remembered
+from .start_form import ACTIONS, StartForm
+from .step import Page
+from .widgets.controls import Button
+from .widgets.icons import Glyph
+from .widgets.layout import GAP, Card, beside, column, row
+from .widgets.text import Text
+
+PROMISES = (
+    ("search", "Finds the cause", "It tries your adapters, ports and variables for real."),
+    ("machine", "Proves the cure", "You get a script only after that file has trained."),
+    ("vpn", "Asks first", "A firewall rule is shown to you, and can be undone."),
+)
+PAIRING_SECONDS = 3600.0
+"""Long enough to walk to the other machine and install unhang there. Cancel is always at hand."""
+
+
+class StartPage(Page):
+    started = Signal(object)
+    """The `Options` of a new checkup."""
+
+    def __init__(self, remembered: Remembered) -> None:
+        super().__init__(remembered)
+        self.form = StartForm(remembered)
+        promises = row(gap=2 * GAP)
+        promises.setContentsMargins(16, 8, 16, 8)
+        for glyph, name, text in PROMISES:
+            words = column(Text(name, bold=True), Text(text, "muted"), None, gap=2)
+            promises.addLayout(beside(Glyph(glyph, 20), words), 1)
+        question = Text("Does the hang come later, or do you already have an error log?")
+        button = Button("Diagnose my job", lambda: self.page_wanted.emit(DIAGNOSE), "diagnose")
+        self.arrange(
+            "Which machines will train together?",
+            "Start unhang on each of them. Invite on one, and join on the others.",
+            *(self.form, promises, Card(row(question, button, grow=question))),
+        )
+        self.form.changed.connect(self.changed)
+        self.setFocusProxy(self.form)
+
+    def problem(self) -> str | None:
+        try:
+            self.form.answers()
+        except BadInput as error:
+            return str(error)
+        return None
+
+    def next_text(self) -> str:
+        return ACTIONS[self.form.modes.key]
+
+    def proceed(self) -> bool:
+        from ..core.options import Options
+
+        self.form.remember()
+        self.started.emit(Options(**self.form.answers(), wait=PAIRING_SECONDS, interactive=True))
+        return False
