@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ..addresses import is_loopback
 from ..findings import Finding
 from .model import Arrival, Member
-from .worlds import SETTLE_SECONDS, World, endpoint, meets_locally, uses_agent_store
+from .worlds import SETTLE_SECONDS, SURE_SECONDS, World, endpoint, meets_locally, uses_agent_store
 
 _CHECKUP = "`unhang host` and `unhang join` test the path, and write a launch script that works."
 _REAL_ADDRESS = (
@@ -93,6 +93,10 @@ def _misdirected(world: World, member: Member) -> tuple[str, Member, str, str] |
     if outcome == "unreachable":
         return "peer-unreachable", member, f"{who} has no route to {place}.", _CHECKUP
     listens = master is not None and master.ended is None and master.machine != member.machine
+    if listens and not world.unchanged_for(SURE_SECONDS):
+        return None
+    if not master and any(station.starting for station in world.job.stations):
+        return None  # Windows drops connections to a port at which nothing listens yet
     if outcome == "dropped" or (outcome == "refused" and listens):
         summary = f"{who} cannot connect to {place}" + (
             ", although rank 0 listens there." if listens else ": nothing answers or refuses."

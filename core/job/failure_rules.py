@@ -7,7 +7,7 @@ from .explain import explain_text
 from .explain.signatures import signatures
 from .model import Member
 from .waits import LOST_PEER, describe, waits
-from .worlds import World, stack_lines
+from .worlds import SURE_SECONDS, World, stack_lines
 
 _STAGES = {
     "before": "before init_process_group",
@@ -92,7 +92,8 @@ def rank_failed(world: World) -> Iterator[Finding]:
 
 
 def init_stalled(world: World) -> Iterator[Finding]:
-    if waiting := [m for m in world.overdue if not m.ending and m.stage != "unknown"]:
+    waiting = [m for m in world.overdue if not m.ending and m.stage != "unknown"]
+    if waiting and world.unchanged_for(world.job.stall + SURE_SECONDS):
         first = waiting[0]
         stores = filter(None, map(world.store, waiting))
         yield world.finding(

@@ -54,6 +54,8 @@ def judge(job: Job) -> tuple[Finding, ...]:
         else:
             found += _settings(world) or _first(world, [*_CALLS, *_WAITS])
         found += call_rules.barrier_held(world)
+    if any(finding.code == "world-size-mismatch" for finding in found):
+        found = [finding for finding in found if finding.code != "separate-worlds"]
     # A job that forms group after group would say the same each time.
     once = {(f.code, f.machine_index, f.location): f for f in found}.values()
     return tuple(sorted(once, key=lambda finding: _SEVERITIES.index(finding.severity)))

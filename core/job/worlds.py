@@ -10,6 +10,8 @@ from .model import MAX_RANKS, Job, Member, Station, Store
 
 SETTLE_SECONDS = 2.0
 """A healthy init is over by now once every rank has entered it."""
+SURE_SECONDS = 5.0
+"""By now every machine has asked the store since the last rank came, and has told of it."""
 MAX_NAMED_RANKS = 8
 
 
@@ -36,11 +38,20 @@ class World:
         return self.joining_for(self.job.stall)
 
     def joining_for(self, seconds: float) -> list[Member]:
+        settled = self.unchanged_for(SETTLE_SECONDS)
         return [
             member
             for member in self.joining
-            if member.ending == "raised" or self.has_waited(member, member.entered, seconds)
+            if member.ending == "raised"
+            or (settled and self.has_waited(member, member.entered, seconds))
         ]
+
+    def unchanged_for(self, seconds: float) -> bool:
+        """A rank that has only just come may end the others' wait, or show what causes it."""
+        stations = [self.station(member) for member in self.members]
+        if not self.job.stall or all(s.status is not None or s.interrupted for s in stations):
+            return True
+        return min(s.now for s in stations) - max(m.entered for m in self.members) >= seconds
 
     def has_waited(self, member: Member, since: float, seconds: float | None = None) -> bool:
         station = self.station(member)

@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 from msgspec.structs import replace
 
-from ...addresses import canonical
+from ...addresses import canonical, is_loopback
 from ...machine.adapters import read_adapters
 from ...machine.names import look_up
 from ...tasks import together
@@ -34,7 +34,7 @@ async def survey(station: Station, members: Sequence[Member]) -> Station:
     resolved = {lookup.name: lookup.addresses for lookup in lookups if lookup.finished}
     addresses = tuple(a.ip for adapter in read_adapters() for a in adapter.addresses)
     askers = {(m.address, m.port): m for m in meeting if can_ask(m.torch)}.values()
-    stores = await together(_store(m, resolved.get(m.address, ())) for m in askers)
+    stores = await together(_store(m, resolved.get(m.address, ()), addresses) for m in askers)
     return replace(
         station,
         members=tuple(
@@ -49,11 +49,13 @@ async def survey(station: Station, members: Sequence[Member]) -> Station:
     )
 
 
-async def _store(member: Member, addresses: Sequence[str]) -> Store | None:
+async def _store(member: Member, addresses: Sequence[str], own: Sequence[str]) -> Store | None:
     port, ranks = member.port or 0, max(member.world_size or UNKNOWN_WORLD, 0)
     answers = await together(ask_store(ip, port, ranks) for ip in addresses[:4])
     order = ("answered", "foreign", "refused", "dropped", "unreachable")
     best = min(answers, key=lambda store: order.index(store.outcome), default=None)
+    if best and best.outcome == "dropped" and (is_loopback(best.address) or best.address in own):
+        best = replace(best, outcome="refused")  # Windows takes two seconds to say so
     return best and replace(best, address=member.address, holder=_holder(member))
 
 

@@ -80,7 +80,10 @@ class Observer:
             tracked.alive_at = now
         elif not member.ending:
             last = max([tracked.alive_at, *(call.entered for call in member.calls[-1:])])
-            member = replace(member, ending="vanished", ended=last)
+            # It ended at some time since. The early bound keeps a finished group from overlapping
+            # the next, and the late one keeps a rank in init with those that came meanwhile.
+            ended = last if member.stage == "ready" else clock()
+            member = replace(member, ending="vanished", ended=ended)
         known = tracked.member
         tracked.member = replace(member, resolved=known.resolved, dialling=known.dialling)
         tracked.final = not alive

@@ -54,6 +54,10 @@ def test_a_rank_is_missing_only_after_the_stall_and_when_nobody_is_on_the_way():
     assert codes(joining(0)) == [("rank-missing", "error")]
 
 
+def test_a_long_wait_is_no_fault_in_the_moment_at_which_the_last_rank_comes():
+    assert codes(joining(0), joining(1, entered=99.0)) == []
+
+
 def test_a_rank_on_another_machine_that_has_arrived_is_not_missing():
     arrivals = (Arrival(0, "alpha", "10.0.0.1"), Arrival(1, "beta", "10.0.0.2"))
     store = Store(29500, "10.0.0.1", "answered", 2, arrivals)
