@@ -23,16 +23,16 @@ _RANK = re.compile(r"\[rank ?(\d{1,6})\]", re.IGNORECASE)
 
 def unwrap(text: str) -> list[tuple[int, str]]:
     """Each message, with the place in the text at which it starts."""
-    starts = [0, *(match.end() for match in _BREAK.finditer(text))]
+    starts = map(re.Match.end, _BREAK.finditer(text))
     lines = _BREAK.split(text)
     width = max(map(len, lines))
     pairs = list(itertools.pairwise(lines))
-    broken = {pair for pair in pairs if _continues(*pair, width)} if width in _WIDTHS else set()
+    broken = {pair for pair in set(pairs) if width in _WIDTHS and _continues(*pair, width)}
     # Some line is always the longest. That alone is no sign of wrapping.
     if len({above for above, _ in broken}) < 2 and width not in _USUAL_WIDTHS:
         broken = {(above, line) for above, line in broken if _between_words(above, line)}
     messages = [(0, lines[0])]
-    for start, (above, line) in zip(starts[1:], pairs, strict=True):
+    for start, (above, line) in zip(starts, pairs, strict=True):
         if (above, line) in broken:
             gap = "" if len(above) >= width - 1 or above.endswith(" ") else " "
             messages[-1] = (messages[-1][0], messages[-1][1] + gap + line)
@@ -46,6 +46,8 @@ def _between_words(above: str, line: str) -> bool:
 
 
 def _continues(above: str, line: str, width: int) -> bool:
+    if len(above) + 1 + len(line) < width:
+        return False
     would_not_fit = len(above) + 1 + len(line.partition(" ")[0]) >= width
     return would_not_fit and above[:4] != line[:4] and not _NEW_MESSAGE.match(line)
 

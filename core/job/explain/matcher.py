@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from .signatures import Signature, signatures, squeeze
 
-MAX_HITS = 24
+MAX_HITS = 16
 """Of one signature in one log. More would only say the same again."""
 MAX_TRIES = 48
 """Places at which one text is examined in one piece of a log."""
