@@ -30,11 +30,12 @@ class _LazyGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         from ..core.errors import BadInput, UnhangError
-        from .terminal import complain
 
         try:
             return super().invoke(ctx)
         except UnhangError as error:
+            from .terminal import complain  # the window never needs rich
+
             complain(str(error))
             ctx.exit(2 if isinstance(error, BadInput) else 1)
 

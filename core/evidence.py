@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from .firewall.model import Reading
+from .launch.model import Choices
 from .machine.model import Machine
 from .probes.model import Dial, Quality
 from .trial.model import Trial, TrialKind
@@ -28,15 +29,43 @@ class Check(Value, frozen=True):
     reason: Text = ""
 
 
+class Before(Value, frozen=True):
+    """What the probes showed before a firewall was opened."""
+
+    dials: tuple[Dial, ...]
+    readings: tuple[Reading, ...]
+
+
 class Evidence(Value, frozen=True):
     machines: Annotated[tuple[Machine, ...], Meta(max_length=MAX_MACHINES)] = ()
     """The host first."""
+    waiting_for: Annotated[int, Meta(ge=0)] = 0
+    """Above 0 until all the machines are paired."""
     unpaired: Unpaired | None = None
+    met_at: tuple[Ip, ...] = ()
+    """The addresses between which pairing connected."""
     dials: tuple[Dial, ...] = ()
     qualities: tuple[Quality, ...] = ()
     readings: tuple[Reading, ...] = ()
     trials: tuple[Trial, ...] = ()
     crashes: tuple[Check, ...] = ()
+    before: Before | None = None
+    choices: Choices = field(default_factory=Choices)
+
+    def __post_init__(self) -> None:
+        before = self.before or Before((), ())
+        between: list[Dial | Quality] = [*self.dials, *before.dials, *self.qualities]
+        named = [
+            *(index for probe in between for index in (probe.source, probe.target)),
+            *(reading.machine for reading in (*self.readings, *before.readings)),
+            *(lane.machine for trial in self.trials for lane in trial.lanes),
+            *self.choices.variables,
+            self.choices.master,
+        ]
+        if any(index is not None and index >= len(self.machines) for index in named):
+            raise ValueError("it names a machine that is not listed")
+        if self.choices.path is not None and len(self.choices.path) != len(self.machines):
+            raise ValueError("its chosen path does not have one adapter a machine")
 
     def trial(self, kind: TrialKind) -> Trial | None:
         return next((trial for trial in reversed(self.trials) if trial.kind == kind), None)

@@ -40,7 +40,7 @@ def ensure_writable(folder: Path) -> None:
 def save(path: Path, content: bytes, *, executable: bool = False) -> Path | None:
     """Write a file. Returns where a different file of that name was moved, if there was one."""
     try:
-        kept = _keep_copy(path, content)
+        kept = keep_copy(path, content)
         path.write_bytes(content)
         if executable:
             mode = path.stat().st_mode
@@ -50,7 +50,8 @@ def save(path: Path, content: bytes, *, executable: bool = False) -> Path | None
     return kept
 
 
-def _keep_copy(path: Path, content: bytes) -> Path | None:
+def keep_copy(path: Path, content: bytes) -> Path | None:
+    """Move aside a file that is about to be replaced by other content."""
     if not path.is_file() or path.read_bytes() == content:
         return None
     names = (path.with_name(f"{path.name}.{n}.bak") for n in itertools.count(1))

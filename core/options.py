@@ -19,6 +19,8 @@ class Options:
     code: str | None = None
     peers: tuple[str, ...] = ()
     ssh: tuple[str, ...] = ()
+    ssh_install: bool = False
+    """Consent to set up a private copy of unhang where SSH finds none."""
     machines: int = 2
     wait: float = DEFAULT_WAIT
     out: Path | None = None
@@ -31,5 +33,7 @@ class Options:
     env_file: Path | None = None
     fix: bool = False
     """Consent to open this machine's firewall as the findings propose."""
+    carried: bool = False
+    """This joiner was started over SSH, and pairs on its standard streams."""
     interactive: bool = False
     """Stay paired after the verdict, and take requests until `Finish`."""

@@ -13,24 +13,27 @@ import psutil
 
 if sys.platform == "win32":
 
-    def child_options() -> dict[str, Any]:
+    def child_options(*, keep_terminal: bool = False) -> dict[str, Any]:
         """Keyword arguments for `Popen` and its asyncio twin."""
+        if keep_terminal:
+            return {}
         return {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
 
 else:
     _PR_SET_PDEATHSIG = 1
 
-    def child_options() -> dict[str, Any]:
+    def child_options(*, keep_terminal: bool = False) -> dict[str, Any]:
         """Keyword arguments for `Popen` and its asyncio twin.
 
         On Linux the child is killed when the thread that started it ends. Its own session
-        keeps the terminal's Ctrl-C for unhang, which then ends the child in order.
+        keeps the terminal's Ctrl-C for unhang, which then ends the child in order. A child
+        that may ask for a password must keep the terminal.
         """
         if sys.platform != "linux":
-            return {"start_new_session": True}
+            return {"start_new_session": not keep_terminal}
         prctl = ctypes.CDLL(None).prctl
         return {
-            "start_new_session": True,
+            "start_new_session": not keep_terminal,
             "preexec_fn": lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
         }
 

@@ -32,6 +32,8 @@ class State:
     """Things to tell the user. It only grows."""
     question: str | None = None
     """Waits for an `Answer`."""
+    prompting: bool = False
+    """ssh or sudo may be asking for a password."""
     invitation: Invitation | None = None
     me: int = 0
     """This machine's place in `evidence.machines`."""
@@ -39,7 +41,6 @@ class State:
     findings: tuple[Finding, ...] = ()
     paths: tuple[Path, ...] = ()
     """Best first."""
-    choices: Choices = field(default_factory=Choices)
     plan: Plan | None = None
     stale: bool = False
     """The plan has changed since its script was tried."""
@@ -50,6 +51,10 @@ class State:
     can_undo: bool = False
     report: Report | None = None
     """Set at `verdict` and `ended`."""
+
+    @property
+    def choices(self) -> Choices:
+        return self.evidence.choices
 
 
 @dataclass(frozen=True)

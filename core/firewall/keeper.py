@@ -64,15 +64,18 @@ class FirewallKeeper:
     def _blamed(self) -> list[Reading]:
         if not self._board.evidence.machines:
             return []
-        return [r for r in to_open(self._board.situation, self._board.state.me) if r in self.readings]
+        return [
+            r for r in to_open(self._board.situation, self._board.state.me) if r in self.readings
+        ]
 
     async def _change(self, action: Callable[[], Sequence[str]]) -> bool:
         async with self._changing:
+            self._board.show(prompting=True)
             try:
                 sentences, done = await in_thread(action), True
             except UnhangError as error:
                 sentences, done = [str(error)], False
         for sentence in sentences:
             self._board.tell(sentence)
-        self._board.show(can_undo=change.pending())
+        self._board.show(can_undo=change.pending(), prompting=False)
         return done

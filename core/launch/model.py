@@ -1,8 +1,9 @@
 """The plan: who runs which ranks, over which path, with which variables."""
 
+import hashlib
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, json
 
 from ..machine.model import Backend, System
 from ..values import MAX_MACHINES, Index, Ip, Name, Port, Procs, Text, Value
@@ -61,6 +62,15 @@ class Plan(Value, frozen=True):
     @property
     def master(self) -> Node:
         return min(self.nodes, key=lambda node: node.node_rank)
+
+    @property
+    def digest(self) -> str:
+        """Changes with anything that the scripts do, but not with the reasons that they give."""
+        nodes = [
+            (n.python, n.endpoint, n.node_rank, n.procs, [(s.name, s.value) for s in n.settings])
+            for n in self.nodes
+        ]
+        return hashlib.sha256(json.encode([self.backend, self.port, nodes])).hexdigest()[:16]
 
     @property
     def world_size(self) -> int:

@@ -1,6 +1,7 @@
 """Gathers what can be known about this machine without torch."""
 
 import asyncio
+import shutil
 import socket
 from collections.abc import Mapping
 
@@ -43,6 +44,7 @@ async def gather_facts(variables: Mapping[str, str], python: str, wishes: Wishes
         gpus=gpus,
         gpu_driver=driver,
         nccl_files=nccl_file_settings(),
+        sudo=shutil.which("sudo") is not None,
         wishes=wishes,
     )
 

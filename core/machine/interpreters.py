@@ -33,6 +33,11 @@ def find_interpreters() -> list[Interpreter]:
     return interpreters[:1] + sorted(interpreters[1:], key=lambda i: i.torch_version is None)
 
 
+def with_torch() -> str | None:
+    """For a machine at which nobody sits to choose."""
+    return next((found.path for found in find_interpreters() if found.torch_version), None)
+
+
 def choose_interpreter(typed: str | None) -> str:
     """The absolute path for what `--python` names: a program, or an environment's folder."""
     if typed is None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from ..values import Ip, Name, Port, PortRange, Procs, Text, Value
 
@@ -114,7 +114,8 @@ class Machine(Value, frozen=True):
     gpu_driver: Name = ""
     nccl_files: dict[Name, Text] = {}
     """NCCL settings that come from its configuration files."""
-    wishes: Wishes = Wishes()
+    sudo: bool = False
+    wishes: Wishes = field(default_factory=Wishes)
     torch: Torch | None = None
     """None until the import has finished."""
 

@@ -42,6 +42,8 @@ class Channel:
         self.local_address = self._address("sockname")
         self.remote_address = self._address("peername")
         """Both are None for a channel that is carried over SSH."""
+        self.met_at = tuple(filter(None, (self.local_address, self.remote_address)))
+        """Addresses between which some connection is known to have opened."""
         self.name = self.remote_address or "the other machine"
         """What messages call the other end."""
 

@@ -82,6 +82,10 @@ class Meeting:
     def add_peer(self, peer: Peer) -> None:
         self._start(self._seek(peer, typed=True))
 
+    def outstanding(self) -> list[tuple[tuple[str, int], Outcome]]:
+        """The attempts, each address's pairing port before its master port."""
+        return sorted(self.attempts.items(), key=lambda item: item[0][1] == self._master_port)
+
     async def next(self) -> Channel:
         arrival = await self._arrivals.get()
         if isinstance(arrival, UnhangError):

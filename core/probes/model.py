@@ -29,6 +29,15 @@ class Dial(Value, frozen=True):
     """The address answered ARP or neighbour discovery, so a machine is there."""
 
 
+class Knocked(Value, frozen=True):
+    """The dialler's own part of a `Dial`."""
+
+    outcome: Outcome
+    source_address: Ip | None = None
+    seen_as: Ip | None = None
+    neighbour: bool = False
+
+
 class Quality(Value, frozen=True):
     """Measurements of a connection that opened. None means not measured."""
 
@@ -46,6 +55,11 @@ class Quality(Value, frozen=True):
     mbps_out: tuple[float, ...] = ()
     """Throughput from source to target, a sample an interval."""
     mbps_back: tuple[float, ...] = ()
+
+    @property
+    def lossy(self) -> bool:
+        """One or two resends are ordinary."""
+        return (self.resent or 0) >= max(3, self.round_trips / 100)
 
     @property
     def mbps(self) -> float | None:

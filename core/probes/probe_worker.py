@@ -48,10 +48,8 @@ def bound_socket(port: int) -> socket.socket:
         bound.setsockopt(41, socket.IPV6_V6ONLY, 0)  # old Windows Pythons lack IPPROTO_IPV6
     except OSError:
         bound = socket.socket()
-    # On Windows SO_REUSEADDR would take the port from its holder.
-    bound.setsockopt(
-        socket.SOL_SOCKET, getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR), 1
-    )
+    if os.name != "nt":  # where it would take the port from its holder
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         bound.bind(("", port))
     except OSError:
@@ -221,8 +219,7 @@ class Target:
             }
         with connection:
             try:
-                # Without a token, the port is another program's, and is sent nothing.
-                seen_as = self._greet(connection) if self._token else None
+                seen_as = self._greet(connection)
             except OSError:
                 return {**result, "outcome": "stranger"}
         return {**result, "outcome": "open", "seen_as": seen_as}
@@ -268,9 +265,10 @@ class Target:
     def _connect(self) -> socket.socket:
         """Starts a fresh attempt at each interval, rather than wait a second for TCP's own."""
         attempts: list[socket.socket] = []
-        failure: OSError = TimeoutError()
         try:
             for _ in range(round(KNOCK_PATIENCE / KNOCK_INTERVAL)):
+                if len(attempts) == 3:  # select cannot watch more than 1024 sockets
+                    attempts.pop(1).close()
                 attempts.append(socket.socket(_family(self._address)))
                 attempts[-1].setblocking(False)
                 with contextlib.suppress(BlockingIOError):
@@ -284,7 +282,7 @@ class Target:
                     attempt.settimeout(REPLY_PATIENCE)
                     attempt.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     return attempt
-            raise failure
+            raise TimeoutError
         finally:
             for attempt in attempts:
                 attempt.close()

@@ -14,6 +14,9 @@ TrialKind = Literal["as-is", "planned", "rung"]
 """`planned` runs the launch script. A `rung` tries one layer alone."""
 
 
+Rung = Literal["cuda", "nccl-local", "gloo", "nccl"]
+
+
 class Span(Value, frozen=True):
     """A stage of one rank, in seconds since the trial began on its machine."""
 
@@ -49,3 +52,8 @@ class Trial(Value, frozen=True):
     """How long it has run, or ran. Spans without an end reach this far."""
     reason: Text = ""
     """Why it was not checked, or was cut short."""
+    rung: Rung | None = None
+    remedy: Name = ""
+    """A variable that was set to 1 for this rung, after it had failed without."""
+    plan_digest: Name = ""
+    """Which plan's script a planned trial ran."""

@@ -1,0 +1,167 @@
+"""A checkup as the terminal tells it: progress on standard error, the verdict on standard output."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from ..core.launch.quoting import sh
+from ..core.report import Report
+from ..core.state import Answer, Request, State
+from ..core.text import listed, printable
+from ..core.trial.model import Trial
+from .terminal import console, print_findings, say, say_verbatim
+
+_REMINDER = 10.0
+"""How often a log, which has no spinner, is told what is still being waited for."""
+_VERDICT_STYLES = {"works": "bold green", "fixed": "bold green", "blocked": "bold red"}
+_LANE_MARKS = {"passed": "ok", "failed": "FAILED", "stalled": "STALLED", "running": "..."}
+
+
+class Narrator:
+    def __init__(self, *, quiet_verdict: bool) -> None:
+        self._err = console(stderr=True)
+        self._out = self._err if quiet_verdict else console()
+        self._state = State()
+        self._told: set[object] = set()
+        self._reported: Report | None = None
+        self._ended = threading.Event()
+        self._spinner = Spinner("line")
+        self._live = Live(
+            console=self._err,
+            get_renderable=self._status,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    def __enter__(self) -> None:
+        if not self._err.is_terminal:
+            threading.Thread(target=self._remind, daemon=True).start()
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._live.stop()
+
+    def show(self, state: State, submit: Callable[[Request], None]) -> None:
+        before, self._state = self._state, state
+        if state.invitation and not before.invitation:
+            say(self._err, f"The code is {state.invitation.code}. On the other machine, run:")
+            say_verbatim(self._err, state.invitation.command, "bold cyan", 4)
+        for notice in state.notices[len(before.notices) :]:
+            say_verbatim(self._err, notice)
+        spinning = self._err.is_terminal and not (state.prompting or state.question)
+        (self._live.start if spinning and state.stage != "ended" else self._live.stop)()
+        if state.activity and not spinning and self._is_new((state.activity, state.since)):
+            say(self._err, f"{state.activity}...")
+        if state.question and not before.question:
+            self._ask(state.question, submit)
+        self._tell_news(state)
+        at_rest = state.stage == "verdict" and state.activity
+        if at_rest and state.report and state.report != self._reported:
+            self._print_report(self._err, state.report)  # the host's window stays open
+
+    def finish(self, report: Report) -> None:
+        if report != self._reported or not self._out.is_terminal:
+            self._print_report(self._out, report)
+
+    def _tell_news(self, state: State) -> None:
+        for trial in state.evidence.trials:
+            if trial.state != "running" and self._is_new(trial):
+                self._print_trial(trial, state)
+        for finding in state.findings:
+            if finding.severity != "error" or state.stage in ("verdict", "ended"):
+                continue
+            if finding.code == "peer-unreachable":
+                if self._is_new((finding.summary, finding.fix)):
+                    print_findings(self._err, [finding])
+                    say(self._err, "Still trying. Ctrl-C stops.", "dim")
+            elif self._is_new((finding.code, finding.summary)):
+                say(self._err, f"Found {finding.code}: {finding.summary}", "red")
+
+    def _is_new(self, thing: object) -> bool:
+        is_new = thing not in self._told
+        self._told.add(thing)
+        return is_new
+
+    def _print_trial(self, trial: Trial, state: State) -> None:
+        outcome = {"not-checked": f"not run. {trial.reason}"}.get(trial.state, trial.state)
+        say(self._err, f"{trial.title}, with {trial.backend}: {outcome}", "bold")
+        for lane in trial.lanes:
+            stages = [
+                f"{span.stage} {span.ended - span.began:.2f} s"
+                if span.ended is not None
+                else span.stage
+                for span in lane.spans
+            ]
+            who = f"rank {lane.rank} on {state.evidence.machines[lane.machine].label}"
+            line = f"{who}: {', '.join(stages)}: {_LANE_MARKS[lane.state]}"
+            say(self._err, line, "green" if lane.state == "passed" else "red", 2)
+
+    def _print_report(self, out: Console, report: Report) -> None:
+        self._reported = report
+        out.print()
+        style = _VERDICT_STYLES.get(report.verdict or "", "bold yellow")
+        say(out, f"Verdict: {report.verdict}. {report.summary}", style)
+        print_findings(out, report.findings)
+        out.print()
+        for state in ("crashed", "not-checked"):
+            for check in report.checks:
+                if check.state == state and (state == "crashed" or report.validated):
+                    say(
+                        out,
+                        f"{state.replace('-', ' ').capitalize()}: {check.name}. {check.reason}",
+                        "dim",
+                    )
+        if report.scripts and report.plan:
+            script = next(
+                Path(path) for path in report.scripts if Path(path).name == report.validated
+            )
+            names = listed(node.label for node in report.plan.nodes)
+            say(out, f"Backend: {report.plan.backend}. {report.plan.backend_reason}")
+            say(out, f"Path: {report.plan.path_reason}")
+            say(out, f"{script.name} has just run on {names}. Start your job there with:", "bold")
+            say_verbatim(out, f"{_typed(script)} train.py", "bold cyan", 4)
+            if untried := [Path(p).name for p in report.scripts if Path(p) != script]:
+                say(out, f"{listed(untried)} holds the same plan, but was not run.", "dim")
+
+    def _ask(self, question: str, submit: Callable[[Request], None]) -> None:
+        if not sys.stdin or not sys.stdin.isatty():
+            submit(Answer(False))
+            return
+
+        def confirm() -> None:
+            try:
+                submit(Answer(click.confirm(printable(question), err=True)))
+            except click.Abort:
+                submit(Answer(False))
+
+        threading.Thread(target=confirm, daemon=True).start()
+
+    def _status(self) -> Spinner:
+        self._spinner.update(text=Text(printable(self._waiting())))
+        return self._spinner
+
+    def _waiting(self) -> str:
+        return f"{self._state.activity} ({time.monotonic() - self._state.since:.0f} s)"
+
+    def _remind(self) -> None:
+        while not self._ended.wait(_REMINDER):
+            if self._state.activity and time.monotonic() - self._state.since > _REMINDER / 2:
+                say(self._err, self._waiting())
+
+
+def _typed(script: Path) -> str:
+    near = script.is_relative_to(Path.cwd())
+    path = os.path.join(".", script.relative_to(Path.cwd())) if near else str(script)
+    if script.suffix == ".sh":
+        return sh(path)
+    return f'"{path}"' if " " in path else path

@@ -1,0 +1,93 @@
+"""One checkup on this machine, from pairing to the report. It can be cancelled at any time."""
+
+import asyncio
+import queue
+from collections.abc import Callable
+
+from .board import Board
+from .conclusion import conclude
+from .errors import BadInput, UnhangError
+from .export import export
+from .inputs import Inputs
+from .options import Options
+from .report import Report
+from .session import Session
+from .state import Finish, Request, State
+from .station import Station
+from .tasks import first_of
+
+_POLL = 0.03
+
+
+class Checkup:
+    """`run` blocks, and calls `on_state` on its own thread. The rest is for any thread."""
+
+    def __init__(
+        self, options: Options, on_state: Callable[[State], None] = lambda _: None
+    ) -> None:
+        """Raises BadInput for options that cannot be used."""
+        self._options, self._inputs = options, Inputs.read(options)
+        self._board = Board(on_state)
+        self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
+        self._report: Report | None = None
+
+    def submit(self, request: Request) -> None:
+        self._requests.put(request)
+
+    def cancel(self) -> None:
+        self.submit(Finish())
+
+    def run(self) -> Report:
+        report = asyncio.run(self._run())
+        self._board.show(stage="ended", activity="", question=None, report=report)
+        return report
+
+    async def _run(self) -> Report:
+        inputs, board = self._inputs, self._board
+        station = Station(self._options, inputs.python, inputs.variables, inputs.wishes, board)
+        async with station:
+            session = Session(
+                self._options, inputs, station, board, lambda: self._conclude(station)
+            )
+            farewell = "it has finished."
+            try:
+                interruption = await first_of(session.run(), self._take_requests(session))
+                farewell = "it was cancelled there." if interruption else farewell
+            except UnhangError as error:
+                interruption = farewell = str(error)
+            except Exception as error:
+                interruption = farewell = f"unhang failed, which is a bug: {error!r:.500}"
+            at_verdict = board.state.stage == "verdict" and self._report is not None
+            await session.close("it has finished." if at_verdict else farewell)
+            return (
+                self._report
+                if at_verdict and self._report
+                else self._conclude(station, interruption)
+            )
+
+    async def _take_requests(self, session: Session) -> str:
+        while True:
+            try:
+                request = self._requests.get_nowait()
+            except queue.Empty:
+                await asyncio.sleep(_POLL)
+                continue
+            if isinstance(request, Finish):
+                return "The checkup was cancelled."
+            session.handle(request)
+
+    def _conclude(self, station: Station, interruption: str | None = None) -> Report:
+        board, out = self._board, self._options.out
+        report = conclude(self._options.role, board.evidence, interruption)
+        scripts = board.state.scripts if report.validated else {}
+        if out:
+            try:
+                if scripts:
+                    station.staged.publish()
+                report = export(out, report, scripts)
+            except (BadInput, OSError) as error:
+                if not interruption:
+                    raise UnhangError(f"The results could not be saved. {error}") from None
+        self._report = report
+        board.show(report=report, scripts=scripts)
+        return report

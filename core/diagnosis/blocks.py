@@ -1,0 +1,128 @@
+"""The connections that the job needs and that do not open, and whose doing that is."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..firewall.model import Need, Reading
+from ..launch.paths import dials_today, path_as_is
+from ..probes.model import Dial
+from ..values import PortRange
+from .situation import Situation
+
+Link = tuple[int, int, str]
+"""Source, target, and the target's address."""
+
+
+@dataclass(frozen=True)
+class Block:
+    source: int
+    target: int
+    address: str
+    dials: tuple[Dial, ...]
+    """Every dial of the blocked kinds, with those that opened."""
+    master_ports: tuple[int, ...]
+    data: bool
+    stops_job: bool
+
+    @property
+    def source_address(self) -> str | None:
+        return next((dial.source_address for dial in self.dials if dial.source_address), None)
+
+
+def find_blocks(s: Situation) -> list[Block]:
+    """On the path that the user has now, and on the best one."""
+    master_ports: dict[Link, set[int]] = defaultdict(set)
+    for link, port in _master_links(s):
+        if s.network.port_state(*link, port) == "blocked" and s.network.reach(*link) in _ALIVE:
+            master_ports[link].add(port)
+    data: dict[Link, bool] = {}
+    for link, needed in _data_links(s):
+        if s.network.reach(*link) == "blocked":
+            data[link] = data.get(link, False) or needed
+    blocks = []
+    for link in dict.fromkeys([*master_ports, *data]):
+        ports = tuple(sorted(master_ports.get(link, ())))
+        dials = [dial for dial in s.network.dials(*link, "master") if dial.port in ports]
+        dials += s.network.dials(*link, "data") if link in data else []
+        blocks.append(Block(*link, tuple(dials), ports, link in data, bool(ports) or data[link]))
+    return blocks
+
+
+_ALIVE = ("open", "blocked")
+
+
+def _master_links(s: Situation) -> Iterator[tuple[Link, int]]:
+    master, port = s.master_as_is, s.seats[s.master_as_is].port
+    for source in s.others(master) if port else ():
+        links = [(source, master, a) for a in s.master_addresses(source) if s.is_masters(a)]
+        if not links and s.path:
+            links = [(source, master, s.path.endpoints[master].address)]
+        if port and all(s.network.port_state(*link, port) != "open" for link in links):
+            yield from ((link, port) for link in links[:1])
+    if s.path and s.port:
+        address = s.path.endpoints[s.master].address
+        yield from (((source, s.master, address), s.port) for source in s.others(s.master))
+
+
+def _data_links(s: Situation) -> Iterator[tuple[Link, bool]]:
+    for endpoints in filter(None, (path_as_is(s), s.path and s.path.endpoints)):
+        for source, target in itertools.permutations(range(len(endpoints)), 2):
+            address = endpoints[target].address
+            yield (source, target, address), dials_today(s, endpoints[source].address, address)
+
+
+def needs(s: Situation, block: Block) -> dict[int, Need]:
+    """What the firewall at each end must allow."""
+    if (source_address := block.source_address) is None:
+        return {}
+    ports: list[PortRange] = [(port, port) for port in block.master_ports]
+    ports += [s.machines[block.target].ephemeral_ports] if block.data else []
+    seen = (dial.seen_as for dial in s.network.dials(block.source, block.target, block.address))
+    arrives_from = next(filter(None, seen), source_address)
+    return {
+        block.target: need(s, block.target, "in", arrives_from, block.address, ports),
+        block.source: need(s, block.source, "out", block.address, source_address, ports),
+    }
+
+
+def need(
+    s: Situation, index: int, way: str, peer: str, local: str | None, ports: list[PortRange]
+) -> Need:
+    adapter = s.machines[index].adapter_of(local or "")
+    apart = [p for p in ports if not any(q != p and q[0] <= p[0] <= p[1] <= q[1] for q in ports)]
+    direction = "in" if way == "in" else "out"
+    return Need(
+        direction, peer, tuple(dict.fromkeys(apart)), adapter.name if adapter else "", local
+    )  # type: ignore[arg-type]
+
+
+def reading_of(s: Situation, index: int, wanted: Need | None) -> Reading | None:
+    return next((r for r in s.evidence.readings if (r.machine, r.need) == (index, wanted)), None)
+
+
+def readings(s: Situation, block: Block) -> dict[int, Reading]:
+    found = {index: reading_of(s, index, wanted) for index, wanted in needs(s, block).items()}
+    return {index: reading for index, reading in found.items() if reading}
+
+
+def culprits(s: Situation, block: Block) -> list[int | None]:
+    """The machines to change. None stands for a device between them."""
+    read = readings(s, block)
+    if guilty := [index for index, reading in read.items() if reading.blockers]:
+        return list(guilty)
+    unread = [i for i in (block.target, block.source) if i not in read or not read[i].clear]
+    if len(unread) == 2 and _only_this_source_fails(s, block):
+        return [block.source]
+    return [unread[0] if unread else None]
+
+
+def _only_this_source_fails(s: Situation, block: Block) -> bool:
+    """With a third machine: it gets in where this source does not, and is not reached by it."""
+    thirds = [index for index in s.others(block.source) if index != block.target]
+    if not thirds or not s.path:
+        return False
+    gets_in = (s.network.reach(third, block.target, block.address) == "open" for third in thirds)
+    reached = (s.network.reach(block.source, n, s.path.endpoints[n].address) for n in thirds)
+    return any(gets_in) and "open" not in reached

@@ -1,0 +1,125 @@
+"""Blocked ports: one finding for each machine to change, with one fix that opens them all."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from ..findings import Finding, Fix, Severity
+from ..firewall.model import Need, Reading
+from ..firewall.proposal import explain, firewall_name, propose
+from ..text import listed
+from . import unpaired
+from .blocks import Block, culprits, find_blocks, needs, readings
+from .rule import rule
+from .situation import Situation
+
+CODES = ("master-port-blocked", "data-ports-blocked")
+
+
+def needs_by_machine(s: Situation) -> dict[int, tuple[Need, ...]]:
+    """What each machine should look for in its firewall."""
+    found: dict[int, list[Need]] = defaultdict(list)
+    for block in find_blocks(s):
+        for index, need in needs(s, block).items():
+            found[index].append(need)
+    return {index: tuple(dict.fromkeys(wanted)) for index, wanted in found.items()}
+
+
+def to_open(s: Situation, index: int) -> list[Reading]:
+    """The readings on which this machine's fix rests."""
+    if s.evidence.unpaired:
+        return unpaired.to_open(s, index)
+    blamed = (readings(s, block) for block in find_blocks(s) if index in culprits(s, block))
+    return [found[index] for found in blamed if index in found]
+
+
+@rule(certain=True)
+def blocked_ports(s: Situation) -> Iterator[Finding]:
+    blamed: dict[int | None, list[Block]] = defaultdict(list)
+    for block in find_blocks(s):
+        for culprit in culprits(s, block):
+            blamed[culprit].append(block)
+    for culprit, blocks in blamed.items():
+        yield _finding(s, culprit, blocks)
+
+
+def _finding(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Finding:
+    at_master = [block for block in blocks if block.master_ports]
+    at_data = [block for block in blocks if block.data]
+    wall, evidence = _wall(s, culprit), []
+    for block in blocks:
+        evidence += s.network.account(block.dials)
+        for index, reading in readings(s, block).items():
+            if culprit in (None, index):
+                evidence += explain(reading, s.label(index))
+    severity = _severity(s, blocks)
+    data = ""
+    if at_data:
+        data = f"{wall} keeps {_who(s, at_data)} on the ports that {s.backend} opens"
+        data += " after the master port." if any(b.target == s.master for b in at_data) else "."
+    if severity == "warning" and not at_master:
+        evidence.append(
+            "Gloo has the higher address dial the lower, so it does not need this direction "
+            "today. NCCL would, and so would gloo after a change of addresses."
+        )
+    if not at_master:
+        return s.finding(CODES[1], culprit, data, evidence, _fix(s, culprit, blocks), severity)
+    ports = listed(port for block in at_master for port in block.master_ports)
+    summary = f"{wall} keeps {_who(s, at_master)} on port {ports}, where the ranks meet."
+    finding = s.finding(CODES[0], culprit, summary, evidence, _fix(s, culprit, blocks), severity)
+    return msgspec.structs.replace(finding, symptoms=(data,) if data else ())
+
+
+def _severity(s: Situation, blocks: Sequence[Block]) -> Severity:
+    """A trial can pass by luck when only some ports are open, or the direction is random."""
+    by_luck = s.machines[0].system == "windows" or any(
+        dial.outcome == "open" for block in blocks for dial in block.dials
+    )
+    stops = any(block.stops_job for block in blocks)
+    return "error" if stops and (by_luck or not s.passed_as_is) else "warning"
+
+
+def _wall(s: Situation, culprit: int | None) -> str:
+    if culprit is None:
+        return "A device between the machines"
+    names = [firewall_name(wall) for reading in to_open(s, culprit) for wall in reading.blockers]
+    return f"{s.label(culprit)}'s firewall" + (f" ({listed(names)})" if names else "")
+
+
+def _who(s: Situation, blocks: Sequence[Block]) -> str:
+    sources: dict[int, list[str]] = defaultdict(list)
+    for block in blocks:
+        sources[block.target].append(s.label(block.source))
+    targets: dict[str, list[str]] = defaultdict(list)
+    for target, labels in sources.items():
+        targets[listed(labels)].append(s.label(target))
+    return listed(f"{who} from reaching {listed(whom)}" for who, whom in targets.items())
+
+
+def _fix(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Fix:
+    found = to_open(s, culprit) if culprit is not None else []
+    if culprit is not None and found:
+        fix = propose(found, s.machines[culprit].system)
+    else:
+        flows = (need for block in blocks for need in needs(s, block).values())
+        allowed = listed(
+            f"from {need.peer} to {need.local} on {listed(_span(*span) for span in need.ports)}"
+            for need in flows
+            if need.direction == "in"
+        )
+        where = "the router, access point or security group" if culprit is None else "the firewall"
+        fix = Fix(f"In {where}, allow TCP {allowed}.")
+    if s.path and s.path.usable and any(block.stops_job for block in blocks):
+        pairs = zip(s.machines, s.path.endpoints, strict=True)
+        way = listed(f"{endpoint.interface} on {machine.label}" for machine, endpoint in pairs)
+        detour = f"The launch script gets round this, with port {s.port} and {way}. Otherwise: "
+        return msgspec.structs.replace(fix, summary=detour + fix.summary)
+    return fix
+
+
+def _span(low: int, high: int) -> str:
+    return f"port {low}" if low == high else f"ports {low}–{high}"
+
+
+RULES = (blocked_ports,)

@@ -1,0 +1,143 @@
+"""The adapters that GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME name."""
+
+from collections.abc import Iterator
+
+from ..findings import Finding, Fix, Severity
+from ..launch import quoting
+from ..launch.paths import can_use
+from ..machine.advertised import gloo_address, gloo_interfaces, nccl_endpoints, nccl_setting
+from ..machine.model import Machine
+from ..machine.spelling import meant_adapter
+from ..text import listed
+from .names import dead_ends, observed
+from .rule import rule
+from .situation import Situation
+
+
+@rule(follows=("backend-unavailable",))
+def gloo_interface(s: Situation) -> Iterator[Finding]:
+    severity: Severity = "error" if s.backend == "gloo" else "warning"
+    for index, machine in enumerate(s.machines):
+        for name in gloo_interfaces(machine):
+            pick, fix = gloo_address(machine, name), s.use_good_adapter(index)
+            if pick.error:
+                summary, evidence = _missing(s, index, name, pick.error)
+                yield s.finding("interface-missing", index, summary, evidence, fix, severity)
+            elif pick.address and (dead := dead_ends(s, index, pick.address)):
+                summary = (
+                    f"GLOO_SOCKET_IFNAME on {machine.label} names {name}, whose address "
+                    f"{pick.address} the other machines cannot reach."
+                )
+                evidence = [*observed(s, index, name), *dead]
+                yield s.finding("interface-unreachable", index, summary, evidence, fix, severity)
+
+
+def _missing(s: Situation, index: int, name: str, error: str) -> tuple[str, list[str]]:
+    machine = s.machines[index]
+    start = f'GLOO_SOCKET_IFNAME on {machine.label} is "{name}"'
+    evidence = [_adapters(machine)]
+    if adapter := machine.adapter(name):
+        if not adapter.addresses:
+            return f"{start}, but that adapter has no address.", evidence
+        return f"{start}, a name that gloo cannot take.", [f"A one-rank init failed: {error}"]
+    if meant := meant_adapter(machine, name):
+        return f'{start}, but gloo knows that adapter as "{meant[0].name}".', [meant[1], *evidence]
+    if name.startswith("^"):
+        evidence.insert(0, "A leading ^ is NCCL's notation, which gloo does not know.")
+    if owners := [s.label(n) for n in s.others(index) if s.machines[n].adapter(name)]:
+        evidence.insert(0, f"{name} is an adapter of {listed(owners)}. Each machine needs its own.")
+    return f"{start}, but it has no adapter of that name.", evidence
+
+
+def _adapters(machine: Machine) -> str:
+    described = [f"{a.name} ({a.addresses[0].ip})" for a in machine.adapters if a.addresses]
+    return f"{machine.label} has {listed(described[:12]) or 'no adapter with an address'}."
+
+
+@rule()
+def nccl_interface(s: Situation) -> Iterator[Finding]:
+    for index, machine in enumerate(s.machines if s.backend == "nccl" else ()):
+        pattern, endpoints = nccl_setting(machine, "NCCL_SOCKET_IFNAME"), nccl_endpoints(machine)
+        fix = s.use_good_adapter(index, "NCCL_SOCKET_IFNAME")
+        source = "" if "NCCL_SOCKET_IFNAME" in machine.variables else ", from nccl.conf,"
+        how = f'NCCL_SOCKET_IFNAME="{pattern}"{source}' if pattern else "NCCL's own choice"
+        if not endpoints:
+            evidence = [_adapters(machine)]
+            if family := nccl_setting(machine, "NCCL_SOCKET_FAMILY"):
+                evidence.append(f"NCCL_SOCKET_FAMILY is {family}.")
+            summary = f"On {machine.label}, {how} matches no adapter that is up."
+            yield s.finding("interface-missing", index, summary, evidence, fix)
+        for endpoint in endpoints:
+            if dead := dead_ends(s, index, endpoint.address):
+                first = endpoint is endpoints[0]
+                summary = (
+                    f"On {machine.label}, {how} {'lands on' if first else 'also matches'} "
+                    f"{endpoint.interface}, which the other machines cannot reach."
+                )
+                matched = f"It matches {listed(e.interface for e in endpoints)}, in that order."
+                severity: Severity = "error" if first else "warning"
+                yield s.finding(
+                    "interface-unreachable", index, summary, [matched, *dead], fix, severity
+                )
+                break
+
+
+@rule()
+def unusable_address(s: Situation) -> Iterator[Finding]:
+    """The machines reach each other, at an address that the backend cannot be steered to."""
+    for index, machine in enumerate(s.machines):
+        endpoint = s.path.endpoints[index] if s.path else None
+        if not endpoint or not machine.torch or can_use(s, machine, endpoint):
+            continue
+        name, pick = endpoint.interface, gloo_address(machine, endpoint.interface)
+        summary = (
+            f"The other machines reach {machine.label} at {endpoint.address}, but {s.backend} "
+            f"cannot be made to use that address by the name {name}."
+        )
+        evidence = [f"With that name, gloo gives {pick.address or f'an error: {pick.error}'}."]
+        fix = _steer(machine, name, endpoint.address, takes_name=not pick.error)
+        yield s.finding("interface-unusable", index, summary, evidence, fix)
+
+
+def _steer(machine: Machine, name: str, address: str, *, takes_name: bool) -> Fix:
+    if machine.system == "linux":
+        line = f"{address} {machine.name} # unhang"
+        if not machine.name.replace("-", "").replace(".", "").isalnum():
+            return Fix(f"Make {address} the first address of {machine.label}'s host name.")
+        return Fix(
+            "Make the host name resolve to that address first, and unset GLOO_SOCKET_IFNAME. "
+            "Remove any line of /etc/hosts that gives it a loopback address.",
+            (f"echo {quoting.sh(line)} | sudo tee -a /etc/hosts",),
+            ("sudo sed -i '/ # unhang$/d' /etc/hosts",),
+        )
+    quoted, as_admin = quoting.powershell(name), "from a PowerShell run as administrator"
+    if not takes_name:
+        return Fix(
+            f"Give the adapter a plain name, {as_admin}.",
+            (f"Rename-NetAdapter -Name {quoted} -NewName 'Training'",),
+            (f"Rename-NetAdapter -Name 'Training' -NewName {quoted}",),
+        )
+    return Fix(
+        f"Gloo takes an adapter's IPv6 address first. Turn IPv6 off on this one, {as_admin}.",
+        (f"Disable-NetAdapterBinding -Name {quoted} -ComponentID ms_tcpip6",),
+        (f"Enable-NetAdapterBinding -Name {quoted} -ComponentID ms_tcpip6",),
+    )
+
+
+@rule()
+def wished_interface(s: Situation) -> Iterator[Finding]:
+    for index, machine in enumerate(s.machines if s.plan and not s.evidence.choices.path else ()):
+        wished, used = machine.wishes.interface, s.plan and s.plan.nodes[index].endpoint.interface
+        if wished and wished != used:
+            notes = [path.note for path in s.paths if path.endpoints[index].interface == wished]
+            yield s.finding(
+                "interface-unreachable",
+                index,
+                f"--interface {wished} on {machine.label} is not part of any path that works.",
+                notes or [f"{wished} does not lead to the other machines."],
+                Fix(f"The plan uses {used} instead."),
+                "warning",
+            )
+
+
+RULES = (gloo_interface, nccl_interface, unusable_address, wished_interface)

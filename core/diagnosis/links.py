@@ -1,0 +1,215 @@
+"""Paths that connect, and still fail or crawl."""
+
+import itertools
+from collections.abc import Iterator
+
+from ..addresses import is_loopback, needs_scope
+from ..findings import Finding, Fix, Severity
+from ..launch import quoting
+from ..launch.model import Endpoint
+from ..launch.paths import dials_today, judge, kinds, path_as_is
+from ..machine.model import Machine
+from ..probes.model import Quality
+from ..text import listed
+from .rule import rule
+from .situation import Situation
+
+_SLOW_MBPS = 150
+"""A cable that negotiated 100 Mbit/s, or weak Wi-Fi."""
+_GIGABIT = 1000
+_FAR_FASTER = 3
+_WSL_VM = "{40E0AC32-46A5-438A-A0B2-2B479E8F2E90}"
+
+
+def _used_qualities(s: Situation) -> list[Quality]:
+    paths = filter(None, (path_as_is(s), s.path and s.path.endpoints))
+    return list(dict.fromkeys(q for endpoints in paths for q in s.network.qualities(endpoints)))
+
+
+def _between(s: Situation, quality: Quality) -> str:
+    return (
+        f"{s.label(quality.source)} ({quality.source_address}) and "
+        f"{s.label(quality.target)} ({quality.address})"
+    )
+
+
+def _common_machine(s: Situation, qualities: list[Quality]) -> int | None:
+    """The one machine that several bad links share."""
+    shared = set.intersection(*({quality.source, quality.target} for quality in qualities))
+    return shared.pop() if len(shared) == 1 else None
+
+
+@rule()
+def nat(s: Situation) -> Iterator[Finding]:
+    for index, machine in enumerate(s.machines):
+        hidden = [
+            (other, dial)
+            for other in s.others(index)
+            for adapter in machine.adapters
+            for address in adapter.addresses
+            if (dial := s.network.translated(index, other, address.ip))
+            if s.network.reach(other, index, address.ip) not in ("open", "blocked")
+        ]
+        in_use = [e.address for e in (*s.advertised(index), *(s.path.endpoints if s.path else ()))]
+        hidden = [(o, dial) for o, dial in hidden if not s.path or dial.source_address in in_use]
+        summary = f"{machine.label} is behind NAT, so the other machines cannot connect to it."
+        if hidden:
+            other, dial = hidden[0]
+            own = dial.source_address or ""
+            evidence = [
+                f"{machine.label} dialled from {own}, and {s.label(other)} saw {dial.seen_as}.",
+                s.network.why_dead(other, index, own),
+            ]
+            needed = index == s.master_as_is or dials_today(s, dial.address, own) or not s.path
+            severity: Severity = "error" if needed else "warning"
+            yield s.finding("nat", index, summary, evidence, _leave_nat(machine), severity)
+        elif machine.enclosure == "wsl2-nat" and not s.network.probed:
+            evidence = [f"{machine.label} is WSL2 with its default networking."]
+            yield s.finding("nat", index, summary, evidence, _leave_nat(machine), "warning")
+
+
+def _leave_nat(machine: Machine) -> Fix:
+    if machine.enclosure == "container":
+        return Fix("Start the container with --network host. Publishing ports is not enough.")
+    if machine.enclosure != "wsl2-nat":
+        return Fix(
+            "Give it an address on the others' network: --network host for a container, a bridged "
+            "adapter for a virtual machine, mirrored networking for WSL2, or else a VPN on all."
+        )
+    low, high = machine.ephemeral_ports
+    return Fix(
+        "On Windows 11 22H2 or later, put the two lines [wsl2] and networkingMode=mirrored in "
+        ".wslconfig in your Windows user folder. Then, in a PowerShell run as administrator, run: "
+        f"New-NetFirewallHyperVRule -Name unhang -DisplayName unhang -VMCreatorId '{_WSL_VM}' "
+        f"-Direction Inbound -Protocol TCP -LocalPorts 29500,{low}-{high} -RemoteAddresses "
+        "LocalSubnet. Last, restart WSL:",
+        ("wsl.exe --shutdown",),
+    )
+
+
+@rule(certain=True)
+def black_hole(s: Situation) -> Iterator[Finding]:
+    if not (holes := [quality for quality in _used_qualities(s) if quality.mtu_limit]):
+        return
+    limit, index = min(quality.mtu_limit or 0 for quality in holes), _common_machine(s, holes)
+    # One end is enough: TCP uses the smaller of the two ends' segment sizes.
+    index = holes[0].source if index is None else index
+    own = holes[0].source_address if index == holes[0].source else holes[0].address
+    machine = s.machines[index]
+    fix = Fix(f"Lower the MTU to {limit} on {machine.label}.")
+    if adapter := machine.adapter_of(own):
+        fix = Fix(
+            f"Lower the MTU of {adapter.name} on {machine.label} to {limit}, until the next "
+            "reboot, or mend the device that drops larger packets.",
+            (_set_mtu(machine, adapter.name, own, limit),),
+            (_set_mtu(machine, adapter.name, own, adapter.mtu),),
+        )
+    summary = f"Small messages pass, but packets of more than {limit} bytes vanish on the way."
+    evidence = [
+        f"Between {_between(s, q)}, {q.mtu_limit} bytes passed, and one more stalled every time."
+        for q in holes
+    ]
+    yield s.finding("mtu-black-hole", index, summary, evidence, fix)
+
+
+def _set_mtu(machine: Machine, adapter: str, address: str, mtu: int) -> str:
+    if machine.system == "linux":
+        return f"{'sudo ' if machine.sudo else ''}ip link set dev {quoting.sh(adapter)} mtu {mtu}"
+    return (
+        f"Set-NetIPInterface -InterfaceAlias {quoting.powershell(adapter)} -NlMtuBytes {mtu} "
+        f"-AddressFamily IPv{6 if ':' in address else 4} -PolicyStore ActiveStore"
+    )
+
+
+@rule(suspect=True, follows=("mtu-black-hole",))
+def packet_loss(s: Situation) -> Iterator[Finding]:
+    if lossy := [quality for quality in _used_qualities(s) if quality.lossy]:
+        yield s.finding(
+            "packet-loss",
+            _common_machine(s, lossy),
+            "The path loses packets, and every loss holds up all the ranks.",
+            [
+                f"Between {_between(s, q)}, {q.resent} of {q.round_trips} small messages were resent."
+                for q in lossy
+            ],
+            Fix("Use a cable instead of Wi-Fi, or try another cable or switch port."),
+            "warning",
+        )
+
+
+@rule(follows=("packet-loss",))
+def slow_link(s: Situation) -> Iterator[Finding]:
+    endpoints = path_as_is(s)
+    used = judge(s, endpoints) if endpoints and s.network.probed else None
+    if not (used := used if used and used.usable else s.path) or not used.usable or s.alone:
+        return
+    speed, on_wifi = used.mbps or 0, "wifi" in kinds(s, used.endpoints)
+    evidence = [f"{_way(s, used.endpoints)} carried {speed:.0f} Mbit/s."] if speed else []
+    for other in s.paths:
+        if not other.usable or not other.mbps or other.endpoints == used.endpoints:
+            continue
+        cable = on_wifi and set(kinds(s, other.endpoints)) == {"wired"}
+        if (0 < speed < min(_GIGABIT, other.mbps / _FAR_FASTER)) or (
+            cable and other.mbps > speed / 2
+        ):
+            slow = (
+                "Wi-Fi, though a cable connects too"
+                if cable
+                else "a slow path, beside a faster one"
+            )
+            evidence.append(f"{_way(s, other.endpoints)} carried {other.mbps:.0f} Mbit/s.")
+            fix = Fix(f"Use {_way(s, other.endpoints)}: name it with --interface on each machine.")
+            if s.path and s.path.endpoints == other.endpoints:
+                fix = Fix(f"Use {_way(s, other.endpoints)}, as the launch script does.")
+            yield s.finding("slow-link", None, f"The job uses {slow}.", evidence, fix, "warning")
+            return
+    if slow_links := [
+        q for q in s.network.qualities(used.endpoints) if 0 < (q.mbps or 0) < _SLOW_MBPS
+    ]:
+        summary = f"The path carries {speed:.0f} Mbit/s, so exchanging gradients may take most of each step."
+        evidence = [f"Between {_between(s, q)}: {q.mbps:.0f} Mbit/s." for q in slow_links]
+        fix = Fix("Use a gigabit cable or better, or accumulate gradients over several steps.")
+        yield s.finding(
+            "slow-link", _common_machine(s, slow_links), summary, evidence, fix, "warning"
+        )
+
+
+def _way(s: Situation, endpoints: tuple[Endpoint, ...]) -> str:
+    return listed(f"{e.interface} on {s.label(index)}" for index, e in enumerate(endpoints))
+
+
+@rule()
+def shared_address(s: Situation) -> Iterator[Finding]:
+    """Idle bridges such as docker0 share addresses harmlessly, so only real adapters count."""
+    for one, other in itertools.combinations(range(len(s.machines)), 2):
+        for adapter in s.machines[one].adapters:
+            for ip in (address.ip for address in adapter.addresses):
+                twin = s.machines[other].adapter_of(ip)
+                real = (
+                    twin
+                    and {twin.kind, adapter.kind} <= {"wired", "wifi"}
+                    and twin.up
+                    and adapter.up
+                )
+                if twin and real and not is_loopback(ip) and not needs_scope(ip):
+                    yield s.finding(
+                        "address-duplicate",
+                        other,
+                        f"{s.label(one)} and {s.label(other)} both have the address {ip}.",
+                        [f"It is on {adapter.name} of the one, and {twin.name} of the other."],
+                        Fix("Give one of them another address. A cloned machine often keeps it."),
+                        "warning" if s.path else "error",
+                    )
+
+
+@rule(follows=("nat", "address-duplicate"))
+def no_path(s: Situation) -> Iterator[Finding]:
+    """They paired, perhaps over SSH, but no address of one leads to it from the other."""
+    if s.network.probed and not s.path:
+        evidence = s.network.account([d for d in s.evidence.dials if d.purpose == "data"])
+        fix = Fix("Put the machines on one network, or connect them all to one VPN.")
+        summary = "No adapters connect the machines directly, which training needs."
+        yield s.finding("peer-unreachable", None, summary, evidence[:12], fix)
+
+
+RULES = (nat, shared_address, no_path, black_hole, packet_loss, slow_link)

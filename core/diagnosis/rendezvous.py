@@ -1,0 +1,153 @@
+"""Whether every rank looks for the store where rank 0 opens it."""
+
+from collections.abc import Iterator
+
+from ..addresses import is_loopback
+from ..findings import Finding, Fix
+from ..machine.variables import RENDEZVOUS
+from ..text import listed
+from ..trial.as_is import DEFAULT_PORT, number
+from .rule import rule
+from .situation import Situation
+
+
+@rule()
+def unreadable_values(s: Situation) -> Iterator[Finding]:
+    for index, machine in enumerate(s.machines):
+        for name in ("MASTER_PORT",) if s.alone else ("MASTER_PORT", "WORLD_SIZE", "RANK"):
+            if name in machine.variables and number(machine, name) is None:
+                wanted = "a port from 1 to 65535" if name == "MASTER_PORT" else "a usable number"
+                summary = f"{name} on {machine.label} is not {wanted}."
+                settings = s.plan.nodes[index].settings if s.plan else ()
+                planned = next((x.value for x in settings if x.name == name), None)
+                evidence = [f"Its value is {machine.variables[name]!r}."]
+                fix = s.set_variable(index, name, planned)
+                yield s.finding("setting-invalid", index, summary, evidence, fix)
+
+
+@rule(suspect=True)
+def leftovers(s: Situation) -> Iterator[Finding]:
+    for index, machine in enumerate(s.machines):
+        transport = "UV" if machine.system == "windows" else "TCP"
+        harmless = {
+            "GLOO_DEVICE_TRANSPORT": (transport, f"this torch has only the {transport} transport"),
+            "TORCHELASTIC_USE_AGENT_STORE": ("False", "without torchrun, nobody opens the store"),
+            "NCCL_COMM_ID": ("", "it overrides where NCCL meets"),
+        }
+        for name, (fine, why) in harmless.items():
+            if (value := machine.variables.get(name, fine)) != fine:
+                summary = f"{name} is set on {machine.label}, and {why}."
+                fix = s.set_variable(index, name, None)
+                evidence = [f"Its value is {value!r}."]
+                yield s.finding("setting-invalid", index, summary, evidence, fix, "warning")
+
+
+@rule(follows=("separate-worlds",))
+def master_address(s: Situation) -> Iterator[Finding]:
+    master = s.master_as_is
+    for index, machine in enumerate(s.machines if s.complete and not s.alone else ()):
+        lookup = machine.master_name
+        if lookup is None or not lookup.finished:
+            continue
+        if any(_leads_to_master(s, index, address) for address in lookup.addresses):
+            continue
+        start = f'MASTER_ADDR on {machine.label} is "{lookup.name}"'
+        code, evidence = "master-addr-wrong", [f"{s.label(master)} runs rank 0, so has the store."]
+        if lookup.addresses and lookup.addresses != (lookup.name,):
+            evidence.append(f"On {machine.label}, it resolves to {listed(lookup.addresses)}.")
+        address = next(iter(lookup.addresses), "")
+        owners = [n for n in s.others(master) if s.machines[n].adapter_of(address)]
+        if not address:
+            summary = f"{start}, which is neither an address nor a name that resolves there."
+            evidence.append(f"Looking it up failed: {lookup.error}.")
+        elif is_loopback(address):
+            code = "master-addr-loopback"
+            summary = f"{start}, so it looks for the store on itself instead of {s.label(master)}."
+        elif s.is_masters(address):
+            summary = f"{start}, an address of {s.label(master)} that it cannot reach."
+            evidence.append(s.network.why_dead(index, master, address))
+        elif owners:
+            summary = f"{start}, the address of {s.label(owners[0])} and not of {s.label(master)}."
+        else:
+            summary = f"{start}, which is not an address of {s.label(master)}."
+            evidence += s.network.account(s.network.dials(index, master, address, "master")[:1])
+        fix = Fix(f"Set MASTER_ADDR on {machine.label} to {s.label(master)}'s address.")
+        if endpoint := s.good_endpoint(master):
+            fix = s.set_variable(index, "MASTER_ADDR", endpoint.address)
+        yield s.finding(code, index, summary, evidence, fix)
+
+
+def _leads_to_master(s: Situation, index: int, address: str) -> bool:
+    master = s.master_as_is
+    if index == master:
+        forwarded = any(_leads_to_master(s, other, address) for other in s.others(master))
+        return is_loopback(address) or s.is_masters(address) or forwarded
+    if any(dial.outcome == "open" for dial in s.network.dials(index, master, address)):
+        return True
+    return s.is_masters(address) and s.network.reach(index, master, address) != "dead"
+
+
+@rule(follows=("separate-worlds",))
+def master_ports_agree(s: Situation) -> Iterator[Finding]:
+    master, port = s.master_as_is, s.seats[s.master_as_is].port
+    for index in s.others(master) if s.complete and port else ():
+        if (own := s.seats[index].port) and own != port:
+            summary = (
+                f"{s.label(index)} looks for the store on port {own}, "
+                f"but {s.label(master)} opens it on port {port}."
+            )
+            evidence = [_port_setting(s, master), _port_setting(s, index)]
+            fix = s.set_variable(index, "MASTER_PORT", s.port or port)
+            yield s.finding("master-port-mismatch", index, summary, evidence, fix)
+
+
+def _port_setting(s: Situation, index: int) -> str:
+    value = s.machines[index].variables.get("MASTER_PORT")
+    return f"MASTER_PORT on {s.label(index)} is {value or f'unset, so {s.seats[index].port}'}."
+
+
+@rule()
+def master_port_free(s: Situation) -> Iterator[Finding]:
+    master, as_is = s.master_as_is, s.seats[s.master_as_is].port
+    for port in dict.fromkeys([as_is, s.port_preferences[0]]):
+        if not (busy := s.busy(master, port)):
+            continue
+        holder = f"{busy.program} (process {busy.pid})" if busy.pid else "another program"
+        summary = f"On {s.label(master)}, {holder} already holds port {port}."
+        evidence = [f"Binding port {port} failed: the address is in use."]
+        if busy.reserved:
+            summary = f"{s.label(master)} does not let this user listen on port {port}."
+            evidence = ["Ports below 1024, and ranges that Hyper-V reserves, are refused."]
+        elif not busy.pid:
+            evidence.append("Its holder belongs to another user, or is not a listener.")
+        spare = s.port or next(iter(s.free_ports(master)), DEFAULT_PORT + 100)
+        advice = f"Set MASTER_PORT to {spare} on every machine"
+        advice += "." if busy.reserved else ", or stop that program if it is an old job."
+        fix = s.set_variable(master, "MASTER_PORT", spare, advice)
+        severity = "error" if port == as_is else "warning"
+        yield s.finding("master-port-busy", master, summary, evidence, fix, severity)  # type: ignore[arg-type]
+
+
+@rule()
+def unset_values(s: Situation) -> Iterator[Finding]:
+    for index, machine in enumerate(s.machines if s.complete and not s.alone else ()):
+        if unset := [name for name in RENDEZVOUS if name not in machine.variables]:
+            yield s.finding(
+                "settings-unset",
+                index,
+                f"{listed(unset)} {'is' if len(unset) == 1 else 'are'} not set on {machine.label}, "
+                "so the trial as is used what a launcher would supply.",
+                ["Plain python fails without them. torchrun and the launch script set them."],
+                Fix("Start the job with the launch script."),
+                "info",
+            )
+
+
+RULES = (
+    unreadable_values,
+    master_address,
+    master_ports_agree,
+    master_port_free,
+    leftovers,
+    unset_values,
+)

@@ -1,0 +1,99 @@
+"""The evidence, with all that follows from it before any rule runs."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from ..findings import Finding, Fix, Severity
+from ..launch.model import Endpoint, Path, Plan
+from ..launch.outline import Outline
+from ..launch.paths import find_paths, gloo_pin, judge, port_for
+from ..launch.planner import make_plan
+from ..launch.quoting import assignment
+from ..machine.advertised import gloo_choice
+from ..trial.model import Trial
+
+__all__ = ["Situation", "gloo_choice"]
+
+
+class Situation(Outline):
+    @cached_property
+    def paths(self) -> tuple[Path, ...]:
+        return find_paths(self)
+
+    @cached_property
+    def path(self) -> Path | None:
+        """The one to train on, or to mend."""
+        if self.evidence.choices.path:
+            return judge(self, self.evidence.choices.path)
+        return next((path for path in self.paths if path.state != "dead"), None)
+
+    @cached_property
+    def port(self) -> int | None:
+        return port_for(self, self.path.endpoints) if self.path else None
+
+    @cached_property
+    def plan(self) -> Plan | None:
+        return make_plan(self, self.path, self.paths) if self.path else None
+
+    @property
+    def planned_trial(self) -> Trial | None:
+        """The trial of the present plan's script."""
+        trial = self.evidence.trial("planned")
+        return trial if trial and self.plan and trial.plan_digest == self.plan.digest else None
+
+    @property
+    def passed_as_is(self) -> bool:
+        trial = self.evidence.trial("as-is")
+        return trial is not None and trial.state == "passed"
+
+    def label(self, index: int) -> str:
+        return self.machines[index].label
+
+    def others(self, index: int) -> list[int]:
+        return [other for other in range(len(self.machines)) if other != index]
+
+    def good_endpoint(self, index: int) -> Endpoint | None:
+        """Where this machine should be reached. Without probes, where it dialled from."""
+        if self.path and not self.alone:
+            return self.path.endpoints[index]
+        for dial in self.evidence.dials:
+            adapter = self.machines[index].adapter_of(dial.source_address or "")
+            if dial.source == index and dial.purpose == "pairing" and adapter:
+                return Endpoint(adapter.name, dial.source_address or "")
+        return None
+
+    def finding(
+        self,
+        code: str,
+        index: int | None,
+        summary: str,
+        evidence: Iterable[str],
+        fix: Fix,
+        severity: Severity = "error",
+    ) -> Finding:
+        name = None if index is None else self.machines[index].name
+        return Finding(code, severity, name, summary, tuple(dict.fromkeys(evidence)), fix, index)
+
+    def set_variable(self, index: int, name: str, value: object, summary: str = "") -> Fix:
+        """A value of None clears it."""
+        machine, text = self.machines[index], None if value is None else str(value)
+        action = f"Unset {name}" if text is None else f"Set {name} to {text}"
+        return Fix(
+            summary or f"{action} on {machine.label}.",
+            (assignment(name, text, machine.system),),
+            (assignment(name, machine.variables.get(name), machine.system),),
+        )
+
+    def use_good_adapter(self, index: int, variable: str = "GLOO_SOCKET_IFNAME") -> Fix:
+        machine, endpoint = self.machines[index], self.good_endpoint(index)
+        if endpoint is None and self.alone:
+            likely = (a for a in machine.adapters if a.up and a.kind in ("wired", "wifi"))
+            if adapter := next((a for a in likely if a.addresses), None):
+                endpoint = Endpoint(adapter.name, adapter.addresses[0].ip)
+        if endpoint is None:
+            return Fix(f"Set {variable} on {machine.label} to the adapter that faces the others.")
+        if variable == "NCCL_SOCKET_IFNAME":
+            return self.set_variable(index, variable, f"={endpoint.interface}")
+        if (pin := gloo_pin(machine, endpoint)) is None:
+            return Fix(f"Make gloo on {machine.label} use {endpoint.address}, as described below.")
+        return self.set_variable(index, variable, pin or None)

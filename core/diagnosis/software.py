@@ -1,0 +1,129 @@
+"""The systems, and the torch builds in the training interpreters."""
+
+from collections.abc import Iterator
+
+from ..findings import Finding, Fix
+from ..launch import quoting
+from ..launch.outline import nccl_obstacle
+from ..machine.model import Machine
+from ..text import listed
+from .rule import rule
+from .situation import Situation
+
+
+def pip(machine: Machine, *arguments: str) -> str:
+    if machine.system == "windows":
+        return " ".join(
+            ["&", quoting.powershell(machine.python), "-m pip", *map(quoting.powershell, arguments)]
+        )
+    return " ".join([quoting.sh(machine.python), "-m pip", *map(quoting.sh, arguments)])
+
+
+def _release(machine: Machine) -> str:
+    return machine.torch.version.partition("+")[0] if machine.torch else ""
+
+
+def _requirement(release: str) -> str:
+    """A peer's version string must not become an option or an address for pip."""
+    return f"torch=={release}" if release.replace(".", "").isdecimal() else "torch"
+
+
+@rule(certain=True)
+def one_system(s: Situation) -> Iterator[Finding]:
+    if len({machine.system for machine in s.machines}) < 2:
+        return
+    evidence = [f"{machine.label} runs {machine.system.title()}." for machine in s.machines]
+    evidence.append("Gloo has a different transport on each, and NCCL does not exist on Windows.")
+    for index, machine in enumerate(s.machines):
+        if machine.system == "windows":
+            yield s.finding(
+                "platform-mismatch",
+                index,
+                "Windows and Linux cannot train together, whatever the settings.",
+                evidence,
+                Fix(
+                    f"Run the job in WSL2 on {machine.label}. Install it; put the two lines [wsl2] "
+                    "and networkingMode=mirrored in .wslconfig in your user folder (this needs "
+                    "Windows 11 22H2); run wsl --shutdown; then install torch and run unhang inside.",
+                    ("wsl --install",),
+                ),
+            )
+
+
+@rule()
+def torch_present(s: Situation) -> Iterator[Finding]:
+    release = next(filter(None, map(_release, s.machines)), "")
+    for index, machine in enumerate(s.machines):
+        if machine.torch and not machine.torch.version:
+            absent = "No module named 'torch'" in machine.torch.error
+            problem = "has no torch" if absent else "cannot import torch"
+            yield s.finding(
+                "torch-missing",
+                index,
+                f"The training interpreter on {machine.label}, {machine.python}, {problem}.",
+                [f"Importing it gave: {machine.torch.error}"],
+                Fix(
+                    "Name the interpreter that you train with (--python), or install torch there.",
+                    (pip(machine, "install", _requirement(release)),),
+                ),
+            )
+
+
+@rule(suspect=True)
+def torch_versions(s: Situation) -> Iterator[Finding]:
+    releases = [_release(s.machines[index]) for index in s.order if _release(s.machines[index])]
+    usual = max(releases, key=releases.count, default="")
+    evidence = [f"{m.label} has torch {m.torch.version}." for m in s.machines if m.torch]
+    for index, machine in enumerate(s.machines):
+        if _release(machine) not in ("", usual):
+            summary = (
+                f"{machine.label} has torch {_release(machine)} beside {usual} elsewhere. "
+                "Unlike releases can hang, or fail with errors about other things."
+            )
+            fix = Fix(
+                "Install the same release on every machine.",
+                (pip(machine, "install", _requirement(usual)),),
+                (pip(machine, "install", _requirement(_release(machine))),),
+            )
+            yield s.finding("torch-version-mismatch", index, summary, evidence, fix, "warning")
+
+
+@rule(follows=("platform-mismatch",))
+def backends(s: Situation) -> Iterator[Finding]:
+    for index, machine in enumerate(s.machines):
+        if not (torch := machine.torch) or not torch.version:
+            continue
+        start = f"The torch on {machine.label}, {torch.version},"
+        evidence = [f"Its backends are: {listed(torch.backends) or 'none'}."]
+        fix = Fix("Install another release of torch.", (pip(machine, "install", "-U", "torch"),))
+        if s.backend_as_is == "nccl" and "nccl" not in torch.backends:
+            summary = f"NCCL was asked for, but {nccl_obstacle([machine])}."
+            advice = 'Use init_process_group("gloo"), as the plan does, or a CUDA build on Linux.'
+            yield s.finding("backend-unavailable", index, summary, evidence, Fix(advice))
+        if s.backend != "gloo":
+            continue
+        if "gloo" not in torch.backends:
+            summary = f"{start} was built without gloo."
+            yield s.finding("backend-unavailable", index, summary, evidence, fix)
+        elif torch.gloo_picks and all(pick.error for pick in torch.gloo_picks):
+            summary = f"{start} has a gloo that cannot open any adapter."
+            evidence = [f"A one-rank init failed: {torch.gloo_picks[0].error}"]
+            yield s.finding("backend-unavailable", index, summary, evidence, fix)
+
+
+@rule()
+def libuv(s: Situation) -> Iterator[Finding]:
+    for index, machine in enumerate(s.machines):
+        lacking = machine.torch and machine.torch.libuv is False
+        if lacking and machine.variables.get("USE_LIBUV") != "0":
+            yield s.finding(
+                "libuv-missing",
+                index,
+                f"The torch on {machine.label} asks for the libuv store, but was built without it.",
+                ["Opening a store failed for want of libuv.", "torchrun ignores USE_LIBUV there."],
+                s.set_variable(index, "USE_LIBUV", 0),
+                "error" if index == s.master_as_is else "warning",
+            )
+
+
+RULES = (one_system, torch_present, backends, libuv, torch_versions)

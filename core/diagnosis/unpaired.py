@@ -1,0 +1,146 @@
+"""When nothing connects, each side says what it tried, and what it can change by itself."""
+
+from collections.abc import Iterator
+
+from ..addresses import with_port
+from ..findings import Finding, Fix
+from ..firewall.model import Need, Reading
+from ..firewall.proposal import explain, firewall_name, propose
+from ..machine.adapters import reachable_addresses
+from ..pairing.peers import PORTS
+from ..probes.model import Dial, Outcome
+from ..probes.summary import OUTCOMES
+from ..text import counted, listed
+from ..trial.as_is import DEFAULT_PORT
+from .blocks import need
+from .rule import rule
+from .situation import Situation
+
+_TELLING: tuple[Outcome, ...] = ("dropped", "rejected", "refused", "stranger", "nobody", "no-route")
+"""From the outcome that most suggests the right machine, to the one that least does."""
+
+_CAUSES: dict[Outcome, tuple[str, str]] = {
+    "dropped": ("its connections are dropped silently", "A firewall is the likely cause."),
+    "rejected": ("its connections are rejected", "A firewall is the likely cause."),
+    "refused": (
+        "its connections are refused",
+        "Either unhang is not running there yet, or a firewall rejects them.",
+    ),
+    "stranger": ("another program answers there", "Check that this is the right machine."),
+    "nobody": (
+        "no machine has that address",
+        "Check the address, that the machine is on, and that the Wi-Fi does not isolate clients.",
+    ),
+    "no-route": ("it has no route to that network", "Put both machines on one network or VPN."),
+}
+
+
+def attempts(s: Situation, index: int) -> list[Dial]:
+    """The pairing port of each address that was dialled, the most telling first."""
+    dials = [d for d in s.evidence.dials if d.source == index and d.outcome in _TELLING]
+    first = {dial.address: dial for dial in reversed(dials)}
+    return sorted(first.values(), key=lambda d: (not d.neighbour, _TELLING.index(d.outcome)))
+
+
+def own_needs(s: Situation, index: int, *, hosting: bool) -> tuple[Need, ...]:
+    """The ports of the job itself. Pairing's lie among them."""
+    machine, found = s.machines[index], []
+    port = s.seats[index].port or DEFAULT_PORT
+    likely = [dial for dial in attempts(s, index) if dial.outcome in _TELLING[:3]]
+    likely = [dial for dial in likely if dial.neighbour] or likely
+    for dial in sorted(likely, key=lambda d: ":" in d.address)[: _missing(s)]:
+        own_port = PORTS["host" if hosting else "join"]
+        inward = [machine.ephemeral_ports, (own_port, own_port)]
+        outward = [machine.ephemeral_ports, (dial.port, dial.port)]
+        (inward if hosting else outward).insert(0, (port, port))
+        found.append(need(s, index, "in", dial.address, dial.source_address, inward))
+        found.append(need(s, index, "out", dial.address, dial.source_address, outward))
+    return tuple(found)
+
+
+def _missing(s: Situation) -> int:
+    return max(1, (s.evidence.unpaired.wanted if s.evidence.unpaired else 0) - len(s.machines))
+
+
+def to_open(s: Situation, index: int) -> list[Reading]:
+    """A firewall that could not be read is suspected only of what comes in, and only when
+    something really is blocked: a refusal may just mean that the other side has not started."""
+    own = [reading for reading in s.evidence.readings if reading.machine == index]
+    return [
+        reading
+        for reading in own
+        if reading.blockers
+        or (reading.need.direction == "in" and not reading.clear and is_obstructed(s))
+    ]
+
+
+def is_obstructed(s: Situation) -> bool:
+    """Whether the network is in the way, rather than the other side merely absent."""
+    announced = s.evidence.unpaired.announced if s.evidence.unpaired else ()
+    return any(
+        dial.outcome not in ("refused", "stranger") or dial.address in announced
+        for index in range(len(s.machines))
+        for dial in attempts(s, index)
+    )
+
+
+@rule(certain=True)
+def peer_unreachable(s: Situation) -> Iterator[Finding]:
+    if not (unpaired := s.evidence.unpaired):
+        return
+    tried = [index for index in range(len(s.machines)) if attempts(s, index)]
+    for index in tried or [0]:
+        dials, label = attempts(s, index), s.label(index)
+        evidence = [
+            f"{label} dialled {with_port(d.address, d.port)}: {OUTCOMES[d.outcome]}." for d in dials
+        ]
+        evidence += [
+            f"A machine answers for {d.address} on this network." for d in dials if d.neighbour
+        ]
+        evidence += [
+            f"unhang is running at {d.address}, and announces itself."
+            for d in dials
+            if d.address in unpaired.announced
+        ]
+        evidence += unpaired.notes
+        for reading in s.evidence.readings:
+            if reading.machine == index and (reading.blockers or reading.need.direction == "in"):
+                evidence += explain(reading, label)
+        summary, advice = _cause(s, index, dials)
+        blamed = to_open(s, index)
+        fix = Fix(f"{advice} {_give_address(s, index)}".strip())
+        if blamed:
+            own = propose(blamed, s.machines[index].system)
+            fix = Fix(f"{own.summary} That lets the pairing through too.", own.commands, own.undo)
+            if names := [firewall_name(wall) for reading in blamed for wall in reading.blockers]:
+                summary += f" Its own firewall ({listed(names)}) is in the way too."
+        evidence = evidence or [f"{label} knows no address to dial, and heard no announcement."]
+        yield s.finding("peer-unreachable", index if blamed else None, summary, evidence, fix)
+
+
+def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
+    assert s.evidence.unpaired
+    if not dials:
+        if len(s.machines) > 1 and not s.complete:
+            return f"{counted(_missing(s), 'machine')} did not join the checkup.", ""
+        return f"No other machine has reached {s.label(index)}, and it knows of none.", ""
+    address, outcome = dials[0].address, dials[0].outcome
+    if outcome == "refused" and address in s.evidence.unpaired.announced:
+        outcome = "rejected"
+    owners = [f"{m.label} at " for m in s.machines if m.adapter_of(address)]
+    cause, advice = _CAUSES[outcome]
+    return f"{s.label(index)} cannot reach {''.join(owners[:1])}{address}: {cause}.", advice
+
+
+def _give_address(s: Situation, index: int) -> str:
+    endpoint = s.good_endpoint(index)
+    own = [endpoint.address] if endpoint else reachable_addresses(s.machines[index].adapters)
+    if not own:
+        return f"{s.label(index)} has no network address. Connect it first."
+    return (
+        f"Run unhang on the other machine with --peer {own[0]}, so that it dials too, "
+        "and shows its own fix."
+    )
+
+
+RULES = (peer_unreachable,)

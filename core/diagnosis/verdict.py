@@ -1,0 +1,142 @@
+"""Runs the rules, weighs their findings against the trials, and puts causes first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ..evidence import Check
+from ..findings import Finding, Fix
+from ..trial.model import Trial
+from . import (
+    firewalls,
+    gpus,
+    interfaces,
+    links,
+    names,
+    ranks,
+    rendezvous,
+    software,
+    trials,
+    unpaired,
+)
+from .rule import Rule
+from .situation import Situation
+
+RULES = tuple(
+    rule
+    for subject in (
+        unpaired,
+        software,
+        gpus,
+        ranks,
+        rendezvous,
+        interfaces,
+        names,
+        firewalls,
+        links,
+    )
+    for rule in subject.RULES
+)
+
+_SEVERITIES = ("error", "warning", "info")
+_FIRST = (
+    *("platform-mismatch", "peer-unreachable", "torch-missing", "backend-unavailable"),
+    *("nat", "address-duplicate"),
+)
+"""Until these are mended, no other fix can help."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: tuple[Finding, ...] = ()
+    crashes: tuple[Check, ...] = ()
+
+
+def diagnose(s: Situation) -> Diagnosis:
+    found: list[tuple[Rule, Finding]] = []
+    crashes = []
+    for rule in RULES:
+        try:
+            found += [(rule, finding) for finding in rule.check(s)]
+        except Exception as error:
+            crashes.append(Check(f"rule {rule.check.__name__}", "crashed", f"{error!r:.300}"))
+    found += [(firewalls.blocked_ports, cured) for cured in _cured(s, [f for _, f in found])]
+    findings = _weigh(s, _fold(found))
+    findings.sort(key=lambda f: (_SEVERITIES.index(f.severity), f.code not in _FIRST))
+    as_is = s.evidence.trial("as-is")
+    if as_is and as_is.state == "failed" and findings and findings[0].code != "unexplained-failure":
+        seen = list(trials.what_happened(s, as_is))[:4]
+        findings[0] = replace(findings[0], evidence=(*findings[0].evidence, *seen))
+    return Diagnosis(tuple(findings), tuple(crashes))
+
+
+def _cured(s: Situation, present: list[Finding]) -> Iterator[Finding]:
+    """A firewall that has been opened since is still why the trial as is failed."""
+    if not (before := s.evidence.before):
+        return
+    then = Situation(replace(s.evidence, dials=before.dials, readings=before.readings))
+    still = {finding.machine_index for finding in present if finding.code in firewalls.CODES}
+    for finding in firewalls.blocked_ports.check(then):
+        if finding.machine_index not in still:
+            yield replace(
+                finding,
+                severity="error" if finding.severity == "error" else "info",
+                summary=f"Now open. Before: {finding.summary}",
+                fix=Fix("The ports have been opened.", (), finding.fix.undo),
+            )
+
+
+def _fold(found: list[tuple[Rule, Finding]]) -> list[tuple[Rule, Finding]]:
+    kept = dict(enumerate(found))
+    for number, (rule, symptom) in enumerate(found):
+        for place, (cause_rule, cause) in kept.items():
+            machines = {cause.machine_index, symptom.machine_index}
+            related = len(machines - {None}) < 2 or symptom.code == "rank-missing"
+            as_grave = _SEVERITIES.index(cause.severity) <= _SEVERITIES.index(symptom.severity)
+            if cause.code in rule.follows and related and as_grave:
+                kept[place] = (
+                    cause_rule,
+                    replace(cause, symptoms=(*cause.symptoms, symptom.summary)),
+                )
+                del kept[number]
+                break
+    return list(kept.values())
+
+
+def _weigh(s: Situation, found: list[tuple[Rule, Finding]]) -> list[Finding]:
+    """Real torch has the last word, over a rule that expected otherwise."""
+    if s.passed_as_is:
+        found = [(rule, f if rule.certain else _tempered(f)) for rule, f in found]
+    explained = any(finding.severity == "error" for _, finding in found)
+    failed = _unexplained_trial(s, explained)
+    if failed is None:
+        return [finding for _, finding in found]
+    if s.passed_as_is or failed.rung == "gloo":
+        return [*(finding for _, finding in found), trials.unexplained(s, failed, "warning")]
+    suspects = [f for rule, f in found if f.severity == "warning" and _suspect(rule, f)]
+    if failed.kind != "as-is":  # the plan had already cleared every stray setting
+        suspects = [finding for finding in suspects if finding.code != "setting-invalid"]
+    if not suspects:
+        return [*(finding for _, finding in found), trials.unexplained(s, failed, "error")]
+    return [replace(f, severity="error") if f in suspects else f for _, f in found]
+
+
+def _suspect(rule: Rule, finding: Finding) -> bool:
+    return rule.suspect or finding.code in ("data-ports-blocked", "interface-unreachable", "nat")
+
+
+def _tempered(finding: Finding) -> Finding:
+    if finding.severity != "error":
+        return finding
+    luck = "The trial as is passed all the same, so this does not stop the job today."
+    return replace(finding, severity="warning", evidence=(*finding.evidence, luck))
+
+
+def _unexplained_trial(s: Situation, explained: bool) -> Trial | None:
+    """The plan cures what the rules know, so any failure of the plan's is unexplained."""
+    remedied = {trial.rung for trial in s.evidence.trials if trial.state == "passed"}
+    rungs = [t for t in s.evidence.trials if t.rung and t.rung not in remedied and not t.remedy]
+    rungs.sort(key=lambda trial: trial.rung == "gloo")
+    candidates = [s.planned_trial, *rungs, None if explained else s.evidence.trial("as-is")]
+    return next((trial for trial in candidates if trial and trial.state == "failed"), None)

@@ -1,0 +1,173 @@
+"""The ways in which the machines could be connected, judged and ranked."""
+
+import itertools
+import statistics
+from collections.abc import Iterator, Sequence
+
+from ..addresses import needs_scope, sort_key, version
+from ..machine.advertised import endpoint_at, gloo_address, gloo_interfaces, nccl_setting
+from ..machine.model import KIND_ORDER, AdapterKind, Machine
+from .model import Endpoint, Path
+from .outline import Outline
+
+Endpoints = tuple[Endpoint, ...]
+
+_AS_FAST = 0.6
+"""Measurements are short, so paths within this ratio count as equally fast."""
+_FAST_ENOUGH_MBPS = 2000.0
+"""Above this, a short measurement shows the processors' load more than the link."""
+_STATES = ("open", "one-way", "not-checked", "blocked", "dead")
+
+
+def find_paths(outline: Outline) -> tuple[Path, ...]:
+    """Best first, with one path for each combination of adapters."""
+    judged = [judge(outline, endpoints) for endpoints in dict.fromkeys(_candidates(outline))]
+    fastest = max((path.mbps or 0 for path in judged if path.usable), default=0)
+    judged.sort(key=lambda path: _preference(outline, path, min(fastest, _FAST_ENOUGH_MBPS)))
+    best: dict[tuple[str, ...], Path] = {}
+    for path in judged:
+        best.setdefault(tuple(endpoint.interface for endpoint in path.endpoints), path)
+    return tuple(best.values())
+
+
+def path_as_is(outline: Outline) -> Endpoints | None:
+    advertised = [outline.advertised(index) for index in range(len(outline.machines))]
+    return tuple(endpoints[0] for endpoints in advertised) if all(advertised) else None
+
+
+def gloo_pin(machine: Machine, endpoint: Endpoint) -> str | None:
+    """The GLOO_SOCKET_IFNAME that makes gloo advertise this address. Empty is unset."""
+    for interface in (endpoint.interface, ""):
+        if gloo_address(machine, interface).address == endpoint.address:
+            return interface if len(interface) > 1 else ""
+    return None
+
+
+def dials_today(outline: Outline, source: str, target: str) -> bool:
+    """Whether the backend connects in this direction.
+
+    On Linux, gloo has the higher address dial the lower. On Windows it compares the random
+    ports first, and NCCL dials both ways.
+    """
+    on_linux = all(machine.system == "linux" for machine in outline.machines)
+    return outline.backend != "gloo" or not on_linux or sort_key(source) > sort_key(target)
+
+
+def port_for(outline: Outline, endpoints: Endpoints) -> int | None:
+    """The best master port: free, and if possible open to every machine."""
+    free, address = outline.free_ports(outline.master), endpoints[outline.master].address
+    others = [index for index in range(len(endpoints)) if index != outline.master]
+    for port in free:
+        states = {outline.network.port_state(i, outline.master, address, port) for i in others}
+        if states <= {"open"} or port == outline.evidence.choices.port:
+            return port
+    return next(iter(free), None)
+
+
+def kinds(outline: Outline, endpoints: Endpoints) -> list[AdapterKind]:
+    pairs = zip(outline.machines, endpoints, strict=True)
+    adapters = (machine.adapter(endpoint.interface) for machine, endpoint in pairs)
+    return [adapter.kind if adapter else "virtual" for adapter in adapters]
+
+
+def judge(outline: Outline, endpoints: Endpoints) -> Path:
+    problems = sorted(_problems(outline, endpoints), key=lambda p: -_STATES.index(p[0]))
+    fine = "It stays on this machine." if outline.alone else "It connects in every direction."
+    state, note = problems[0] if problems else ("open", fine)
+    qualities = outline.network.qualities(endpoints)
+    speeds = [quality.mbps for quality in qualities if quality.mbps is not None]
+    delays = [statistics.median(quality.latency_ms) for quality in qualities if quality.latency_ms]
+    return Path(endpoints, state, note, min(speeds, default=None), max(delays, default=None))  # type: ignore[arg-type]
+
+
+def _problems(outline: Outline, endpoints: Endpoints) -> Iterator[tuple[str, str]]:
+    machines, network = outline.machines, outline.network
+    if len({version(endpoint.address) for endpoint in endpoints}) > 1:
+        yield "dead", "It mixes IPv4 and IPv6."
+    port = port_for(outline, endpoints)
+    for source, target in itertools.permutations(range(len(machines)), 2):
+        address = endpoints[target].address
+        pair = f"{machines[source].label} cannot reach {machines[target].label}"
+        reach = network.reach(source, target, address)
+        if reach == "dead":
+            yield "dead", network.why_dead(source, target, address)
+        elif reach == "not-checked":
+            yield "not-checked", f"{address} has not been dialled."
+        elif target == outline.master and port and _closed(outline, source, address, port):
+            yield "blocked", f"{pair} on port {port}."
+        elif reach != "open":
+            needed = dials_today(outline, endpoints[source].address, address)
+            yield "blocked" if needed else "one-way", f"{pair} on the data ports."
+    for quality in network.qualities(endpoints):
+        if quality.mtu_limit:
+            yield "blocked", f"Packets larger than {quality.mtu_limit} bytes vanish."
+    for machine, endpoint in zip(machines, endpoints, strict=True):
+        if not can_use(outline, machine, endpoint):
+            where = f"{endpoint.address} on {machine.label}"
+            yield "blocked", f"No setting makes {outline.backend} use {where}."
+
+
+def can_use(outline: Outline, machine: Machine, endpoint: Endpoint) -> bool:
+    if outline.backend == "gloo":
+        return gloo_pin(machine, endpoint) is not None
+    adapter, family = machine.adapter(endpoint.interface), version(endpoint.address)
+    addresses = [a.ip for a in adapter.addresses if version(a.ip) == family] if adapter else []
+    return addresses[:1] == [endpoint.address]
+
+
+def _closed(outline: Outline, source: int, address: str, port: int) -> bool:
+    return outline.network.port_state(source, outline.master, address, port) == "blocked"
+
+
+def _candidates(outline: Outline) -> Iterator[Endpoints]:
+    """Each dialled address, together with the addresses from which the others dial it."""
+    machines = outline.machines
+    if outline.alone:
+        for adapter in machines[0].adapters:
+            usable = [a.ip for a in adapter.addresses if adapter.up and not needs_scope(a.ip)]
+            yield from ((Endpoint(adapter.name, address),) for address in usable[:2])
+        return
+    dialled = ((d.target, d.address) for d in outline.evidence.dials if d.purpose == "data")
+    for target, address in dict.fromkeys(dialled):
+        if target is not None:
+            sources = (
+                outline.network.source_address(n, target, address) for n in range(len(machines))
+            )
+            addresses = [address if n == target else found for n, found in enumerate(sources)]
+            if endpoints := _endpoints(machines, addresses):
+                yield endpoints
+    if outline.network.probed:
+        yield from filter(None, [path_as_is(outline), outline.evidence.choices.path])
+
+
+def _endpoints(machines: Sequence[Machine], addresses: Sequence[str | None]) -> Endpoints | None:
+    found = [endpoint_at(m, a) for m, a in zip(machines, addresses, strict=True) if a]
+    return tuple(found) if len(found) == len(machines) and all(e.interface for e in found) else None
+
+
+def _preference(outline: Outline, path: Path, fastest: float) -> tuple[object, ...]:
+    pairs = list(zip(outline.machines, path.endpoints, strict=True))
+    found = kinds(outline, path.endpoints)
+    named = sum(_named_by_user(outline, machine, endpoint) for machine, endpoint in pairs)
+    master_addresses = {a for n in range(len(pairs)) for a in outline.master_addresses(n)}
+    return (
+        0 if path.usable else _STATES.index(path.state),
+        -sum(machine.wishes.interface == endpoint.interface for machine, endpoint in pairs),
+        -named,
+        not all(can_use(outline, machine, endpoint) for machine, endpoint in pairs),
+        path.state != "open",
+        outline.alone and found != ["loopback"],
+        any(quality.lossy for quality in outline.network.qualities(path.endpoints)),
+        (path.mbps or 0) < _AS_FAST * fastest,
+        "wifi" in found,
+        path.endpoints != path_as_is(outline),
+        path.endpoints[outline.master].address not in master_addresses,
+        max(map(KIND_ORDER.index, found)),
+        version(path.endpoints[0].address),
+    )
+
+
+def _named_by_user(outline: Outline, machine: Machine, endpoint: Endpoint) -> bool:
+    if outline.backend == "gloo":
+        return endpoint.interface in gloo_interfaces(machine)
+    return nccl_setting(machine, "NCCL_SOCKET_IFNAME").removeprefix("=") == endpoint.interface

@@ -1,0 +1,146 @@
+"""From a path that works to each machine's variables, with a reason for each."""
+
+from collections.abc import Iterator, Sequence
+
+from ..addresses import version
+from ..machine.advertised import gloo_choice
+from ..machine.model import Machine
+from ..machine.variables import TUNING
+from ..text import listed
+from .model import Endpoint, Node, Path, Plan, Setting
+from .outline import Outline
+from .paths import gloo_pin, path_as_is, port_for
+
+_CLEARED = {
+    "GLOO_DEVICE_TRANSPORT": "Each build of torch has one transport, and picks it by itself.",
+    "NCCL_COMM_ID": "It would send NCCL to an address of its own instead of the master's.",
+    "TORCHELASTIC_USE_AGENT_STORE": "The launcher sets this when it applies.",
+}
+
+
+def make_plan(outline: Outline, path: Path, others: Sequence[Path]) -> Plan | None:
+    """None while something that a script cannot change is in the way."""
+    port = port_for(outline, path.endpoints)
+    has_backend = all(m.torch and outline.backend in m.torch.backends for m in outline.machines)
+    one_system = len({machine.system for machine in outline.machines}) == 1
+    if not (path.usable and port and has_backend and one_system):
+        return None
+    return Plan(
+        backend=outline.backend,
+        backend_reason=outline.backend_reason,
+        path_reason=_path_reason(outline, path, others),
+        port=port,
+        nodes=tuple(_node(outline, path, port, n) for n in range(len(outline.machines))),
+    )
+
+
+def _path_reason(outline: Outline, path: Path, others: Sequence[Path]) -> str:
+    pairs = zip(outline.machines, path.endpoints, strict=True)
+    where = listed(f"{endpoint.interface} on {machine.label}" for machine, endpoint in pairs)
+    if outline.evidence.choices.path:
+        why = "you chose it"
+    elif outline.alone:
+        why = "every rank is on this machine"
+    elif sum(other.usable for other in others) == 1:
+        why = "it is the only path that connects"
+    elif path.endpoints == path_as_is(outline):
+        why = "your settings already use it, and it connects"
+    elif any(machine.wishes.interface for machine in outline.machines):
+        why = "it is the closest to --interface of the paths that connect"
+    else:
+        why = "it is the best of the paths that connect"
+    return f"{where}, because {why}."
+
+
+def _node(outline: Outline, path: Path, port: int, index: int) -> Node:
+    machine, endpoint = outline.machines[index], path.endpoints[index]
+    node_rank = outline.order.index(index)
+    first_rank = sum(outline.procs[earlier] for earlier in outline.order[:node_rank])
+    settings = [
+        *_rendezvous(outline, path, port, index, first_rank),
+        *_kept(machine),
+        *_backend(outline, machine, endpoint),
+        *_chosen(outline, index),
+    ]
+    return Node(
+        hostname=machine.name,
+        label=machine.label,
+        system=machine.system,
+        python=machine.python,
+        endpoint=endpoint,
+        node_rank=node_rank,
+        first_rank=first_rank,
+        procs=outline.procs[index],
+        settings=tuple({setting.name: setting for setting in settings}.values()),
+    )
+
+
+def _rendezvous(
+    outline: Outline, path: Path, port: int, index: int, first_rank: int
+) -> Iterator[Setting]:
+    master, there = outline.machines[outline.master], path.endpoints[outline.master]
+    reason = f"The address of {master.label}, which runs rank 0, on {there.interface}."
+    yield Setting("MASTER_ADDR", there.address, reason)
+
+    wanted = outline.port_preferences[0]
+    reason = f"It is free on {master.label}" + ("." if outline.alone else ", and open to the rest.")
+    if port == outline.evidence.choices.port:
+        reason = "You chose it."
+    elif port != wanted:
+        trouble = "taken" if outline.busy(outline.master, wanted) else "blocked"
+        reason += f" Port {wanted} is {trouble}."
+    yield Setting("MASTER_PORT", str(port), reason)
+
+    shares = zip(outline.procs, outline.machines, strict=True)
+    reason = f"Every process counts: {listed(f'{n} on {m.label}' for n, m in shares)}."
+    yield Setting("WORLD_SIZE", str(sum(outline.procs)), reason)
+
+    procs = outline.procs[index]
+    reason = "No other process has this rank."
+    if procs > 1:
+        reason = f"Its {procs} processes take ranks {first_rank} to {first_rank + procs - 1}."
+    yield Setting("RANK", str(first_rank), reason)
+
+
+def _kept(machine: Machine) -> Iterator[Setting]:
+    for name, value in machine.variables.items():
+        if name in _CLEARED:
+            yield Setting(name, None, _CLEARED[name])
+        elif name in TUNING:
+            yield Setting(name, value, "Kept as you have it.")
+
+
+def _backend(outline: Outline, machine: Machine, endpoint: Endpoint) -> Iterator[Setting]:
+    name, address = endpoint.interface, endpoint.address
+    pin, default = gloo_pin(machine, endpoint), gloo_choice(machine).address
+    if pin:
+        reason = f"Makes gloo advertise {address}"
+        if default and default != address:
+            reason += f". By itself it would advertise {default}."
+        else:
+            reason += ", whatever the host name comes to resolve to."
+        yield Setting("GLOO_SOCKET_IFNAME", pin, reason)
+    else:
+        reason = f"The name {name} would not give gloo {address}, so it goes by the host name."
+        yield Setting("GLOO_SOCKET_IFNAME", None, reason)
+
+    nccl_names = {"NCCL_SOCKET_IFNAME", "NCCL_SOCKET_FAMILY"}
+    if outline.backend == "nccl" or nccl_names & machine.variables.keys():
+        reason = f"Makes NCCL use {name}. Without the = it would match any name that starts so."
+        yield Setting("NCCL_SOCKET_IFNAME", f"={name}", reason)
+        family = "AF_INET" if version(address) == 4 else "AF_INET6"
+        yield Setting("NCCL_SOCKET_FAMILY", family, f"The path is IPv{version(address)}.")
+    for trial in outline.evidence.trials:
+        if trial.remedy and trial.state == "passed":
+            reason = f'"{trial.title}" passed, and it failed without this.'
+            yield Setting(trial.remedy, "1", reason)
+
+    if lacking := [m.label for m in outline.machines if m.torch and m.torch.libuv is False]:
+        reason = f"The torch on {listed(lacking)} was built without the libuv store."
+        yield Setting("USE_LIBUV", "0", reason)
+
+
+def _chosen(outline: Outline, index: int) -> Iterator[Setting]:
+    for name, value in outline.evidence.choices.variables.get(index, {}).items():
+        if name in TUNING:
+            yield Setting(name, value or None, "You set it." if value else "You cleared it.")

@@ -1,0 +1,103 @@
+"""The first thing that runs on a machine reached by SSH: it finds or sets up unhang, and joins.
+
+It arrives on standard input. Standard library only, Python 3.8 and later.
+"""
+
+from __future__ import annotations
+
+import base64
+import glob
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from typing import Any
+
+MARK = "unhang-ssh:"
+PLATFORM = "import sys,sysconfig;print(sys.version_info>=(3,11) and sysconfig.get_config_var('EXT_SUFFIX'))"
+_RUN = "import runpy,sys;sys.path.insert(0,sys.argv.pop(1));runpy.run_module('unhang.app',run_name='__main__')"
+_PYTHONS = ("~/*conda*/bin", "~/miniforge*/bin", "~/*conda*/envs/*/bin", "~/.pyenv/versions/*/bin")
+
+
+def tell(**message: Any) -> None:
+    print("\n" + MARK + json.dumps(message), flush=True)
+
+
+def run(*command: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+
+def installed(training_python: str) -> list[str] | None:
+    """SSH gives a command a short PATH, so the usual places are added."""
+    places = [os.environ.get("PATH", ""), os.path.expanduser("~/.local/bin")]
+    found = shutil.which(
+        "unhang", path=os.pathsep.join([*places, os.path.dirname(training_python)])
+    )
+    return [found] if found else None
+
+
+def recent_python(training_python: str) -> tuple[str, str] | None:
+    named = [shutil.which(f"python3.{minor}") for minor in range(20, 10, -1)]
+    others = [p for place in _PYTHONS for p in glob.glob(os.path.expanduser(place + "/python3"))]
+    for python in filter(None, [sys.executable, *named, shutil.which(training_python), *others]):
+        platform = run(python, "-c", PLATFORM).stdout.strip()
+        if platform not in ("", "False"):
+            return python, platform
+    return None
+
+
+def set_up(folder: str, python: str, parcel: dict[str, Any]) -> str | None:
+    """Returns what went wrong. The folder appears only when the copy works."""
+    unfinished = folder + ".unfinished"
+    shutil.rmtree(unfinished, ignore_errors=True)
+    zipfile.ZipFile(io.BytesIO(base64.b64decode(parcel["files"]))).extractall(unfinished)
+    trying = [python, "-I", "-S", "-c", _RUN, unfinished, "join", "--help"]
+    done = run(*trying)
+    if done.returncode:
+        pip = [python, "-m", "pip", "install", "--no-input", "--upgrade", "--target", unfinished]
+        done = run(*pip, *parcel["requirements"])
+        done = done if done.returncode else run(*trying)
+    if done.returncode:
+        shutil.rmtree(unfinished, ignore_errors=True)
+        return "setting up unhang failed: " + done.stderr.strip()[-600:]
+    os.rename(unfinished, folder)
+    return None
+
+
+def private_copy(name: str, training_python: str) -> list[str] | None:
+    found = recent_python(training_python)
+    if not found:
+        tell(error="unhang is not installed, and a private copy needs Python 3.11 or later.")
+        return None
+    python, platform = found
+    home = os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
+    folder = os.path.join(home, "unhang", name + os.path.splitext(platform)[0])
+    if not os.path.isdir(folder):
+        tell(missing=folder, platform=platform)
+        answer = sys.stdin.readline()
+        problem = set_up(folder, python, json.loads(answer)) if answer else "it was declined."
+        if problem:
+            tell(error=problem)
+            return None
+    return [python, "-I", "-S", "-c", _RUN, folder]
+
+
+def main() -> None:
+    tell()
+    request = json.loads(sys.stdin.readline())
+    python = request["python"]
+    command = installed(python) or private_copy(request["copy"], python)
+    if command:
+        tell(connection=os.environ.get("SSH_CONNECTION", ""))
+        same_python = ["--python", python] if os.path.isfile(python) else []
+        subprocess.call([*command, "join", request["code"], "--carried", *same_python])
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except OSError as error:
+        tell(error=str(error))

@@ -1,0 +1,131 @@
+"""This machine, carrying out the host's operations within its own limits."""
+
+import asyncio
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from . import operations as op
+from .board import Board
+from .errors import UnhangError
+from .export import StagedScripts
+from .firewall.keeper import FirewallKeeper
+from .launch import scripts
+from .machine.adapters import read_adapters
+from .machine.advertised import interfaces_to_try
+from .machine.facts import gather_facts
+from .machine.model import Machine, Torch, Wishes
+from .machine.ports import busy_ports
+from .options import Options
+from .probes.prober import Prober
+from .remote import Failed
+from .tasks import cancel_all, in_thread
+from .trial.model import Lane
+from .trial.supervisor import Supervisor
+
+T = TypeVar("T")
+
+
+class Station:
+    """Entering it starts the import of torch, so that this overlaps with pairing."""
+
+    def __init__(
+        self,
+        options: Options,
+        python: str,
+        variables: Mapping[str, str],
+        wishes: Wishes,
+        board: Board,
+    ) -> None:
+        self._python, self._variables, self._wishes, self._board = python, variables, wishes, board
+        self._folder = tempfile.TemporaryDirectory(prefix="unhang-", ignore_cleanup_errors=True)
+        self._prober = Prober(Path(self._folder.name))
+        self._supervisor = Supervisor(python, variables, Path(self._folder.name))
+        self.staged = StagedScripts(options.out or Path(self._folder.name))
+        self.firewall = FirewallKeeper(options, board)
+        self.on_lanes: Callable[[tuple[Lane, ...]], None] = lambda _: None
+
+    async def __aenter__(self) -> "Station":
+        interfaces = interfaces_to_try(read_adapters(), self._variables)
+        self._torch = asyncio.create_task(self._supervisor.load_torch(interfaces))
+        self._facts = asyncio.create_task(self._gather())
+        await asyncio.sleep(0)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await cancel_all([self._torch, self._facts])
+        await asyncio.gather(self._supervisor.close(), self._prober.close())
+        self.staged.discard()
+        self._folder.cleanup()
+
+    async def facts(self) -> Machine:
+        """With torch, if its import has finished."""
+        machine = await asyncio.shield(self._facts)
+        return msgspec.structs.replace(
+            machine, torch=self._torch.result() if self._torch.done() else None
+        )
+
+    async def torch(self) -> Torch:
+        return await asyncio.shield(self._torch)
+
+    async def perform(self, operation: op.Returns[T]) -> T:
+        try:
+            result: T = await self._perform(operation)
+        except (UnhangError, OSError) as error:
+            raise Failed(str(error)) from error
+        return result
+
+    async def _gather(self) -> Machine:
+        machine, program = await asyncio.gather(
+            gather_facts(self._variables, self._python, self._wishes),
+            self._prober.start(self._python),
+        )
+        return msgspec.structs.replace(machine, program=program)
+
+    async def _perform(self, operation: object) -> Any:
+        machine, me = await self.facts(), self._board.state.me
+        match operation:
+            case op.Describe():
+                return msgspec.structs.replace(machine, adapters=read_adapters())
+            case op.DescribeTorch():
+                return await self.torch()
+            case op.Listen(ports, token):
+                opened, data = await self._prober.listen(token, ports, machine.ephemeral_ports)
+                self.firewall.listened_on.update(opened)
+                closed = [port for port in ports if port not in opened]
+                return op.Listening(opened, data, await in_thread(lambda: busy_ports(closed)))
+            case op.StopListening():
+                return await self._prober.stop_listening()
+            case op.Knock(targets):
+                return await self._prober.knock(targets, machine.adapters)
+            case op.Measure(target, round_trips):
+                return await self._prober.measure(target, round_trips)
+            case op.Flood(target, outward):
+                return await self._prober.flood(target, outward)
+            case op.ReadFirewall(needs):
+                self.firewall.check_request(needs, machine)
+                return await self.firewall.read(needs, machine)
+            case op.OfferFix():
+                return await self.firewall.fix_if_agreed()
+            case op.RunRanks():
+                await self.torch()
+                return await self._supervisor.run_ranks(operation, me, self.on_lanes)
+            case op.RunScript(digest):
+                return await self._run_script(digest, machine, me)
+            case op.StopTrial():
+                return self._supervisor.stop_trial()
+
+    async def _run_script(self, digest: str, machine: Machine, me: int) -> tuple[Lane, ...]:
+        plan = self._board.state.plan
+        if plan is None or plan.digest != digest:
+            raise UnhangError("the machines drew different plans. Do their versions differ?")
+        claimed = [node for node in plan.nodes if scripts.claims(node, machine)]
+        if claimed != [plan.nodes[me]] or claimed[0].python != self._python:
+            raise UnhangError("the plan would take this machine for another, so it was not run.")
+        files = scripts.render(plan)
+        script = self.staged.stage(files) / scripts.script_to_validate(machine.system)
+        self._board.offer_scripts(digest, files)
+        return await self._supervisor.run_script(script, plan, claimed[0], me, self.on_lanes)

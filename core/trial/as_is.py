@@ -1,0 +1,102 @@
+"""The job as the user has it: their variables, and a launcher's for those that are unset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..machine.model import Machine
+from ..machine.variables import FROM_LAUNCHER
+
+DEFAULT_PORT = 29500
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One machine's place in the job. None stands for a value that torch cannot read."""
+
+    ranks: range | None
+    world_size: int | None
+    port: int | None
+    node_rank: int
+
+
+def number(machine: Machine, name: str) -> int | None:
+    """As torch reads it."""
+    try:
+        value = int(machine.variables.get(name, ""))
+    except ValueError:
+        return None
+    low, high = {"MASTER_PORT": (1, 65535), "WORLD_SIZE": (1, 2**20)}.get(name, (0, 2**20))
+    return value if low <= value <= high else None
+
+
+def rank_variable(machine: Machine) -> str | None:
+    return next((n for n in ("RANK", "NODE_RANK", "GROUP_RANK") if n in machine.variables), None)
+
+
+def node_order(machines: Sequence[Machine]) -> list[int]:
+    """The machines by the ranks that they claim. If those clash, the host comes first."""
+    claims = _claims(machines, [1] * len(machines))
+    if 0 in claims and len(set(claims)) == len(claims):
+        return sorted(range(len(machines)), key=claims.__getitem__)
+    return sorted(range(len(machines)), key=lambda n: n != (claims.index(0) if 0 in claims else 0))
+
+
+def seats(machines: Sequence[Machine], procs: Sequence[int]) -> list[Seat]:
+    """`procs` is what each machine is able, or was asked, to run."""
+    worlds = {number(machine, "WORLD_SIZE") for machine in machines} - {None}
+    by_rank = any("RANK" in machine.variables for machine in machines)
+    if by_rank and worlds and sum(procs) not in worlds:
+        procs = [1] * len(machines)  # the variables are those of one process a machine
+    firsts = _claims(machines, [1] * len(machines))
+    if not by_rank or sorted(firsts) == list(range(len(machines))):  # they number the machines
+        firsts = [sum(p for p, n in zip(procs, firsts, strict=True) if n < own) for own in firsts]
+    else:
+        firsts = _claims(machines, procs)
+    order = node_order(machines)
+    port = next(filter(None, (machine.wishes.port for machine in machines)), DEFAULT_PORT)
+
+    def seat(index: int, machine: Machine) -> Seat:
+        def value(name: str | None, default: int) -> int | None:
+            return number(machine, name) if name and name in machine.variables else default
+
+        world = value("WORLD_SIZE", sum(procs))
+        if not by_rank and world == len(machines):  # Lightning's and Kubernetes' convention
+            world = sum(procs)
+        readable = value(rank_variable(machine), 0) is not None
+        ranks = range(firsts[index], firsts[index] + procs[index]) if readable else None
+        return Seat(ranks, world, value("MASTER_PORT", port), order.index(index))
+
+    return [seat(index, machine) for index, machine in enumerate(machines)]
+
+
+def seat_alone(machine: Machine, procs: int) -> Seat:
+    """Ranks and addresses that are meant for several machines say nothing about one."""
+    is_set = "MASTER_PORT" in machine.variables
+    port = number(machine, "MASTER_PORT") if is_set else machine.wishes.port or DEFAULT_PORT
+    return Seat(range(procs), procs, port, 0)
+
+
+def rank_environments(machine: Machine, seat: Seat, master_addr: str) -> tuple[dict[str, str], ...]:
+    """Values that torch cannot read are passed on, so that it fails as it does for the user."""
+    own = machine.variables
+    shared = {
+        **{name: value for name, value in own.items() if name not in FROM_LAUNCHER},
+        "MASTER_ADDR": master_addr,
+        "MASTER_PORT": str(seat.port or own["MASTER_PORT"]),
+        "WORLD_SIZE": str(seat.world_size or own["WORLD_SIZE"]),
+    }
+    ranks = seat.ranks or [own[rank_variable(machine) or "RANK"]]
+    return tuple({**shared, "RANK": str(rank)} for rank in ranks)
+
+
+def _claims(machines: Sequence[Machine], procs: Sequence[int]) -> list[int]:
+    """Each machine's first rank. One that names none gets the lowest that is free."""
+    named = [number(machine, rank_variable(machine) or "") for machine in machines]
+    taken = {r + n for r, p in zip(named, procs, strict=True) if r is not None for n in range(p)}
+    claims = []
+    for claim, count in zip(named, procs, strict=True):
+        if claim is None:
+            claim = min(set(range(len(taken) + 1)) - taken)
+            taken.update(range(claim, claim + count))
+        claims.append(claim)
+    return claims

@@ -1,0 +1,92 @@
+"""The host's side of a trial: start every machine's ranks, and decide when to stop waiting."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+import msgspec
+
+from ..operations import RunRanks, RunScript, StopTrial
+from ..remote import Performer
+from ..tasks import first_of, together
+from .model import Lane, Trial
+from .supervisor import IMPORT_PATIENCE
+
+NETWORK_PATIENCE = {"gloo": 20.0, "nccl": 60.0}
+"""For a stage that takes milliseconds, or with NCCL seconds, when all is well."""
+EXPLAINED_PATIENCE = {"gloo": 1.0, "nccl": 5.0}
+"""Long enough to show the stall, when the evidence has already said why."""
+HEAD_START = 0.1
+"""A rank that finds the store not yet listening sleeps for up to a second before it retries."""
+
+_TICK = 0.1
+_IMPORTING = ("start", "ddp-step")
+
+
+def patience(trial: Trial, *, explained: bool, slow_lookups: float) -> float:
+    """How long a trial may go on with no rank getting any further."""
+    running = [lane.stage for lane in trial.lanes if lane.state == "running"]
+    if any(lane.state == "failed" for lane in trial.lanes):
+        return EXPLAINED_PATIENCE["nccl" if "start" in running else "gloo"]
+    if not running or any(stage in _IMPORTING for stage in running):
+        return IMPORT_PATIENCE
+    if explained:
+        return EXPLAINED_PATIENCE[trial.backend]
+    return NETWORK_PATIENCE[trial.backend] + slow_lookups
+
+
+async def conduct(
+    trial: Trial,
+    stations: Sequence[Performer],
+    orders: Mapping[int, RunRanks | RunScript],
+    record: Callable[[Trial], None],
+    *,
+    master: int,
+    explained: bool = False,
+    slow_lookups: float = 0.0,
+) -> None:
+    lanes: dict[int, tuple[Lane, ...]] = {}
+    began = advanced = time.monotonic()
+    reason = ""
+
+    def current() -> Trial:
+        every = tuple(lane for machine in sorted(lanes) for lane in lanes[machine])
+        seconds = round(time.monotonic() - began, 2)
+        return msgspec.structs.replace(trial, lanes=every, seconds=seconds, reason=reason)
+
+    def heard(machine: int, told: tuple[Lane, ...]) -> None:
+        nonlocal advanced
+        if _progress(told) != _progress(lanes.get(machine, ())):
+            advanced = time.monotonic()
+        lanes[machine] = tuple(msgspec.structs.replace(lane, machine=machine) for lane in told)
+
+    async def run_on(machine: int) -> None:
+        stations[machine].on_lanes = functools.partial(heard, machine)
+        if machine != master and isinstance(orders[machine], RunRanks):
+            await asyncio.sleep(HEAD_START)
+        heard(machine, await stations[machine].perform(orders[machine]))
+
+    async def run_all() -> None:
+        await together(map(run_on, orders))
+
+    async def keep_time() -> None:
+        nonlocal reason
+        while not reason:
+            await asyncio.sleep(_TICK)
+            record(current())
+            allowed = patience(current(), explained=explained, slow_lookups=slow_lookups)
+            if time.monotonic() - advanced > allowed:
+                reason = f"Stopped after {allowed:g} s without progress."
+        await together(stations[machine].perform(StopTrial()) for machine in orders)
+        await asyncio.Future()
+
+    record(trial)
+    await first_of(run_all(), keep_time())
+    ended = current()
+    passed = all(lanes.values()) and all(lane.state == "passed" for lane in ended.lanes)
+    record(msgspec.structs.replace(ended, state="passed" if passed else "failed"))
+
+
+def _progress(lanes: Sequence[Lane]) -> list[tuple[str, str]]:
+    return [(lane.stage, lane.state) for lane in lanes]

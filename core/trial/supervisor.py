@@ -1,0 +1,206 @@
+"""Runs this machine's ranks in processes that can be killed, and reports their progress."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import os
+import time
+from asyncio.subprocess import Process
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import psutil
+
+from .. import workers
+from ..launch import scripts
+from ..launch.model import Node, Plan
+from ..machine.model import Torch
+from ..machine.variables import KNOWN, without_settings
+from ..operations import RunRanks
+from ..processes import child_environment, kill_tree
+from .lanes import read_lane, with_notes
+from .model import Lane
+from .trial_worker import MARK
+
+IMPORT_PATIENCE = 180.0
+"""A CUDA build on a cold or network disk can take minutes to import."""
+
+_WORKER = "trial_worker.py"
+_POLL = 0.04
+_FORK_PATIENCE = 10.0
+_SCRIPT_EXIT_PATIENCE = 30.0
+
+Progress = Callable[[tuple[Lane, ...]], None]
+
+
+class Supervisor:
+    def __init__(self, python: str, variables: Mapping[str, str], folder: Path) -> None:
+        self._python, self._variables, self._folder = python, variables, folder
+        self._warm: Process | None = None
+        self._forks = False
+        self._children: list[Process] = []
+        self._numbers = itertools.count(1)
+        self._stop = asyncio.Event()
+
+    async def load_torch(self, interfaces: Sequence[str]) -> Torch:
+        """Import torch in a worker that then stays warm for the trials."""
+        workers.place_worker(__package__, _WORKER, self._folder)
+        log, told = self._folder / "torch.log", dict[str, Any]()
+        try:
+            self._warm = await self._start([self._python, _WORKER, "serve"], self._variables, log)
+            async with asyncio.timeout(IMPORT_PATIENCE):
+                told.update(await self._ask(list(interfaces)))
+                while not told.get("ready"):
+                    told.update(await self._hear())
+        except TimeoutError:
+            told["error"] = f"importing torch took more than {IMPORT_PATIENCE:g} s"
+        except (OSError, EOFError, ValueError) as error:
+            told["error"] = workers.tail(log) or str(error) or "it ended without a word"
+        self._forks = told.get("forks", False)
+        if "error" in told:
+            self._warm = None
+        return msgspec.convert(told, Torch)
+
+    async def run_ranks(self, order: RunRanks, me: int, progress: Progress) -> tuple[Lane, ...]:
+        folder, began = self._begin()
+        job = _job(folder, order.backend, order.world_size, order.until)
+        ranks: list[psutil.Process | None] = []
+        blanks = [Lane(me, n, _number(v.get("RANK"))) for n, v in enumerate(order.ranks)]
+        try:
+            for number, variables in enumerate(order.ranks):
+                pid = await self._start_rank(job, {**variables, "LOCAL_RANK": str(number)}, folder)
+                ranks.append(_find(pid))
+            return await self._follow(blanks, folder, began, lambda n: _alive(ranks[n]), progress)
+        finally:
+            for rank in filter(None, ranks):
+                if _alive(rank):
+                    kill_tree(rank.pid)
+            await asyncio.sleep(_POLL)  # for the kernel to free the master port
+
+    async def run_script(
+        self, script: Path, plan: Plan, node: Node, me: int, progress: Progress
+    ) -> tuple[Lane, ...]:
+        """Run it as its user will: with the variables that they have now still set."""
+        folder, began = self._begin()
+        arguments = [_WORKER, "rank", *_job(folder, plan.backend, plan.world_size, "ddp-step")]
+        log = folder / "launcher.log"
+        process = await self._start(
+            scripts.command(script, arguments), self._variables, log, talk=False
+        )
+        blanks = [Lane(me, n, node.first_rank + n) for n in range(node.procs)]
+        try:
+            lanes = await self._follow(
+                blanks, folder, began, lambda _: process.returncode is None, progress
+            )
+            if any(lane.state != "passed" for lane in lanes):
+                return lanes
+            progress(lanes)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), _SCRIPT_EXIT_PATIENCE)
+            if process.returncode == 0:
+                return lanes
+            ending = f"status {process.returncode}" if process.returncode else "a hang"
+            error = f"The ranks finished, but the script ended in {ending}. {workers.tail(log)}"
+            return tuple(_failed(lane, error) for lane in lanes)
+        finally:
+            await workers.stop(process)
+
+    def stop_trial(self) -> None:
+        self._stop.set()
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(workers.stop, self._children))
+
+    def _begin(self) -> tuple[Path, float]:
+        self._stop.clear()
+        folder = self._folder / f"trial-{next(self._numbers)}"
+        folder.mkdir()
+        return folder, time.time()
+
+    async def _follow(
+        self,
+        blanks: Sequence[Lane],
+        folder: Path,
+        began: float,
+        alive: Callable[[int], bool],
+        progress: Progress,
+    ) -> tuple[Lane, ...]:
+        def look(blank: Lane) -> Lane:
+            was_alive = alive(blank.local_rank)  # asked first, so that last words are not missed
+            lane = read_lane(blank, folder, began)
+            if lane.state != "running" or (was_alive and not self._stop.is_set()):
+                return lane
+            if was_alive:
+                return msgspec.structs.replace(lane, state="stalled")
+            logs = (folder / f"{blank.local_rank}.log", folder / "launcher.log")
+            return _failed(lane, next(filter(None, map(workers.tail, logs)), "It ended abruptly."))
+
+        shown: tuple[Lane, ...] = ()
+        while True:
+            lanes = tuple(map(look, blanks))
+            if all(lane.state != "running" for lane in lanes):
+                return tuple(with_notes(lane, folder) for lane in lanes)
+            if lanes != shown:
+                progress(shown := lanes)
+            await asyncio.sleep(_POLL)
+
+    async def _start_rank(self, job: list[str], variables: dict[str, str], folder: Path) -> int:
+        if self._warm:
+            with contextlib.suppress(OSError, EOFError):
+                async with asyncio.timeout(_FORK_PATIENCE):
+                    told = await self._ask({"clear": KNOWN, "variables": variables, "job": job})
+                self._warm = self._warm if self._forks else None
+                return int(told["pid"])
+            self._warm = None
+        command = [self._python, _WORKER, "rank", *job]
+        return (await self._start(command, variables, folder / "launcher.log", talk=False)).pid
+
+    async def _start(
+        self, command: Sequence[str], variables: Mapping[str, str], log: Path, *, talk: bool = True
+    ) -> Process:
+        environment = {**without_settings(child_environment()), **variables}
+        self._children.append(
+            await workers.start(command, self._folder, environment, log, talk=talk)
+        )
+        return self._children[-1]
+
+    async def _ask(self, request: object) -> dict[str, Any]:
+        assert self._warm and self._warm.stdin
+        self._warm.stdin.write(json.dumps(request).encode() + b"\n")
+        return await self._hear()
+
+    async def _hear(self) -> dict[str, Any]:
+        assert self._warm and self._warm.stdout
+        async for line in self._warm.stdout:
+            if line.startswith(MARK.encode()):
+                return dict(json.loads(line[len(MARK) :]))
+        raise EOFError
+
+
+def _job(folder: Path, backend: str, world_size: int, until: str) -> list[str]:
+    return [folder.name, backend, str(world_size), until, str(os.getpid())]
+
+
+def _failed(lane: Lane, error: str) -> Lane:
+    return msgspec.structs.replace(lane, state="failed", error=error.strip())
+
+
+def _number(text: str | None) -> int | None:
+    return int(text) if text and text.isdecimal() and len(text) < 9 else None
+
+
+def _find(pid: int) -> psutil.Process | None:
+    try:
+        return psutil.Process(pid)
+    except psutil.Error:
+        return None
+
+
+def _alive(process: psutil.Process | None) -> bool:
+    try:
+        return bool(process and process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False

@@ -1,0 +1,239 @@
+"""The built-in DDP job. It needs only the standard library and torch, on Python 3.8 and later.
+
+`serve` imports torch, describes it, and then starts ranks on request: by forking where it
+can, so that the import is paid for once. `rank JOB` is one rank, as a launcher starts it.
+A rank appends its progress to `<folder>/<local rank>.events`, a JSON object a line.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import gc
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+MARK = "unhang:"
+LIFETIME = 900
+"""A last resort. The supervisor ends a rank long before this."""
+_WATCH_INTERVAL = 0.2
+_ELEMENTS = {"gloo": 2**16, "nccl": 2**22}
+"""Many full packets; and for NCCL, which connects lazily, enough to use every channel."""
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".split("\nException raised from")[0].strip()[:1500]
+
+
+def tell(**message: Any) -> None:
+    print("\n" + MARK + json.dumps(message), flush=True)
+
+
+def listening_addresses() -> set[tuple[str, int]]:
+    found = set()
+    for handle in range(4, 2**14, 4) if os.name == "nt" else range(3, 256):
+        with contextlib.suppress(OSError, ValueError):
+            borrowed = socket.socket(fileno=handle)
+            try:
+                is_ip = borrowed.family in (socket.AF_INET, socket.AF_INET6)
+                if is_ip and borrowed.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                    found.add(borrowed.getsockname()[:2])
+            finally:
+                borrowed.detach()
+    return found
+
+
+def gloo_pick(dist: Any, interface: str, number: int) -> dict[str, Any]:
+    """Gloo advertises the address that it listens on, which reads the same in every version."""
+    os.environ["GLOO_SOCKET_IFNAME"] = interface
+    if not interface:
+        del os.environ["GLOO_SOCKET_IFNAME"]
+    before = listening_addresses()
+    try:
+        store = dist.FileStore(f"store-{number}", 1)
+        group = dist.ProcessGroupGloo(store, 0, 1, timedelta(seconds=30))
+    except Exception as error:
+        return {"interface": interface, "error": describe(error)}
+    addresses = [address.split("%")[0] for address, _ in listening_addresses() - before]
+    del group
+    return {"interface": interface, "address": addresses[0] if addresses else None}
+
+
+def has_libuv(dist: Any) -> bool | None:
+    if "use_libuv" not in (dist.TCPStore.__init__.__doc__ or ""):
+        return None
+    if os.name != "nt":
+        return True
+    try:
+        dist.TCPStore("127.0.0.1", 0, 1, True, timedelta(seconds=10))
+    except Exception as error:
+        return "libuv" not in str(error)
+    return True
+
+
+def tell_details(torch: Any, interfaces: list[str]) -> None:
+    """Each part is told as it is learnt, in case the next one crashes."""
+    dist = torch.distributed
+    if dist.is_available():
+        tell(libuv=has_libuv(dist))
+    if dist.is_available() and dist.is_gloo_available():
+        os.environ.pop("GLOO_DEVICE_TRANSPORT", None)
+        tell(gloo_picks=[gloo_pick(dist, name, n) for n, name in enumerate(["", *interfaces])])
+    try:
+        if dist.is_available() and dist.is_nccl_available():
+            number = torch.cuda.nccl.version()
+            tell(nccl=".".join(map(str, number[:3])) if isinstance(number, tuple) else str(number))
+        if torch.version.cuda or getattr(torch.version, "hip", None):
+            torch.cuda.init()
+            cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+            tell(gpus=[{"name": c.name, "uuid": str(getattr(c, "uuid", ""))} for c in cards])
+    except Exception as error:
+        tell(cuda_error=describe(error))
+
+
+def serve(interfaces: list[str]) -> None:
+    try:
+        import torch
+        import torch.distributed as dist
+    except BaseException as error:
+        tell(error=describe(error), ready=True)
+        return
+    built = ("gloo", "nccl") if dist.is_available() else ()
+    backends = [name for name in built if getattr(dist, f"is_{name}_available")()]
+    tell(version=str(torch.__version__), backends=backends, cuda=torch.version.cuda or "")
+
+    forks = sys.platform == "linux"
+    # CUDA cannot be used after a fork once it has started, so it is only started in a child.
+    if not forks:
+        tell_details(torch, interfaces)
+    elif os.fork() == 0:
+        try:
+            tell_details(torch, interfaces)
+        finally:
+            os._exit(0)
+    else:
+        os.wait()
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    tell(ready=True, forks=forks)
+
+    for line in sys.stdin:
+        request = json.loads(line)
+        child = os.fork() if forks else 0
+        if child or not forks:
+            tell(pid=child or os.getpid())
+        if not child:
+            for name in request["clear"]:
+                os.environ.pop(name, None)
+            os.environ.update(request["variables"])
+            Rank(*request["job"]).run()
+
+
+class Rank:
+    def __init__(self, folder: str, backend: str, world_size: str, until: str, boss: str) -> None:
+        self.backend, self.until, self.boss = backend, until, int(boss)
+        self.world_size = int(world_size)
+        self.local_rank = int(os.environ.get("LOCAL_RANK", "0"))
+        self.files = os.path.join(folder, str(self.local_rank))
+
+    def run(self) -> None:
+        log = os.open(self.files + ".log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        faulthandler.enable(log)
+        if self.backend == "nccl":
+            os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_FILE=self.files + ".nccl")
+        threading.Thread(target=self.watch, daemon=True).start()
+        try:
+            self.note(stage="start")
+            for finished in self.stages():
+                if finished == self.until:
+                    break
+            self.note(passed=True)
+        except BaseException as error:
+            self.note(
+                error=describe(error), stack="".join(traceback.format_tb(error.__traceback__))
+            )
+            os._exit(1)
+        # Leaving first would look like a crash to ranks that are still at work.
+        with contextlib.suppress(Exception):
+            sys.modules["torch.distributed"].barrier()
+        os._exit(0)
+
+    def note(self, **event: Any) -> None:
+        with open(self.files + ".events", "a") as events:
+            events.write(json.dumps({"at": time.time(), **event}) + "\n")
+
+    def watch(self) -> None:
+        """Keeps the supervisor told of where this rank is, and ends it if that is gone."""
+        last = told = ""
+        for _ in range(int(LIFETIME / _WATCH_INTERVAL)):
+            time.sleep(_WATCH_INTERVAL)
+            if os.name != "nt" and not os.path.exists(f"/proc/{self.boss}/cwd"):
+                break
+            frame = sys._current_frames()[threading.main_thread().ident or 0]
+            stack = "".join(traceback.format_stack(frame, limit=8))
+            if stack == last != told:
+                with contextlib.suppress(OSError):
+                    self.note(stack=stack)
+                told = stack
+            last = stack
+        os._exit(1)
+
+    def stages(self) -> Iterator[str]:
+        import torch
+        import torch.distributed as dist
+
+        device = torch.device("cpu")
+        if self.backend == "nccl":
+            device = torch.device("cuda", self.local_rank)
+            torch.cuda.set_device(device)
+            torch.ones(8, device=device).sum().item()
+        yield "start"
+
+        self.note(stage="store")
+        store, rank, world = next(dist.rendezvous("env://", timeout=timedelta(seconds=LIFETIME)))
+        self.note(stage="init", rank=rank)
+        dist.init_process_group(self.backend, store=store, rank=rank, world_size=world)
+        self.note(stage="barrier")
+        dist.barrier(**({"device_ids": [self.local_rank]} if self.backend == "nccl" else {}))
+
+        self.note(stage="all-reduce")
+        total = self.world_size * (self.world_size + 1) / 2
+        values = torch.full((_ELEMENTS[self.backend],), rank + 1.0, device=device)
+        dist.all_reduce(values)
+        self.check(values, total, f"the all-reduce, in a world of {world},")
+        yield "all-reduce"
+
+        self.note(stage="ddp-step")
+        layer = torch.nn.Linear(16, 1, bias=False).to(device)
+        model = torch.nn.parallel.DistributedDataParallel(layer)
+        model(torch.full((1, 16), rank + 1.0, device=device)).sum().backward()
+        torch.optim.SGD(model.parameters(), lr=0.1).step()
+        self.check(layer.weight.grad, total / self.world_size, "the averaged gradient")
+        yield "ddp-step"
+
+    def check(self, values: Any, expected: float, what: str) -> None:
+        wrong = values[~((values - expected).abs() < 0.01)]
+        if wrong.numel():
+            raise RuntimeError(
+                f"{what} gave {wrong[0].item():g}, where {self.world_size} ranks "
+                f"should give {expected:g}"
+            )
+
+
+if __name__ == "__main__":
+    gc.disable()  # A quarter of the time to import torch is collection, and this is short-lived.
+    if sys.argv[1] == "serve":
+        serve(json.loads(sys.stdin.readline()))
+    else:
+        Rank(*sys.argv[2:]).run()
+    os._exit(0)

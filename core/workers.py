@@ -1,0 +1,51 @@
+"""Starting the `*_worker.py` programs in the training interpreter."""
+
+import asyncio
+import contextlib
+import subprocess
+from asyncio.subprocess import Process
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+
+from .processes import child_options, kill_tree
+
+_EXIT_PATIENCE = 3.0
+
+
+def place_worker(package: str | None, name: str, folder: Path) -> None:
+    """Copied out, so that unhang's own modules are not beside it on the interpreter's path."""
+    (folder / name).write_bytes(resources.files(str(package)).joinpath(name).read_bytes())
+
+
+async def start(
+    command: Sequence[str], folder: Path, environment: Mapping[str, str], log: Path, *, talk: bool
+) -> Process:
+    """With `talk`, standard input and output are pipes. All other output goes to `log`."""
+    with log.open("ab") as output:
+        return await asyncio.create_subprocess_exec(
+            *command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.PIPE if talk else subprocess.DEVNULL,
+            stdout=subprocess.PIPE if talk else output,
+            stderr=output,
+            limit=2**20,
+            **child_options(),
+        )
+
+
+async def stop(process: Process) -> None:
+    if process.returncode is None:
+        kill_tree(process.pid)
+    if process.stdin:
+        process.stdin.close()
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(process.wait(), _EXIT_PATIENCE)
+
+
+def tail(log: Path, characters: int = 1500) -> str:
+    with contextlib.suppress(OSError), log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - characters))
+        return file.read(characters).decode(errors="replace").strip()
+    return ""
