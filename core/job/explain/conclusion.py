@@ -24,7 +24,7 @@ def conclude(inputs: Sequence[Log | Report]) -> Report:
 
     from ...replay import replay  # loads every rule of the checkup, which logs do not need
 
-    replayed = msgspec.structs.replace(replay(reports), command="explain")
+    replayed = replay(reports)
     if all(log.blank for log in logs):
         return replayed
     explained = _explain_logs(logs)
