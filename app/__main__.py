@@ -1,3 +1,3 @@
 from .main import main
 
-main(prog_name="unhang")
+main()

@@ -1,55 +1,13 @@
-"""The `unhang` command."""
+"""The `unhang` program. It imports little, so that the wizard's first page comes quickly."""
 
-import importlib
-
-import click
-
-COMMANDS = {
-    "check": "checkup",
-    "host": "checkup",
-    "join": "checkup",
-    "watch": "watch",
-    "inspect": "inspect",
-    "explain": "explain",
-    "lint": "lint",
-    "undo": "undo",
-}
-"""Each command's module in `commands`, imported only when it is used."""
+import sys
 
 
-class _LazyGroup(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        module = importlib.import_module(f".commands.{COMMANDS[cmd_name]}", __package__)
-        command: click.Command = getattr(module, cmd_name)
-        return command
-
-    def invoke(self, ctx: click.Context) -> object:
-        from ..core.errors import BadInput, UnhangError
-
-        try:
-            return super().invoke(ctx)
-        except UnhangError as error:
-            from .terminal import complain  # the window never needs rich
-
-            complain(str(error))
-            ctx.exit(2 if isinstance(error, BadInput) else 1)
-
-
-@click.group(
-    cls=_LazyGroup,
-    invoke_without_command=True,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-@click.version_option(package_name="unhang")
-@click.pass_context
-def main(ctx: click.Context) -> None:
-    """Find out why a PyTorch job hangs across machines. With no command, open the wizard."""
-    if ctx.invoked_subcommand is None:
+def main() -> None:
+    if len(sys.argv) == 1:
         from .desktop import open_wizard
 
-        ctx.exit(open_wizard())
+        sys.exit(open_wizard())
+    from .cli import cli
+
+    cli(prog_name="unhang")

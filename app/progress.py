@@ -1,4 +1,4 @@
-"""A checkup as the terminal tells it: progress on standard error, the verdict on standard output."""
+"""A checkup in the terminal: progress on standard error, and the verdict on standard output."""
 
 import os
 import sys

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import cast
 
 import msgspec
 
 from .board import Board
 from .evidence import Evidence
 from .machine.model import Machine
+from .operations import Returns
 from .pairing.channel import Channel, PeerLost
 from .remote import Call, Failed, FirewallChanged, Progress, Reply, Update
 from .station import Station
@@ -28,7 +30,7 @@ async def follow(
     async def answer(call: Call) -> None:
         result, error = None, None
         try:
-            result = await station.perform(call.operation)  # type: ignore[arg-type]
+            result = await station.perform(cast(Returns[object], call.operation))
         except Failed as failure:
             error = str(failure)[:1000]
         except Exception as failure:

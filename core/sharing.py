@@ -69,7 +69,8 @@ def _machine(machine: Machine) -> Iterator[str]:
     for adapter in machine.adapters:
         if adapter.addresses and adapter.kind != "loopback":
             address = min(adapter.addresses, key=lambda address: ":" in address.ip)
-            yield f"  {adapter.name}: {adapter.kind}, {address.ip}/{address.prefix}, MTU {adapter.mtu}"
+            network = f"{address.ip}/{address.prefix}"
+            yield f"  {adapter.name}: {adapter.kind}, {network}, MTU {adapter.mtu}"
     yield from (f"  {name}={value}" for name, value in machine.variables.items())
 
 

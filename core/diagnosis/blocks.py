@@ -4,9 +4,10 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from ..firewall.model import Need, Reading
-from ..launch.paths import dials_today, path_as_is
+from ..launch.paths import dials_today
 from ..probes.model import Dial
 from ..values import PortRange
 from .situation import Situation
@@ -67,7 +68,7 @@ def _master_links(s: Situation) -> Iterator[tuple[Link, int]]:
 
 
 def _data_links(s: Situation) -> Iterator[tuple[Link, bool]]:
-    for endpoints in filter(None, (path_as_is(s), s.path and s.path.endpoints)):
+    for endpoints in s.ways_in_use:
         for source, target in itertools.permutations(range(len(endpoints)), 2):
             address = endpoints[target].address
             yield (source, target, address), dials_today(s, endpoints[source].address, address)
@@ -88,14 +89,16 @@ def needs(s: Situation, block: Block) -> dict[int, Need]:
 
 
 def need(
-    s: Situation, index: int, way: str, peer: str, local: str | None, ports: list[PortRange]
+    s: Situation,
+    index: int,
+    way: Literal["in", "out"],
+    peer: str,
+    local: str | None,
+    ports: list[PortRange],
 ) -> Need:
     adapter = s.machines[index].adapter_of(local or "")
     apart = [p for p in ports if not any(q != p and q[0] <= p[0] <= p[1] <= q[1] for q in ports)]
-    direction = "in" if way == "in" else "out"
-    return Need(
-        direction, peer, tuple(dict.fromkeys(apart)), adapter.name if adapter else "", local
-    )  # type: ignore[arg-type]
+    return Need(way, peer, tuple(dict.fromkeys(apart)), adapter.name if adapter else "", local)
 
 
 def reading_of(s: Situation, index: int, wanted: Need | None) -> Reading | None:

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 
 from ..findings import Finding, Fix, Severity
 from ..launch.outline import gpu_count
+from ..machine.advertised import nccl_endpoints, nccl_setting
 from ..text import counted, listed
+from .interfaces import adapters_of
+from .names import dead_ends
 from .rule import rule
 from .situation import Situation
 
@@ -69,6 +72,34 @@ def nccl_versions(s: Situation) -> Iterator[Finding]:
         )
 
 
+@rule()
+def nccl_interface(s: Situation) -> Iterator[Finding]:
+    for index, machine in enumerate(s.machines if s.backend == "nccl" else ()):
+        pattern, endpoints = nccl_setting(machine, "NCCL_SOCKET_IFNAME"), nccl_endpoints(machine)
+        fix = s.use_good_adapter(index, "NCCL_SOCKET_IFNAME")
+        source = "" if "NCCL_SOCKET_IFNAME" in machine.variables else ", from nccl.conf,"
+        how = f'NCCL_SOCKET_IFNAME="{pattern}"{source}' if pattern else "NCCL's own choice"
+        if not endpoints:
+            evidence = [adapters_of(machine)]
+            if family := nccl_setting(machine, "NCCL_SOCKET_FAMILY"):
+                evidence.append(f"NCCL_SOCKET_FAMILY is {family}.")
+            summary = f"On {machine.label}, {how} matches no adapter that is up."
+            yield s.finding("interface-missing", index, summary, evidence, fix)
+        for endpoint in endpoints:
+            if dead := dead_ends(s, index, endpoint.address):
+                first = endpoint is endpoints[0]
+                summary = (
+                    f"On {machine.label}, {how} {'lands on' if first else 'also matches'} "
+                    f"{endpoint.interface}, which the other machines cannot reach."
+                )
+                matched = f"It matches {listed(e.interface for e in endpoints)}, in that order."
+                severity: Severity = "error" if first else "warning"
+                yield s.finding(
+                    "interface-unreachable", index, summary, [matched, *dead], fix, severity
+                )
+                break
+
+
 @rule(certain=True)
 def remedies(s: Situation) -> Iterator[Finding]:
     layers = {
@@ -84,4 +115,4 @@ def remedies(s: Situation) -> Iterator[Finding]:
             yield s.finding(code, None, summary, evidence, fix)
 
 
-RULES = (gpus_usable, gpu_for_each_rank, nccl_versions, remedies)
+RULES = (gpus_usable, gpu_for_each_rank, nccl_versions, nccl_interface, remedies)

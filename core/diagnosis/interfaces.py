@@ -1,11 +1,11 @@
-"""The adapters that GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME name."""
+"""The adapters that GLOO_SOCKET_IFNAME names."""
 
 from collections.abc import Iterator
 
 from ..findings import Finding, Fix, Severity
 from ..launch import quoting
 from ..launch.paths import can_use
-from ..machine.advertised import gloo_address, gloo_interfaces, nccl_endpoints, nccl_setting
+from ..machine.advertised import gloo_address, gloo_interfaces
 from ..machine.model import Machine
 from ..machine.spelling import meant_adapter
 from ..text import listed
@@ -35,7 +35,7 @@ def gloo_interface(s: Situation) -> Iterator[Finding]:
 def _missing(s: Situation, index: int, name: str, error: str) -> tuple[str, list[str]]:
     machine = s.machines[index]
     start = f'GLOO_SOCKET_IFNAME on {machine.label} is "{name}"'
-    evidence = [_adapters(machine)]
+    evidence = [adapters_of(machine)]
     if adapter := machine.adapter(name):
         if not adapter.addresses:
             return f"{start}, but that adapter has no address.", evidence
@@ -49,37 +49,9 @@ def _missing(s: Situation, index: int, name: str, error: str) -> tuple[str, list
     return f"{start}, but it has no adapter of that name.", evidence
 
 
-def _adapters(machine: Machine) -> str:
+def adapters_of(machine: Machine) -> str:
     described = [f"{a.name} ({a.addresses[0].ip})" for a in machine.adapters if a.addresses]
     return f"{machine.label} has {listed(described[:12]) or 'no adapter with an address'}."
-
-
-@rule()
-def nccl_interface(s: Situation) -> Iterator[Finding]:
-    for index, machine in enumerate(s.machines if s.backend == "nccl" else ()):
-        pattern, endpoints = nccl_setting(machine, "NCCL_SOCKET_IFNAME"), nccl_endpoints(machine)
-        fix = s.use_good_adapter(index, "NCCL_SOCKET_IFNAME")
-        source = "" if "NCCL_SOCKET_IFNAME" in machine.variables else ", from nccl.conf,"
-        how = f'NCCL_SOCKET_IFNAME="{pattern}"{source}' if pattern else "NCCL's own choice"
-        if not endpoints:
-            evidence = [_adapters(machine)]
-            if family := nccl_setting(machine, "NCCL_SOCKET_FAMILY"):
-                evidence.append(f"NCCL_SOCKET_FAMILY is {family}.")
-            summary = f"On {machine.label}, {how} matches no adapter that is up."
-            yield s.finding("interface-missing", index, summary, evidence, fix)
-        for endpoint in endpoints:
-            if dead := dead_ends(s, index, endpoint.address):
-                first = endpoint is endpoints[0]
-                summary = (
-                    f"On {machine.label}, {how} {'lands on' if first else 'also matches'} "
-                    f"{endpoint.interface}, which the other machines cannot reach."
-                )
-                matched = f"It matches {listed(e.interface for e in endpoints)}, in that order."
-                severity: Severity = "error" if first else "warning"
-                yield s.finding(
-                    "interface-unreachable", index, summary, [matched, *dead], fix, severity
-                )
-                break
 
 
 @rule()
@@ -140,4 +112,4 @@ def wished_interface(s: Situation) -> Iterator[Finding]:
             )
 
 
-RULES = (gloo_interface, nccl_interface, unusable_address, wished_interface)
+RULES = (gloo_interface, unusable_address, wished_interface)

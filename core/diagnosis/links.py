@@ -22,8 +22,7 @@ _WSL_VM = "{40E0AC32-46A5-438A-A0B2-2B479E8F2E90}"
 
 
 def _used_qualities(s: Situation) -> list[Quality]:
-    paths = filter(None, (path_as_is(s), s.path and s.path.endpoints))
-    return list(dict.fromkeys(q for endpoints in paths for q in s.network.qualities(endpoints)))
+    return list(dict.fromkeys(q for way in s.ways_in_use for q in s.network.qualities(way)))
 
 
 def _between(s: Situation, quality: Quality) -> str:
@@ -129,7 +128,7 @@ def packet_loss(s: Situation) -> Iterator[Finding]:
             _common_machine(s, lossy),
             "The path loses packets, and every loss holds up all the ranks.",
             [
-                f"Between {_between(s, q)}, {q.resent} of {q.round_trips} small messages were resent."
+                f"Between {_between(s, q)}, {q.resent} of {q.round_trips} messages were resent."
                 for q in lossy
             ],
             Fix("Use a cable instead of Wi-Fi, or try another cable or switch port."),
@@ -166,7 +165,7 @@ def slow_link(s: Situation) -> Iterator[Finding]:
     if slow_links := [
         q for q in s.network.qualities(used.endpoints) if 0 < (q.mbps or 0) < _SLOW_MBPS
     ]:
-        summary = f"The path carries {speed:.0f} Mbit/s, so exchanging gradients may take most of each step."
+        summary = f"The path carries {speed:.0f} Mbit/s, so gradients may take most of each step."
         evidence = [f"Between {_between(s, q)}: {q.mbps:.0f} Mbit/s." for q in slow_links]
         fix = Fix("Use a gigabit cable or better, or accumulate gradients over several steps.")
         yield s.finding(

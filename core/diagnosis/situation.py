@@ -6,7 +6,7 @@ from functools import cached_property
 from ..findings import Finding, Fix, Severity
 from ..launch.model import Endpoint, Path, Plan
 from ..launch.outline import Outline
-from ..launch.paths import find_paths, gloo_pin, judge, port_for
+from ..launch.paths import find_paths, gloo_pin, judge, path_as_is, port_for
 from ..launch.planner import make_plan
 from ..launch.quoting import assignment
 from ..machine.advertised import gloo_choice
@@ -26,6 +26,13 @@ class Situation(Outline):
         if self.evidence.choices.path:
             return judge(self, self.evidence.choices.path)
         return next((path for path in self.paths if path.state != "dead"), None)
+
+    @property
+    def ways_in_use(self) -> list[tuple[Endpoint, ...]]:
+        """The path that the user has now, and the best one."""
+        return [
+            way for way in (path_as_is(self), self.path.endpoints if self.path else None) if way
+        ]
 
     @cached_property
     def port(self) -> int | None:

@@ -44,7 +44,7 @@ def one_system(s: Situation) -> Iterator[Finding]:
                 Fix(
                     f"Run the job in WSL2 on {machine.label}. Install it; put the two lines [wsl2] "
                     "and networkingMode=mirrored in .wslconfig in your user folder (this needs "
-                    "Windows 11 22H2); run wsl --shutdown; then install torch and run unhang inside.",
+                    "Windows 11 22H2); run wsl --shutdown; then run unhang inside it.",
                     ("wsl --install",),
                 ),
             )

@@ -72,7 +72,7 @@ class Carrier:
             raise UnhangError(f"SSH to {self._destination} did not answer in time.") from None
         except OtherVersion:
             raise UnhangError(
-                f"{self._destination} has an incompatible version of unhang. Install the same one there."
+                f"{self._destination} has an incompatible version of unhang. Install this one."
             ) from None
         except (EOFError, Stranger, WrongCode, ValueError):
             raise UnhangError(
@@ -125,9 +125,7 @@ class Carrier:
                 f"unhang is not installed on {self._destination}. Install it there, or add "
                 "--ssh-install to set up a private copy."
             )
-        tell(
-            f"Setting up unhang in {folder} on {self._destination}. Delete that folder to remove it."
-        )
+        tell(f"Setting up unhang in {folder} on {self._destination}. To remove it, delete that.")
         self._send(await in_thread(lambda: private_copy.parcel(str(told.get("platform")))))
         return await asyncio.wait_for(self._hear(), INSTALL_PATIENCE)
 

@@ -17,8 +17,14 @@ import zipfile
 from typing import Any
 
 MARK = "unhang-ssh:"
-PLATFORM = "import sys,sysconfig;print(sys.version_info>=(3,11) and sysconfig.get_config_var('EXT_SUFFIX'))"
-_RUN = "import runpy,sys;sys.path.insert(0,sys.argv.pop(1));runpy.run_module('unhang.app',run_name='__main__')"
+_PLATFORM = (
+    "import sys,sysconfig;"
+    "print(sys.version_info>=(3,11) and sysconfig.get_config_var('EXT_SUFFIX'))"
+)
+_RUN = (
+    "import runpy,sys;sys.path.insert(0,sys.argv.pop(1));"
+    "runpy.run_module('unhang.app',run_name='__main__')"
+)
 _PYTHONS = ("~/*conda*/bin", "~/miniforge*/bin", "~/*conda*/envs/*/bin", "~/.pyenv/versions/*/bin")
 
 
@@ -43,7 +49,7 @@ def recent_python(training_python: str) -> tuple[str, str] | None:
     named = [shutil.which(f"python3.{minor}") for minor in range(20, 10, -1)]
     others = [p for place in _PYTHONS for p in glob.glob(os.path.expanduser(place + "/python3"))]
     for python in filter(None, [sys.executable, *named, shutil.which(training_python), *others]):
-        platform = run(python, "-c", PLATFORM).stdout.strip()
+        platform = run(python, "-c", _PLATFORM).stdout.strip()
         if platform not in ("", "False"):
             return python, platform
     return None

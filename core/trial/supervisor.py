@@ -161,7 +161,8 @@ class Supervisor:
     async def _start(
         self, command: Sequence[str], variables: Mapping[str, str], log: Path, *, talk: bool = True
     ) -> Process:
-        environment = {**without_settings(child_environment()), **variables}
+        litter = {"TMPDIR": str(self._folder)}  # torchrun leaves a folder behind each time
+        environment = {**without_settings(child_environment(litter)), **variables}
         self._children.append(
             await workers.start(command, self._folder, environment, log, talk=talk)
         )
