@@ -17,7 +17,9 @@ from ..terminal import console, json_option, print_findings, print_json, say, sa
 
 SHOWN_CALLS = 24
 
-stall_option = click.option(
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option(
     "--stall",
     type=click.FloatRange(min=0, min_open=True),
     default=DEFAULT_STALL,
@@ -25,14 +27,9 @@ stall_option = click.option(
     metavar="SECONDS",
     help="How long a rank may wait before the wait is explained.",
 )
-stop_option = click.option(
+@click.option(
     "--stop-on-hang", is_flag=True, help="End the job when it hangs. A slow rank is not a hang."
 )
-
-
-@click.command(context_settings={"allow_interspersed_args": False})
-@stall_option
-@stop_option
 @json_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def watch(command: tuple[str, ...], stall: float, stop_on_hang: bool, as_json: bool) -> None:
@@ -52,7 +49,7 @@ def watch(command: tuple[str, ...], stall: float, stop_on_hang: bool, as_json: b
 
 
 def watch_with_peers(
-    options: Options, command: Sequence[str], stall: float, stop_on_hang: bool, as_json: bool
+    options: Options, command: Sequence[str], stall: float | None, stop_on_hang: bool, as_json: bool
 ) -> int:
     from ...core.job.watch.across import watch_across  # pairing is slow to import
 
@@ -60,7 +57,7 @@ def watch_with_peers(
     outcome = watch_across(
         options,
         command,
-        stall=stall,
+        stall=DEFAULT_STALL if stall is None else stall,
         stop_on_hang=stop_on_hang,
         on_update=teller.update,
         on_notice=lambda text: say_verbatim(teller.out, text),
@@ -85,7 +82,9 @@ class _Teller:
 
     def update(self, report: Report) -> None:
         with contextlib.suppress(OSError):  # a closed terminal must not end the job
-            if self._waits and not (report.errors or _warns(report)):
+            if any(check.state == "crashed" for check in report.checks):
+                say(self.out, report.summary, "red")
+            elif self._waits and not (report.errors or _warns(report)):
                 say(self.out, f"unhang: The job has moved on, past {listed(self._waits)}.", "green")
                 self._waits.clear()
             new = self._new([f for f in report.findings if f.severity != "info"])

@@ -60,11 +60,14 @@ def rank_failed(world: World) -> Iterator[Finding]:
         return
     found = waits(world)
     abandoned = any(wait.overdue for wait in found) or any(not m.ending for m in world.overdue)
-    # os._exit leaves no trace either, so a silent end counts only if it had consequences.
+    # A launcher kills the rest when one process raises, whichever group that one was in.
+    raised = any(m.error for station in world.job.stations for m in station.members)
+    # os._exit and a caught exception may be meant, so they count only if they had consequences.
     failed = [
         m
         for m in world.members
-        if m.error or (m.ending == "vanished" and (abandoned or world.station(m).status))
+        if (m.error and (not m.handled or abandoned or world.station(m).status))
+        or (m.ending == "vanished" and (abandoned or (world.station(m).status and not raised)))
     ]
     if not failed:
         return

@@ -34,7 +34,14 @@ _SEVERITIES = ("error", "warning", "info")
 def judge(job: Job) -> tuple[Finding, ...]:
     everything = worlds(job)
     current = [world for world in everything if not _was_retried(world, everything)]
-    crashed = [world for world in current if world.members[0].stage == "before"]
+    # A helper that a rank has started inherits the rank's variables, but is no rank itself.
+    ranks = {(m.machine, m.pid) for w in everything for m in w.members if not m.launcher}
+    early = [world for world in everything if world.members[0].stage == "before"]
+    crashed = [
+        world
+        for world in early
+        if world in current and (world.members[0].machine, world.members[0].parent) not in ranks
+    ]
     found = [*rank_rules.separate_worlds(everything)]
     split: list[World] = []
     for pieces, finding in rank_rules.split_by_port(current):
@@ -43,7 +50,7 @@ def judge(job: Job) -> tuple[Finding, ...]:
     for world in crashed[:1]:
         found += _first(world, [(failure_rules.known_error,), (failure_rules.rank_failed,)])
     for world in everything:
-        if world in crashed:
+        if world in early:
             continue
         if world not in current:
             found += _first(world, _CALLS)

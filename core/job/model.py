@@ -69,6 +69,8 @@ class Member(Value, frozen=True, kw_only=True):
     ending: Literal["", "left", "raised", "vanished"] = ""
     error: Text = ""
     error_location: Text = ""
+    handled: bool = False
+    """It left its group during an exception, which has not ended the process."""
     buffered: bool = False
     """Its standard output holds back whole lines."""
     gpu: Name = ""

@@ -15,7 +15,7 @@ SURE_SECONDS = 5.0
 MAX_NAMED_RANKS = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class World:
     job: Job
     members: tuple[Member, ...]

@@ -53,7 +53,7 @@ async def _inspect() -> Report:
 
 
 def _look_twice(sighting: Sighting, py_spy: str | None) -> None:
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error, OSError):
         began, used = time.monotonic(), sum(sighting.process.cpu_times()[:2])
         first = read_stack(py_spy, sighting.pid) if py_spy else None
         time.sleep(max(0.0, began + SECOND_LOOK_SECONDS - time.monotonic()))

@@ -1,8 +1,10 @@
 """Follows a job until it ends, judging it as it goes."""
 
+import contextlib
 import math
 import threading
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,6 +97,30 @@ def watch(
 
 
 def follow(
+    job: Running,
+    judge_with: Callable[[Station], Judgement],
+    stop_on_hang: bool,
+    on_update: Callable[[Report], None] | None,
+    cancel: threading.Event | None,
+) -> Outcome:
+    try:
+        return _follow(job, judge_with, stop_on_hang, on_update, cancel)
+    except Exception as error:  # a fault in unhang must not cost the user a training run
+        crash = Check("Watching", "crashed", "".join(traceback.format_exception(error))[-2000:])
+        report = Report(
+            command="watch", summary="unhang failed, and let the job run on.", checks=(crash,)
+        )
+    with contextlib.suppress(Exception):
+        if on_update:
+            on_update(report)
+    while (status := job.wait(STARTING_POLL)) is None:
+        if cancel and cancel.is_set():
+            job.stop()
+            return Outcome(report, 1, stopped=True)
+    return Outcome(report, status)
+
+
+def _follow(
     job: Running,
     judge_with: Callable[[Station], Judgement],
     stop_on_hang: bool,

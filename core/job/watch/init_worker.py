@@ -105,6 +105,7 @@ def recorded_destroy(c10d: Any) -> Any:
     def destroy_process_group(group: Any = None) -> Any:
         rank = calls.active()
         if rank and (group is None or group is c10d.GroupMember.WORLD):
+            rank.note(handled=True)
             rank.end(_failure(sys.exc_info()[1]))
         return function(group)
 
@@ -155,6 +156,8 @@ def note_exits(birth: Any) -> None:
                     rank.end(error)
                 elif error and not rank.state.get("error"):
                     rank.note_error(error)
+                if error:
+                    rank.note(handled=False)
             elif error and not rank and (_spawned() or "LOCAL_RANK" in birth[0]):
                 Rank(birth, stage="before", rank=_number(birth[0].get("RANK"))).end(error)
 

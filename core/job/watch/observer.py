@@ -73,7 +73,7 @@ class Observer:
         if tracked is None:
             tracked = self._tracked[path] = _Tracked(member, process, member.entered)
         if process and alive:
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(psutil.Error, OSError):
                 used, tracked.used = tracked.used, sum(process.cpu_times()[:2])
                 working = tracked.used - used > BUSY_SHARE * seconds
                 member = replace(member, busy=member.busy or working)
@@ -112,15 +112,14 @@ class Observer:
         earlier = {(m.port, m.meeting) for m in station.members if m.ending and m.pid in moved_on}
         taken = {m.pid for m in live if m.stage != "ready" or (m.port, m.meeting) not in earlier}
         spawners = {m.parent for m in live if m.spawned == sum(o.parent == m.parent for o in live)}
-        found = []
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             root = psutil.Process(self._root)
             family = [root, *root.children(recursive=True)]
             for process in self.processes():
                 if process.pid in taken:
                     taken |= {ancestor.pid for ancestor in process.parents()}
-            found = [p.pid for p in family if p.pid not in taken and _may_join(p, spawners)]
-        return tuple(found)
+            return tuple(p.pid for p in family if p.pid not in taken and _may_join(p, spawners))
+        return station.starting
 
     def _survey(self, station: Station) -> Station:
         joining = [m for m in station.members if m.stage in ("store", "backend")]
@@ -150,19 +149,19 @@ class Observer:
 
 
 def _process(pid: int) -> psutil.Process | None:
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error, OSError):
         return psutil.Process(pid)
     return None
 
 
 def is_alive(process: psutil.Process) -> bool:
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error, OSError):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
 
 
 def _may_join(process: psutil.Process, full_spawners: set[int]) -> bool:
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error, OSError):
         if process.name() == "sleep":  # a shell script that starts a rank later
             return True
         helper = is_helper(process.cmdline()) or process.ppid() in full_spawners

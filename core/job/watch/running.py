@@ -86,7 +86,7 @@ class Running:
 
     def _note_family(self) -> None:
         self._family.update(self._observer.processes())
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             if self._popen.returncode is None:
                 self._family.update(psutil.Process(self._popen.pid).children(recursive=True))
 
@@ -96,12 +96,12 @@ class Running:
         family = list(self._family)
         self._popen.terminate()
         for process in family:
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(psutil.Error, OSError):
                 process.terminate()
         self._await_end(family, patience)
         self._popen.kill()
         for process in family:
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(psutil.Error, OSError):
                 process.kill()
         self._await_end(family, TERMINATE_PATIENCE)
 

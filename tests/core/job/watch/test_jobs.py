@@ -198,3 +198,10 @@ def test_an_old_interpreter_without_unhang(job, code):
     if not python:
         cannot_run("set UNHANG_TEST_OLD_PYTHON to a Python 3.8 with torch 1.10")
     only_error(run(job, 2, launcher=[python]).report, code)
+
+
+@pytest.mark.long
+def test_a_world_size_of_one_gpu_under_torchrun():
+    launcher = [*TORCHRUN, "--nproc-per-node=2", "--master-port", os.environ["MASTER_PORT"]]
+    report = run("size_from_gpus", launcher=launcher).report
+    assert "Rank 1 does not exist" in only_error(report, "world-size-mismatch").summary

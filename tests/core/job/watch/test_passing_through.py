@@ -135,3 +135,9 @@ def test_a_command_that_cannot_run(tmp_path, command, message):
 def test_a_stall_that_is_no_time(stall):
     with pytest.raises(BadInput, match="seconds"):
         watch([sys.executable, "-c", ""], stall=stall)
+
+
+def test_a_fault_in_the_watcher_does_not_end_the_job():
+    command = [sys.executable, "-c", "import time; time.sleep(0.5); exit(7)"]
+    outcome = watch(command, on_update=lambda _: 1 / 0)
+    assert (outcome.status, [check.state for check in outcome.report.checks]) == (7, ["crashed"])

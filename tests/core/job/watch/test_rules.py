@@ -86,6 +86,14 @@ def test_a_crash_that_torchrun_recovered_from_is_no_failure():
 def test_a_crash_before_init_is_the_cause_of_the_others_wait():
     crashed = Member(pid=7, rank=1, stage="before", ending="raised", ended=1.0, error="OSError: x")
     assert codes(joining(0), crashed) == [("unexplained-failure", "error")]
+    assert codes(ready(0), ready(1), replace(crashed, parent=100)) == []
+
+
+def test_an_exception_that_the_script_caught_is_no_failure():
+    ended = {"ending": "raised", "ended": 5.0, "error": "EarlyStop: done", "handled": True}
+    ranks = [ready(rank, **ended) for rank in (0, 1)]
+    assert codes(*ranks, status=0) == []
+    assert codes(*ranks, status=1) == [("unexplained-failure", "error")]
 
 
 def test_a_call_that_all_have_entered_hangs_only_if_no_data_moves():
