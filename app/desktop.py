@@ -1,5 +1,6 @@
 """Opens the wizard, or says what this machine lacks for it."""
 
+import gc
 import os
 import signal
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from PySide6.QtWidgets import QApplication
+    from PySide6.QtWidgets import QApplication, QWidget
 
 TERMINAL_COMMANDS = """\
 The terminal commands do the same without a window:
@@ -22,6 +23,8 @@ QT_PACKAGES = (
 )
 SIGNAL_POLL_MS = 100
 """Python runs a signal's handler only when Qt hands it control."""
+COLLECT_MS = 400
+SWITCH_SECONDS = 0.0005
 WIND_DOWN_SECONDS = 15
 """How long the engine and a watched job get to end their processes once the window has closed."""
 
@@ -31,6 +34,7 @@ def open_wizard() -> int:
     displays = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     if sys.platform == "linux" and not any(map(os.environ.get, displays)):
         return _cannot_open("there is no display (DISPLAY and WAYLAND_DISPLAY are not set).")
+    gc.disable()  # See _stay_responsive.
     try:
         app = _start_qt()
     except ModuleNotFoundError as error:
@@ -87,6 +91,17 @@ def _why_no_platform(said: list[str]) -> str:
     return f"Qt could not start ({said[0].splitlines()[0]})."
 
 
+def _stay_responsive(window: "QWidget") -> None:
+    from PySide6.QtCore import QTimer
+
+    # Qt gives up the interpreter's lock at many calls, and by default waits 5 ms to get it back.
+    sys.setswitchinterval(SWITCH_SECONDS)
+    # Qt's objects must be freed on this thread, and a full collection would be felt as a pause.
+    collector = QTimer(window, interval=COLLECT_MS)
+    collector.timeout.connect(lambda: gc.collect(1))
+    collector.start()
+
+
 def _run(app: "QApplication") -> int:
     from PySide6.QtCore import QTimer
 
@@ -109,6 +124,7 @@ def _run(app: "QApplication") -> int:
     poll = QTimer(window, interval=SIGNAL_POLL_MS)
     poll.timeout.connect(lambda: received and app.exit())
     poll.start()
+    _stay_responsive(window)
     window.show()
     app.exec()
     window.close()

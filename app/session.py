@@ -20,7 +20,7 @@ if TYPE_CHECKING:  # The first page appears before any of the engine has been im
     from ..core.report import Report
     from ..core.state import Request, State
 
-REDRAW_MS = 60
+REDRAW_MS = 100
 """States that come faster than this are shown as one."""
 
 

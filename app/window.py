@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QKeyEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea, QStackedWidget, QWidget
 
@@ -27,6 +27,7 @@ from ..wizard_steps.view import View
 from ..wizard_steps.widgets.background import in_background, once_painted
 from ..wizard_steps.widgets.controls import ask_for_files
 from ..wizard_steps.widgets.layout import column, row
+from ..wizard_steps.widgets.pacing import within
 from ..wizard_steps.widgets.text import shorten
 from .alerts import Alerts
 from .footer import Footer
@@ -43,11 +44,18 @@ SIZE = QSize(1120, 780)
 SMALLEST = QSize(900, 500)
 FRAME = QSize(40, 70)
 """Room on the screen for the title bar and borders."""
+TURN_SECONDS, BREATH_MS = 0.012, 5
+"""How long a page may build before input and painting get their turn."""
+BUILD_AHEAD_MS = 150
+"""Empty pages are built one at a time while idle, so that turning to one is quick."""
 
 
 class Window(QWidget):
-    def __init__(self, remembered: Remembered) -> None:
+    def __init__(self, remembered: Remembered, turn: float = TURN_SECONDS) -> None:
         super().__init__()
+        self._turn = turn
+        self._unfinished = QTimer(self, singleShot=True, interval=BREATH_MS)
+        self._unfinished.timeout.connect(self._refresh)
         self._remembered = remembered
         self.session = Session(self)
         self.sidebar, self.alerts, self.footer = Sidebar(), Alerts(), Footer()
@@ -60,12 +68,20 @@ class Window(QWidget):
         self.setLayout(row(self.sidebar, main, gap=0, grow=main))
         self.setMinimumSize(SMALLEST)
         self.resize(SIZE.boundedTo(self.screen().availableSize() - FRAME))
+        self._builder = QTimer(self, interval=BUILD_AHEAD_MS)
+        self._builder.timeout.connect(self._build_ahead)
         self._connect()
         self.go(START)
         once_painted(self, self._preload)
 
     def _preload(self) -> None:
-        in_background(self, preload, lambda _: None, self.alerts.complain)
+        in_background(self, preload, lambda _: self._builder.start(), self.alerts.complain)
+
+    def _build_ahead(self) -> None:
+        if missing := [place for place in range(START) if place not in self._pages]:
+            self._build(missing[0])
+        else:
+            self._builder.stop()
 
     def _connect(self) -> None:
         self.session.changed.connect(self._take_view)
@@ -127,8 +143,8 @@ class Window(QWidget):
         page.page_wanted.connect(self.visit)
         scroll = QScrollArea(widgetResizable=True)
         scroll.setAccessibleName([*STEPS.values(), "Diagnose my job", "Machines"][place])
-        scroll.setWidget(page)
         self._stack.addWidget(scroll)
+        scroll.setWidget(page)
         self._pages[place] = page, scroll
 
     def _take_view(self) -> None:
@@ -150,6 +166,7 @@ class Window(QWidget):
     def _forget_pages(self) -> None:
         """The next checkup starts with clean pages, and with the first page's form as it was."""
         self.go(START)
+        self._builder.start()
         for place in set(self._pages) - {START, DIAGNOSE}:
             page, scroll = self._pages.pop(place)
             page.stop()
@@ -161,7 +178,8 @@ class Window(QWidget):
         self.setWindowTitle(f"{shorten(view.saved_as, 60)} – unhang" if view.saved_as else "unhang")
         self.sidebar.present(view, self.place)
         self.alerts.present(view)
-        self.page.present(view)
+        if not within(self._turn, lambda: self.page.present(view)):
+            self._unfinished.start()
         self._refresh_footer()
 
     def _refresh_footer(self) -> None:
@@ -226,6 +244,7 @@ class Window(QWidget):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.session.stop()
+        self._builder.stop()
         for page, _ in self._pages.values():
             page.stop()
         save_settings(self._remembered)

@@ -118,7 +118,7 @@ class FirewallPage(Page):
             Text(word, f"ink-{mark}", bold=True, wrap=False),
             gap=12,
         )
-        detail = Text(each.detail if each.state != "open" else "", "muted", scale=0.92)
+        detail = Text(each.detail, "muted", scale=0.92)
         made = holder(beside(Glyph(mark), column(top, detail, gap=2)))
         made.setAccessibleName(f"{source} to {target}, {what}: {word}")
         return made

@@ -68,7 +68,7 @@ class InterfacePage(Page):
         self.arrange(
             "Which network will they use?",
             "Every plausible pair of adapters is tried with real connections, in both directions.",
-            *(self._summary, self._picture, self._paths, self._gloo, self._findings),
+            *(self._summary, self._picture, self._gloo, self._paths, self._findings),
         )
 
     def refresh(self) -> None:
@@ -204,7 +204,7 @@ def _gloo_line(machine: Machine, planned: str | None) -> tuple[Mark, str]:
         return "info", f"{text}."
     if pick.address == planned:
         return "passed", f"{text}, the same as the chosen path."
-    return "info", f"{text}. The script sets {planned} instead."
+    return "info", f"{text}. The script points it at {planned} instead."
 
 
 def _status(view: View) -> tuple[Mark, str]:

@@ -1,4 +1,4 @@
-"""A step is data, and says where it stands without a widget. Its page is built when first seen."""
+"""A step is data, and says where it stands without a widget."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -106,7 +106,7 @@ def _status(view: View) -> tuple[Mark, str]:
     if state.plan is None:
         if view.findings(CODES):
             return status_of(view, view.findings(CODES), "No plan yet")
-        return ("pending", "") if view.busy else ("unknown", "No plan")
+        return ("running", "Planning…") if view.busy else ("unknown", "No plan")
     edited = state.choices != Choices()
     return status_of(view, view.findings(CODES), "Changed by you" if edited else "Planned")
 

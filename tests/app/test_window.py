@@ -49,6 +49,17 @@ def test_a_joiner_follows_the_host_until_its_user_moves(window):
     assert window.place == VARIABLES
 
 
+def test_a_page_that_is_built_over_many_turns_ends_up_the_same(window, qtbot):
+    paced = Window(Remembered(), turn=0)
+    qtbot.addWidget(paced)
+    paced.show()
+    for each in (window, paced):
+        each.session.show(samples.live(samples.fixed()))
+        each.visit(VARIABLES)
+    assert "MASTER_ADDR" not in read(paced)
+    window.until(lambda: read(paced) == read(window))
+
+
 def test_a_question_is_asked_on_any_page(window):
     window.session.show(samples.live(samples.pairing(), question="Set up a copy on beta?"))
     assert "Set up a copy on beta?" in read(window)

@@ -8,7 +8,7 @@ from PySide6.QtCore import QSocketNotifier, Qt, QTimer
 from PySide6.QtWidgets import QAbstractButton, QApplication
 
 from tests.wizard_steps import screen
-from unhang.app.main import main
+from unhang.app.cli import cli as main
 from unhang.app.window import Window
 from unhang.wizard_steps.widgets import theme
 

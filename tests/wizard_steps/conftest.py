@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from unhang.app import settings
@@ -19,7 +21,7 @@ def window(qapp, qtbot, tmp_path, monkeypatch):
         theme.follow_system(qapp)
     asked = []
     monkeypatch.setattr(Session, "submit", lambda _, request: asked.append(request))
-    made = Window(Remembered())
+    made = Window(Remembered(), turn=math.inf)
     made.asked, made.session.start = asked, asked.append
     made.until = lambda condition: qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
     qtbot.addWidget(made)

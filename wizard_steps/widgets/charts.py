@@ -35,6 +35,7 @@ class _Chart(pg.GraphicsView):  # type: ignore[misc]
         grid.addItem(self.bottom, 1, 1)
         self.setCentralItem(grid)
         self.grid = grid
+        self.recolour()
 
     def recolour(self) -> None:
         self.setBackground(colour("surface"))
@@ -93,10 +94,13 @@ class LaneChart(_Chart):
         self.bottom.setHeight(AXIS_HEIGHT - 4)
 
     def draw(self, lanes: Lanes) -> None:
-        self.recolour()
         self._bars.prepareGeometryChange()
-        self._bars.lanes = lanes
+        was, self._bars.lanes = self._bars.lanes, lanes
         self._bars.update()
+        if (was.names, was.width) != (lanes.names, lanes.width):
+            self._label(lanes)
+
+    def _label(self, lanes: Lanes) -> None:
         names = [shorten(name, 26) for name in lanes.names]
         metrics = QFontMetrics(font(0.92))
         self.left.setWidth(max(map(metrics.horizontalAdvance, names), default=0) + 14)
@@ -136,7 +140,6 @@ class CurveChart(_Chart):
         self.grid.setContentsMargins(0, 8, 0, 8)
 
     def draw(self, curves: Curves) -> None:
-        self.recolour()
         for place, curve in enumerate(self._curves):
             values = list(curves.series[place]) if place < len(curves.series) else []
             values *= 2 if len(values) == 1 else 1

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 
 from .theme import ICONS, SPOKEN, colour
 
-FRAME_MS = 50
+FRAME_MS = 66
 
 
 @functools.cache
@@ -18,19 +18,27 @@ def _renderer(name: str, ink: str) -> QSvgRenderer:
     return QSvgRenderer((ICONS / f"{name}.svg").read_bytes().replace(b"currentColor", ink.encode()))
 
 
-def draw(painter: QPainter, name: str, box: QRectF, ink: str = "") -> None:
+def _ink(name: str, ink: str) -> str:
     """Without an ink, a mark gets its own colour, and anything else a muted one."""
-    ink = ink or (name if name in SPOKEN else "muted")
-    _renderer(name, colour(ink).name()).render(painter, box)
+    return colour(ink or (name if name in SPOKEN else "muted")).name()
+
+
+def draw(painter: QPainter, name: str, box: QRectF, ink: str = "") -> None:
+    _renderer(name, _ink(name, ink)).render(painter, box)
 
 
 def icon(name: str, ink: str = "", sizes: tuple[int, ...] = (16, 32, 48)) -> QIcon:
+    return _icon(name, _ink(name, ink), sizes)
+
+
+@functools.cache
+def _icon(name: str, ink: str, sizes: tuple[int, ...]) -> QIcon:
     made = QIcon()
     for size in sizes:
         pixmap = QPixmap(size, size)
         pixmap.fill(Qt.GlobalColor.transparent)
         with QPainter(pixmap) as painter:
-            draw(painter, name, QRectF(0, 0, size, size), ink)
+            _renderer(name, ink).render(painter)
         made.addPixmap(pixmap)
     return made
 
@@ -40,13 +48,15 @@ class Glyph(QWidget):
 
     def __init__(self, name: str, size: int = 18, ink: str = "") -> None:
         super().__init__()
-        self.name, self._ink = name, ink
+        self.name, self._ink = "", ink
         self.setFixedSize(size, size)
         self._timer = QTimer(self, interval=FRAME_MS)
         self._timer.timeout.connect(self.update)
         self.set(name)
 
     def set(self, name: str) -> None:
+        if name == self.name:
+            return
         self.name = name
         self.setAccessibleName(SPOKEN.get(name, ""))  # type: ignore[call-overload]
         self._turn(self.isVisible())

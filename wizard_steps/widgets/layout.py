@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from .pacing import may_build
 from .text import Text
 
 Part = QWidget | QLayout | None
@@ -113,7 +114,7 @@ class Slot(QWidget):
 
     def fill(self, key: object, build: Callable[[], Iterable[Part]]) -> None:
         """Show what `build` gives, unless `key` equals that of the last call."""
-        if key == self._key:
+        if key == self._key or not may_build():
             return
         self._key = key
         if self._content:

@@ -17,6 +17,8 @@ from .theme import Mark
 
 LANE_HEIGHT = 30
 AXIS_HEIGHT = 28
+BREATH_MS = 30
+"""Between building one chart and the next, so that input is served."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,6 @@ class Curves:
 
 def _import_charts() -> ModuleType:
     return importlib.import_module(".charts", __package__)
-
-
-def preload(owner: QWidget) -> None:
-    in_background(owner, _import_charts, lambda _: None, lambda _: None)
 
 
 class Plot(QWidget):
@@ -93,11 +91,11 @@ class Plot(QWidget):
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.StyleChange and self.chart:
+            self.chart.recolour()
             self.chart.draw(self.data)
 
 
 _waiting: list[tuple[Plot, ModuleType]] = []
-BREATH_MS = 15
 
 
 def _build_next() -> None:
