@@ -1,5 +1,6 @@
 """How every command prints. Text from users and peers is never read as markup or escapes."""
 
+import io
 import sys
 from collections.abc import Iterable
 
@@ -21,6 +22,11 @@ _MARKS: dict[Severity, tuple[str, str]] = {
     "warning": ("!", "bold yellow"),
     "info": ("i", "bold blue"),
 }
+
+
+for _stream in (sys.stdout, sys.stderr):
+    if isinstance(_stream, io.TextIOWrapper):
+        _stream.reconfigure(errors="backslashreplace")  # for a code page without these letters
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -1,0 +1,79 @@
+import pytest
+
+from tests.lab.hosts import plain_torch_trains
+from tests.lab.rows import ROWS, assert_script_trains, checkup, finding, findings
+
+PAIRING = [name for name in ROWS if name != "firewalls_on_both"]
+
+
+def diagnose(row, alpha, beta):
+    ours, theirs = checkup(alpha, beta)
+    assert ours["verdict"] == theirs["verdict"] == row.verdict
+    assert findings(ours)[:1] == ([(row.code, row.machine)] if row.code else [])
+    assert {code for code, _ in findings(ours)} <= {row.code}
+    assert ours["findings"] == theirs["findings"]
+    assert [machine["name"] for machine in ours["machines"]] == ["alpha", "beta"]
+    scripts = [host.home / "unhang-out/launch.sh" for host in (alpha, beta)]
+    if row.verdict == "blocked":
+        assert not ours["scripts"] and not any(script.exists() for script in scripts)
+    else:
+        assert scripts[0].read_bytes() == scripts[1].read_bytes()
+    if row.code == "master-port-busy":
+        assert "python" in finding(ours, row.code)["summary"]
+    else:
+        alpha.assert_nothing_left()
+    beta.assert_nothing_left()
+
+
+@pytest.mark.parametrize("name", PAIRING)
+def test_the_cause_is_named(lab, name):
+    alpha, beta = ROWS[name].build(lab)
+    diagnose(ROWS[name], alpha, beta)
+    if name == "interface_is_docker0":
+        assert_script_trains(alpha, beta)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", PAIRING)
+def test_from_plain_torch_to_the_users_own_script(lab, name):
+    row = ROWS[name]
+    alpha, beta = row.build(lab)
+    assert plain_torch_trains(alpha, beta) == (row.verdict == "works")
+    diagnose(row, alpha, beta)
+    if row.verdict != "blocked":
+        assert_script_trains(alpha, beta)
+
+
+def test_with_firewalls_on_both_each_shows_its_own_fix(lab):
+    hosts = ROWS["firewalls_on_both"].build(lab)
+    reports = checkup(*hosts, wait=7)
+    for host, other, report in zip(hosts, reversed(hosts), reports, strict=True):
+        assert report["verdict"] == "blocked"
+        assert findings(report) == [("peer-unreachable", host.name)]
+        commands = finding(report, "peer-unreachable")["fix"]["commands"]
+        assert commands and all(other.address in command for command in commands)
+
+    saved = [host.home / "unhang-out/report.json" for host in reversed(hosts)]
+    both = hosts[0].unhang("explain", "--json", *saved).wait()
+    assert both.returncode == 1
+    assert findings(both.report) == [("peer-unreachable", "alpha"), ("peer-unreachable", "beta")]
+
+    for host, report in zip(hosts, reports, strict=True):
+        host.sh("\n".join(finding(report, "peer-unreachable")["fix"]["commands"]))
+    assert [report["verdict"] for report in checkup(*hosts)] == ["works", "works"]
+
+
+def test_several_faults_are_named_in_one_run(lab):
+    alpha, beta = lab.pair()
+    alpha.set_hosts("127.0.1.1 alpha")
+    alpha.firewall("tcp dport 29500")
+    beta.env.update(RANK="0", MASTER_PORT="12355", GLOO_SOCKET_IFNAME="Eth0")
+    report, _ = checkup(alpha, beta)
+    assert report["verdict"] == "blocked"
+    assert set(findings(report)) == {
+        ("rank-duplicate", "beta"),
+        ("master-port-mismatch", "beta"),
+        ("interface-missing", "beta"),
+        ("hostname-loopback", "alpha"),
+        ("data-ports-blocked", "alpha"),
+    }
