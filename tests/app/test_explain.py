@@ -3,7 +3,7 @@ import json
 from click.testing import CliRunner
 
 from tests.core.job.explain.test_recorded import LOGS, logs_of
-from unhang.app.main import main
+from unhang.app.cli import cli as main
 from unhang.core.findings import Finding, Fix
 from unhang.core.report import Report
 

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.lab.hosts import TRAIN
-from unhang.app.main import main
+from unhang.app.cli import cli as main
 
 SKIPS = """\
 import torch.distributed as dist

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from unhang.app.main import main
+from unhang.app.cli import cli as main
 from unhang.core.errors import UnhangError
 from unhang.core.firewall import change, journal
 from unhang.core.firewall.model import Need, Opening, Overdue, Reading, Wall
