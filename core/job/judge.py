@@ -84,9 +84,11 @@ def _was_retried(world: World, everything: Sequence[World]) -> bool:
     if any(member.ended is None for member in world.members):
         return False
     end = max(member.ended or 0 for member in world.members)
+    ranks = {member.rank for member in world.members}
     return any(
         later.members[0].launcher == world.members[0].launcher
         and all(m.stage == "ready" and m.entered >= end for m in later.members)
+        and any(m.rank in ranks for m in later.members)
         for later in everything
         if later is not world
     )

@@ -59,8 +59,9 @@ class Sighting:
 
 
 def is_python(process: psutil.Process) -> bool:
-    """By its executable, since torch and its launchers rename their processes."""
-    return "python" in Path(process.exe()).name.lower()
+    """A process can rename itself, so its executable counts too."""
+    called = Path("".join(process.cmdline()[:1])).name
+    return "python" in called.lower() or "python" in Path(process.exe()).name.lower()
 
 
 def is_helper(arguments: list[str]) -> bool:
@@ -71,12 +72,13 @@ def is_helper(arguments: list[str]) -> bool:
 def sight_processes() -> tuple[list[Sighting], int]:
     """Also how many Python processes could not be looked into."""
     found, hidden = [], 0
-    for process in psutil.process_iter(["name"]):
+    for process in psutil.process_iter():
         try:
             if process.pid != os.getpid() and is_python(process):
                 found.append(_sight(process))
         except (psutil.AccessDenied, PermissionError):
-            hidden += (process.info["name"] or "").lower().startswith(("python", "pt_", "torchrun"))
+            with contextlib.suppress(psutil.Error, OSError):
+                hidden += process.name().lower().startswith(("python", "pt_", "torchrun"))
         except (psutil.Error, OSError):
             pass  # it has just ended
     return [sighting for sighting in found if not is_helper(sighting.arguments)], hidden

@@ -161,12 +161,14 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def _may_join(process: psutil.Process, full_spawners: set[int]) -> bool:
-    with contextlib.suppress(psutil.Error, OSError):
-        if process.name() == "sleep":  # a shell script that starts a rank later
+    try:
+        arguments = process.cmdline()
+        if arguments[:1] == ["sleep"]:  # a shell script that starts a rank later
             return True
-        helper = is_helper(process.cmdline()) or process.ppid() in full_spawners
+        helper = is_helper(arguments) or process.ppid() in full_spawners
         return is_alive(process) and is_python(process) and not helper
-    return False
+    except (psutil.Error, OSError):
+        return is_alive(process)  # what cannot be looked into is not ruled out
 
 
 def _bytes_received() -> int:
