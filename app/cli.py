@@ -15,6 +15,7 @@ COMMANDS = {
     "inspect": "inspect",
     "explain": "explain",
     "lint": "lint",
+    "estimate": "estimate",
     "undo": "undo",
 }
 """Each command's module in `commands`, imported only when it is used."""

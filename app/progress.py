@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
@@ -18,7 +19,10 @@ from ..core.report import Report
 from ..core.state import Answer, Request, State
 from ..core.text import listed, printable
 from ..core.trial.model import Trial
+from ..core.worth import words
+from ..core.worth.model import Sweep
 from .terminal import console, print_findings, say, say_verbatim
+from .worth import print_sweep_news
 
 _REMINDER = 10.0
 """How often a log, which has no spinner, is told what is still being waited for."""
@@ -27,12 +31,14 @@ _LANE_MARKS = {"passed": "ok", "failed": "FAILED", "stalled": "STALLED", "runnin
 
 
 class Narrator:
-    def __init__(self, *, quiet_verdict: bool) -> None:
+    def __init__(self, *, quiet_verdict: bool, out: Path | None = None) -> None:
         self._err = console(stderr=True)
         self._out = self._err if quiet_verdict else console()
         self._state = State()
         self._told: set[object] = set()
         self._reported: Report | None = None
+        self._folder = out
+        self._sweep: Sweep | None = None
         self._ended = threading.Event()
         self._spinner = Spinner("line")
         self._live = Live(
@@ -58,6 +64,7 @@ class Narrator:
             say_verbatim(self._err, state.invitation.command, "bold cyan", 4)
         for notice in state.notices[len(before.notices) :]:
             say_verbatim(self._err, notice)
+        self._tell_of_sweep(state)
         spinning = self._err.is_terminal and not (state.prompting or state.question)
         (self._live.start if spinning and state.stage != "ended" else self._live.stop)()
         if state.activity and not spinning and self._is_new((state.activity, state.since)):
@@ -66,12 +73,30 @@ class Narrator:
             self._ask(state.question, submit)
         self._tell_news(state)
         at_rest = state.stage == "verdict" and state.activity
-        if at_rest and state.report and state.report != self._reported:
+        if at_rest and state.report and _without_sweep(state.report) != self._reported:
             self._print_report(self._err, state.report)  # the host's window stays open
 
     def finish(self, report: Report) -> None:
-        if report != self._reported or not self._out.is_terminal:
+        if _without_sweep(report) != self._reported or not (self._sweep or self._out.is_terminal):
             self._print_report(self._out, report)
+        if self._sweep and self._sweep.state == "finished" and self._folder:
+            say(self._out, "To see what your own model would gain, give its size and step time:")
+            saved = _typed(self._folder.absolute() / "report.json")
+            say_verbatim(self._out, f"unhang estimate {saved} --model 25M --step 120ms", "cyan", 4)
+
+    def _tell_of_sweep(self, state: State) -> None:
+        """The verdict comes first, and does not wait for the sweep."""
+        sweep = state.evidence.sweep
+        if sweep == self._sweep or (sweep and not state.report):
+            return
+        self._live.stop()
+        if sweep and state.report:
+            if not self._sweep and (
+                _without_sweep(state.report) != self._reported or not self._out.is_terminal
+            ):
+                self._print_report(self._out, state.report)
+            print_sweep_news(self._out, sweep, self._sweep)
+        self._sweep = sweep
 
     def _tell_news(self, state: State) -> None:
         for trial in state.evidence.trials:
@@ -107,7 +132,7 @@ class Narrator:
             say(self._err, line, "green" if lane.state == "passed" else "red", 2)
 
     def _print_report(self, out: Console, report: Report) -> None:
-        self._reported = report
+        self._reported = _without_sweep(report)
         out.print()
         style = _VERDICT_STYLES.get(report.verdict or "", "bold yellow")
         say(out, f"Verdict: {report.verdict}. {report.summary}", style)
@@ -150,18 +175,26 @@ class Narrator:
         self._spinner.update(text=Text(printable(self._waiting())))
         return self._spinner
 
+    def _activity(self) -> str:
+        sweep = self._state.evidence.sweep
+        return words.progress(sweep) if sweep and sweep.state == "running" else self._state.activity
+
     def _waiting(self) -> str:
-        return f"{self._state.activity} ({time.monotonic() - self._state.since:.0f} s)"
+        return f"{self._activity()} ({time.monotonic() - self._state.since:.0f} s)"
 
     def _remind(self) -> None:
         while not self._ended.wait(_REMINDER):
-            if self._state.activity and time.monotonic() - self._state.since > _REMINDER / 2:
+            if self._activity() and time.monotonic() - self._state.since > _REMINDER / 2:
                 say(self._err, self._waiting())
+
+
+def _without_sweep(report: Report) -> Report:
+    return replace(report, evidence=report.evidence and replace(report.evidence, sweep=None))
 
 
 def _typed(script: Path) -> str:
     near = script.is_relative_to(Path.cwd())
     path = os.path.join(".", script.relative_to(Path.cwd())) if near else str(script)
-    if script.suffix == ".sh":
+    if os.name != "nt":
         return sh(path)
     return f'"{path}"' if " " in path else path

@@ -3,11 +3,15 @@
 import asyncio
 import queue
 from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from .board import Board
 from .conclusion import conclude
 from .errors import BadInput, UnhangError
 from .export import export
+from .files import save
 from .inputs import Inputs
 from .options import Options
 from .report import Report
@@ -15,8 +19,10 @@ from .session import Session
 from .state import Finish, Request, State
 from .station import Station
 from .tasks import first_of
+from .worth.conduct import abandon_sweep
 
 _POLL = 0.03
+_CANCELLED = "The checkup was cancelled."
 
 
 class Checkup:
@@ -58,6 +64,9 @@ class Checkup:
             except Exception as error:
                 interruption = farewell = f"unhang failed, which is a bug: {error!r:.500}"
             at_verdict = board.state.stage == "verdict" and self._report is not None
+            abandon_sweep(board, "" if interruption == _CANCELLED else interruption or "")
+            if at_verdict:
+                self._add_sweep()
             await session.close("it has finished." if at_verdict else farewell)
             return (
                 self._report
@@ -73,11 +82,13 @@ class Checkup:
                 await asyncio.sleep(_POLL)
                 continue
             if isinstance(request, Finish):
-                return "The checkup was cancelled."
+                return _CANCELLED
             session.handle(request)
 
     def _conclude(self, station: Station, interruption: str | None = None) -> Report:
         board, out = self._board, self._options.out
+        if not interruption and self._report and self._add_sweep():
+            return self._report
         report = conclude(self._options.role, board.evidence, interruption)
         scripts = board.state.scripts if report.validated else {}
         if out:
@@ -91,3 +102,27 @@ class Checkup:
         self._report = report
         board.show(report=report, scripts=scripts)
         return report
+
+    def _add_sweep(self) -> bool:
+        """If only the sweep has changed since the report was made, bring that part up to date."""
+        old, evidence, out = self._report, self._board.evidence, self._options.out
+        if not (old and old.evidence) or replace(old.evidence, sweep=evidence.sweep) != evidence:
+            return False
+        report = replace(old, evidence=evidence)
+        if report != old and not (evidence.sweep and evidence.sweep.state == "running"):
+            self._report = report
+            try:
+                if out:
+                    _replace_own(out / "report.json", old.to_json(), report.to_json())
+            except (BadInput, OSError) as error:
+                self._board.tell(f"The sweep could not be saved. {error}")
+        self._board.show(report=report)
+        return True
+
+
+def _replace_own(path: Path, written: bytes, content: bytes) -> None:
+    """No copy is kept of what this checkup wrote itself."""
+    if path.is_file() and path.read_bytes() == written:
+        path.write_bytes(content)
+    else:
+        save(path, content)

@@ -20,6 +20,7 @@ from .trial import ladder
 from .trial.as_is import rank_environments
 from .trial.conduct import conduct
 from .trial.model import Rung, Trial
+from .worth.conduct import conduct_sweep
 
 RECHECK_INTERVAL = 1.0
 _SLOW_LOOKUP_ALLOWANCE = 120.0
@@ -32,11 +33,12 @@ class Conductor:
         self._survey = Survey(stations)
         self.retest = asyncio.Event()
         self.firewall_changed = asyncio.Event()
+        self.sweep_wanted, self.sweep_cancelled = asyncio.Event(), asyncio.Event()
 
     async def examine(self) -> None:
         """Reproduce, then cure."""
         self.retest.clear()
-        self._board.record(trials=(), before=None, crashes=())
+        self._board.record(trials=(), before=None, crashes=(), sweep=None)
         if len({machine.system for machine in self._board.evidence.machines}) > 1:
             return
         await together([self._load_torch(), self._probe()])
@@ -51,16 +53,28 @@ class Conductor:
     async def attend(self, conclude: Callable[[], None]) -> None:
         """After the verdict: test again on request, and go on by itself once a firewall opens."""
         while True:
-            await first_of(self.retest.wait(), self.firewall_changed.wait(), self._until_open())
+            requests = (self.retest, self.firewall_changed, self.sweep_wanted)
+            await first_of(*(request.wait() for request in requests), self._until_open())
             if self.retest.is_set():
                 await self._describe_again()
                 await self.examine()
+            elif self.sweep_wanted.is_set():
+                await self.sweep()
             else:
                 self.firewall_changed.clear()
                 await self._probe_again()
                 if not self._board.state.scripts:
                     await self._try_plan()
             conclude()
+
+    async def sweep(self) -> None:
+        """It gives way to a retest."""
+        await conduct_sweep(
+            self._board,
+            self._stations,
+            lambda: first_of(self.sweep_cancelled.wait(), self.retest.wait()),
+        )
+        self.sweep_wanted.clear()
 
     @contextlib.contextmanager
     def _survives(self, name: str) -> Iterator[None]:

@@ -10,6 +10,7 @@ from .machine.model import Machine
 from .probes.model import Dial, Quality
 from .trial.model import Trial, TrialKind
 from .values import MAX_MACHINES, Ip, Name, Text, Value
+from .worth.model import Sweep
 
 
 class Unpaired(Value, frozen=True):
@@ -51,6 +52,8 @@ class Evidence(Value, frozen=True):
     crashes: tuple[Check, ...] = ()
     before: Before | None = None
     choices: Choices = field(default_factory=Choices)
+    sweep: Sweep | None = None
+    """Measured on request, after the verdict. No rule reads it."""
 
     def __post_init__(self) -> None:
         before = self.before or Before((), ())

@@ -10,6 +10,7 @@ from .machine.variables import KNOWN
 from .probes.model import Knocked
 from .trial.model import Lane, TrialStage
 from .values import MAX_MACHINES, MAX_PROCS, Ip, Name, Port, Text, Value
+from .worth.model import Points
 
 T = TypeVar("T")
 
@@ -114,6 +115,20 @@ class StopTrial(_Operation, Returns[None], frozen=True):
     pass
 
 
+class RunSweep(_Operation, Returns[None], frozen=True):
+    """Run the built-in sweep through this plan's script, if that has passed."""
+
+    plan_digest: Name
+
+
+class ReadSweep(_Operation, Returns[Points], frozen=True):
+    pass
+
+
+class StopSweep(_Operation, Returns[None], frozen=True):
+    pass
+
+
 Operation = (
     Describe
     | DescribeTorch
@@ -127,4 +142,7 @@ Operation = (
     | RunRanks
     | RunScript
     | StopTrial
+    | RunSweep
+    | ReadSweep
+    | StopSweep
 )

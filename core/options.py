@@ -33,6 +33,8 @@ class Options:
     env_file: Path | None = None
     fix: bool = False
     """Consent to open this machine's firewall as the findings propose."""
+    sweep: bool = False
+    """Time all-reduce over a range of sizes, after the verdict."""
     carried: bool = False
     """This joiner was started over SSH, and pairs on its standard streams."""
     interactive: bool = False

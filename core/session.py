@@ -17,10 +17,21 @@ from .pairing.channel import Channel, PeerLost
 from .pairing.meeting import Meeting
 from .pairing.peers import Side, parse_peer
 from .remote import RemoteStation
-from .state import AddPeer, Answer, ApplyFix, Choose, Request, Retest, UndoFix
+from .state import (
+    AddPeer,
+    Answer,
+    ApplyFix,
+    CancelSweep,
+    Choose,
+    Request,
+    Retest,
+    StartSweep,
+    UndoFix,
+)
 from .station import Station
 from .tasks import cancel_all, first_of
 from .text import counted
+from .worth.conduct import abandon_sweep
 
 IDLE_LIMIT = 3600.0
 """How long a window that has its verdict keeps the other machines waiting."""
@@ -54,6 +65,7 @@ class Session:
             state = self._board.state
             if state.stage != "verdict":
                 raise
+            abandon_sweep(self._board, "Another machine left.")
             if self._options.interactive and (state.can_fix or state.can_undo):
                 self._board.tell(f"{lost} This machine's fix can still be applied or undone.")
                 await asyncio.sleep(IDLE_LIMIT)
@@ -83,6 +95,11 @@ class Session:
                     self._conclude()
             case Retest() if self._conductor:
                 self._conductor.retest.set()
+            case StartSweep() if self._conductor:
+                self._conductor.sweep_cancelled.clear()
+                self._conductor.sweep_wanted.set()
+            case CancelSweep() if self._conductor:
+                self._conductor.sweep_cancelled.set()
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         async def guarded() -> None:
@@ -195,6 +212,9 @@ class Session:
         self._station.firewall.on_change = self._firewall_changed
         await self._conductor.examine()
         self._reach_verdict()
+        if self._options.sweep:
+            await self._conductor.sweep()
+            self._conclude()
         if self._options.interactive:
             await first_of(self._conductor.attend(self._reach_verdict), self._until_idle())
 

@@ -77,6 +77,16 @@ class Retest:
 
 
 @dataclass(frozen=True)
+class StartSweep:
+    """Time all-reduce through the validated script, into `evidence.sweep`. Only the host can."""
+
+
+@dataclass(frozen=True)
+class CancelSweep:
+    """The verdict, and the sizes measured so far, are kept."""
+
+
+@dataclass(frozen=True)
 class ApplyFix:
     """Open this machine's firewall as its findings propose."""
 
@@ -96,4 +106,6 @@ class Finish:
     """End an interactive checkup. Before a verdict, this cancels it."""
 
 
-Request = AddPeer | Choose | Retest | ApplyFix | UndoFix | Answer | Finish
+Request = (
+    AddPeer | Choose | Retest | StartSweep | CancelSweep | ApplyFix | UndoFix | Answer | Finish
+)

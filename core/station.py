@@ -25,6 +25,7 @@ from .remote import Failed
 from .tasks import cancel_all, in_thread
 from .trial.model import Lane
 from .trial.supervisor import Supervisor
+from .worth.sweeper import Sweeper
 
 T = TypeVar("T")
 
@@ -44,6 +45,7 @@ class Station:
         self._folder = tempfile.TemporaryDirectory(prefix="unhang-", ignore_cleanup_errors=True)
         self._prober = Prober(Path(self._folder.name))
         self._supervisor = Supervisor(python, variables, Path(self._folder.name))
+        self._sweeper = Sweeper(variables, Path(self._folder.name))
         self.staged = StagedScripts(options.out or Path(self._folder.name))
         self.firewall = FirewallKeeper(options, board)
         self.on_lanes: Callable[[tuple[Lane, ...]], None] = lambda _: None
@@ -117,6 +119,15 @@ class Station:
                 return await self._run_script(digest, machine, me)
             case op.StopTrial():
                 return self._supervisor.stop_trial()
+            case op.RunSweep(digest):
+                plan, validated = self._board.state.plan, self._board.state.scripts
+                if not validated or plan is None or plan.digest != digest:
+                    raise UnhangError("this plan's launch script has not passed.")
+                return await self._sweeper.run(validated, machine.system, plan.backend)
+            case op.ReadSweep():
+                return self._sweeper.points()
+            case op.StopSweep():
+                return self._sweeper.stop()
 
     async def _run_script(self, digest: str, machine: Machine, me: int) -> tuple[Lane, ...]:
         plan = self._board.state.plan

@@ -110,6 +110,9 @@ def check(**flags: Any) -> None:
 @click.option("--ssh", multiple=True, metavar="USER@HOST", help="Start the other side over SSH.")
 @click.option("--ssh-install", is_flag=True, help="Agree to set up a private copy of unhang there.")
 @click.option("--machines", type=int, default=2, metavar="N", help="How many take part, up to 16.")
+@click.option(
+    "--sweep", is_flag=True, help="After the verdict, time all-reduce for unhang estimate."
+)
 @_pairing_options
 @_checkup_options
 def host(**flags: Any) -> None:
@@ -143,11 +146,13 @@ def _run(
     **flags: Any,
 ) -> None:
     options = Options(role=role, **flags)
+    if command and options.sweep:
+        raise click.UsageError("--sweep follows a checkup, so it cannot go with a COMMAND.")
     if command:
         from .watch import watch_with_peers
 
         sys.exit(watch_with_peers(options, command, stall, stop_on_hang, as_json))
-    narrator = Narrator(quiet_verdict=as_json or options.carried)
+    narrator = Narrator(quiet_verdict=as_json or options.carried, out=options.out)
     checkup = Checkup(options, lambda state: narrator.show(state, checkup.submit))
     for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
         if hasattr(signal, name):

@@ -1,0 +1,50 @@
+"""The sweep and the estimate in the terminal."""
+
+from rich.console import Console
+
+from ..core.worth import words
+from ..core.worth.estimate import Estimate, times
+from ..core.worth.model import Point, Sweep
+from .terminal import say, say_verbatim
+
+_SWEEP_ROW = "{:>9}{:>11}{:>16}{:>17}"
+_ESTIMATE_ROW = "{:>14}{:>13}{:>11}"
+
+
+def print_sweep_news(out: Console, sweep: Sweep, told: Sweep | None) -> None:
+    """What has happened since `told`, so that the table grows a row at a time."""
+    if told is None or told.state != "running":
+        told = None
+        out.print()
+        if sweep.state == "running":
+            say(out, "The verdict stands. Now timing all-reduce, which holds the master port.")
+            say(out, "Ctrl-C skips it.", "dim")
+    known = len(told.points) if told else 0
+    if sweep.points and not known:
+        of_link = "of the raw link" if sweep.link_mbps else ""
+        say_verbatim(out, _SWEEP_ROW.format("size", "latency", "bus bandwidth", of_link), "bold")
+    for point in sweep.points[known:]:
+        say_verbatim(out, _sweep_row(sweep, point))
+    if sweep.state != "running":
+        say(out, words.outcome(sweep), "bold" if sweep.state == "finished" else "yellow")
+
+
+def _sweep_row(sweep: Sweep, point: Point) -> str:
+    bus = sweep.bus_mbps(point)
+    share = f"{bus / sweep.link_mbps:.0%}" if sweep.link_mbps else ""
+    size, latency = words.message_size(point.size), words.duration(point.seconds)
+    return _SWEEP_ROW.format(size, latency, words.rate(bus), share).rstrip()
+
+
+def print_estimate(out: Console, estimate: Estimate) -> None:
+    say(out, estimate.summary, "bold green" if estimate.pays_from == 1 else "bold yellow")
+    say(out, words.communication(estimate.all_reduce_seconds, estimate.waiting_seconds))
+    out.print()
+    say_verbatim(out, _ESTIMATE_ROW.format("accumulation", "each update", "speed-up"), "bold")
+    for row in estimate.accumulation:
+        cells = f"{row.steps:,}", words.duration(row.seconds), times(row.speed_up)
+        say_verbatim(out, _ESTIMATE_ROW.format(*cells))
+    out.print()
+    say(out, "This assumes:", "bold")
+    for assumption in estimate.assumptions:
+        say(out, f"- {assumption}", indent=2)

@@ -1,0 +1,1 @@
+"""Is the second machine worth it? The all-reduce sweep, and the estimate drawn from it."""

@@ -1,0 +1,77 @@
+"""The host's side of a sweep: start it on every machine, follow it, and stop it in time."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from ..board import Board
+from ..operations import ReadSweep, RunSweep, StopSweep
+from ..remote import Failed, Performer
+from ..tasks import first_of, together
+from ..trial.supervisor import IMPORT_PATIENCE
+from .model import Sweep
+from .sweep_worker import BUDGET
+
+MEASURING_PATIENCE = 4 * BUDGET
+"""From the first size to the end. The ranks keep to their budget unless the link stalls."""
+
+_TICK = 0.2
+
+
+def abandon_sweep(board: Board, reason: str) -> None:
+    """For a checkup that is ending, so that no report holds a sweep that seems still to run."""
+    if (sweep := board.evidence.sweep) and sweep.state == "running":
+        board.record(sweep=replace(sweep, state="cancelled", reason=reason[:1000]))
+
+
+async def conduct_sweep(
+    board: Board, stations: Sequence[Performer], cancelled: Callable[[], Coroutine[Any, Any, Any]]
+) -> None:
+    """Records the sweep as it grows. However it ends, the other evidence stays as it was."""
+    plan, path = board.state.plan, board.situation.path
+    if not plan or not board.state.scripts:
+        board.record(sweep=Sweep("not-checked", "It needs a launch script that has passed."))
+        return
+    ranks = tuple(node.procs for node in plan.nodes)
+    sweep = Sweep("running", "", plan.backend, ranks, plan.digest, path.mbps if path else None)
+
+    async def read() -> None:
+        nonlocal sweep
+        if (points := await stations[0].perform(ReadSweep())) != sweep.points:
+            board.record(sweep=(sweep := replace(sweep, points=points)))
+
+    async def run_all() -> dict[str, str]:
+        try:
+            await together(station.perform(RunSweep(plan.digest)) for station in stations)
+        except Failed as error:
+            return {"state": "failed", "reason": str(error)[:1000]}
+        await read()
+        return {"state": "finished"}
+
+    async def keep_time() -> dict[str, str]:
+        since = time.monotonic()
+        while True:
+            measuring = bool(sweep.points)
+            patience, verb = (
+                (MEASURING_PATIENCE, "end") if measuring else (IMPORT_PATIENCE, "begin")
+            )
+            if time.monotonic() - since > patience:
+                return {"state": "failed", "reason": f"It did not {verb} within {patience:g} s."}
+            await asyncio.sleep(_TICK)
+            await read()
+            if sweep.points and not measuring:
+                since = time.monotonic()
+
+    async def until_cancelled() -> dict[str, str]:
+        await cancelled()
+        return {"state": "cancelled"}
+
+    board.record(sweep=sweep)
+    ending = await first_of(run_all(), keep_time(), until_cancelled())
+    with contextlib.suppress(Failed):
+        await together(station.perform(StopSweep()) for station in stations)
+    board.record(sweep=replace(sweep, **ending))
