@@ -1,6 +1,8 @@
 """How every command prints. Text from users and peers is never read as markup or escapes."""
 
 import io
+import json
+import re
 import sys
 from collections.abc import Iterable
 
@@ -30,6 +32,8 @@ for _stream in (sys.stdout, sys.stderr):
 
 
 def console(*, stderr: bool = False) -> Console:
+    if isinstance(stream := sys.stderr if stderr else sys.stdout, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")  # a Windows pipe has a narrow code page
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
@@ -74,5 +78,7 @@ def print_findings(out: Console, findings: Iterable[Finding]) -> None:
 
 
 def print_json(report: Report) -> None:
-    sys.stdout.buffer.write(report.to_json())
+    """In ASCII, because PowerShell reads a program's output in the console's code page."""
+    text = re.sub(r"[^\x00-\x7f]+", lambda m: json.dumps(m[0])[1:-1], report.to_json().decode())
+    sys.stdout.buffer.write(text.encode())
     sys.stdout.buffer.flush()

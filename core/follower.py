@@ -8,6 +8,7 @@ import msgspec
 
 from .board import Board
 from .evidence import Evidence
+from .firewall.model import Reading
 from .machine.model import Machine
 from .operations import Returns
 from .pairing.channel import Channel, PeerLost
@@ -41,7 +42,9 @@ async def follow(
         while True:
             message = await channel.receive(Call | Update)
             if isinstance(message, Update):
-                evidence = _vetted(channel, message, board.evidence, own, station)
+                evidence = vetted(
+                    message, board.evidence, own, station.firewall.readings, channel.name
+                )
                 changed = evidence != board.evidence or board.state.stage != message.stage
                 channel.name = evidence.machines[0].label
                 board.show(me=message.you)
@@ -58,8 +61,8 @@ async def follow(
         await cancel_all(calls)
 
 
-def _vetted(
-    channel: Channel, update: Update, known: Evidence, own: Machine, station: Station
+def vetted(
+    update: Update, known: Evidence, own: Machine, own_readings: set[Reading], host: str
 ) -> Evidence:
     """Fixes and scripts are built from this, so the host must not have altered our own part."""
     try:
@@ -67,14 +70,14 @@ def _vetted(
         evidence.__post_init__()
         told = evidence.machines[update.you]
     except (ValueError, IndexError):
-        raise PeerLost(f"{channel.name} sent evidence that does not add up.") from None
+        raise PeerLost(f"{host} sent evidence that does not add up.") from None
     fields = ("name", "system", "python", "program", "variables", "ephemeral_ports")
     readings = [*evidence.readings, *(evidence.before.readings if evidence.before else ())]
     if (
         update.you == 0
         or update.stage == "ended"
         or any(getattr(told, field) != getattr(own, field) for field in fields)
-        or any(r.machine == update.you and r not in station.firewall.readings for r in readings)
+        or any(r.machine == update.you and r not in own_readings for r in readings)
     ):
-        raise PeerLost(f"{channel.name} sent a false account of this machine.")
+        raise PeerLost(f"{host} sent a false account of this machine.")
     return evidence

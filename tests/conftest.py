@@ -2,7 +2,9 @@ import os
 
 import pytest
 
-from tests.lab.hosts import Lab, why_no_lab
+pytest.register_assert_rewrite("tests.lab", "tests.core.builders")
+
+from tests.lab.hosts import Lab, why_no_lab  # noqa: E402
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from ..findings import Finding, Fix, Severity
 from ..launch.model import Endpoint, Path, Plan
 from ..launch.outline import Outline
-from ..launch.paths import find_paths, gloo_pin, judge, path_as_is, port_for
+from ..launch.paths import find_paths, gloo_pin, judge, path_as_is, port_for, script_pins
 from ..launch.planner import make_plan
 from ..launch.quoting import assignment
 from ..machine.advertised import gloo_choice
@@ -101,6 +101,11 @@ class Situation(Outline):
             return Fix(f"Set {variable} on {machine.label} to the adapter that faces the others.")
         if variable == "NCCL_SOCKET_IFNAME":
             return self.set_variable(index, variable, f"={endpoint.interface}")
-        if (pin := gloo_pin(machine, endpoint)) is None:
+        if (pin := gloo_pin(machine, endpoint)) is None and script_pins(machine):
+            return Fix(
+                f"Start the job with launch.cmd or launch.ps1, which hand gloo {endpoint.address} "
+                f'itself. No value of {variable} does that, not even "{endpoint.interface}".'
+            )
+        if pin is None:
             return Fix(f"Make gloo on {machine.label} use {endpoint.address}, as described below.")
         return self.set_variable(index, variable, pin or None)

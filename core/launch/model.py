@@ -50,6 +50,8 @@ class Node(Value, frozen=True):
     procs: Procs
     settings: tuple[Setting, ...]
     """Includes MASTER_ADDR, MASTER_PORT, WORLD_SIZE and RANK, which the launcher sets."""
+    pinned: bool = False
+    """The script hands gloo the address itself, because the adapter's name would not."""
 
 
 class Plan(Value, frozen=True):

@@ -11,7 +11,8 @@ from ..text import counted
 from ..trial import as_is
 from .model import Endpoint
 
-_SPARE_PORTS = range(as_is.DEFAULT_PORT, as_is.DEFAULT_PORT + 6)
+_SPARE_PORTS = (*range(as_is.DEFAULT_PORT, as_is.DEFAULT_PORT + 6), as_is.DEFAULT_PORT + 2000)
+"""The last is far off, because Windows reserves ports by the hundred."""
 
 
 class Outline:

@@ -43,6 +43,11 @@ def gloo_pin(machine: Machine, endpoint: Endpoint) -> str | None:
     return None
 
 
+def script_pins(machine: Machine) -> bool:
+    """Whether the launch script can give gloo any address, whatever the adapter's name gives."""
+    return machine.system == "windows" and (machine.torch is None or machine.torch.gloo_pins)
+
+
 def dials_today(outline: Outline, source: str, target: str) -> bool:
     """Whether the backend connects in this direction.
 
@@ -109,7 +114,7 @@ def _problems(outline: Outline, endpoints: Endpoints) -> Iterator[tuple[str, str
 
 def can_use(outline: Outline, machine: Machine, endpoint: Endpoint) -> bool:
     if outline.backend == "gloo":
-        return gloo_pin(machine, endpoint) is not None
+        return script_pins(machine) or gloo_pin(machine, endpoint) is not None
     adapter, family = machine.adapter(endpoint.interface), version(endpoint.address)
     addresses = [a.ip for a in adapter.addresses if version(a.ip) == family] if adapter else []
     return addresses[:1] == [endpoint.address]

@@ -71,13 +71,17 @@ class Torch(Value, frozen=True):
     error: Text = ""
     backends: tuple[Backend, ...] = ()
     libuv: bool | None = None
-    """Whether the default store starts; None where torch predates libuv."""
+    """Whether it was built with the libuv store; None where torch predates that."""
+    libuv_by_default: bool = True
+    """Whether init_process_group asks for that store while USE_LIBUV is unset."""
     cuda: Name = ""
     nccl: Name = ""
     gpus: tuple[Gpu, ...] = ()
     """The GPUs that torch can use."""
     cuda_error: Text = ""
     gloo_picks: tuple[GlooPick, ...] = ()
+    gloo_pins: bool = False
+    """Whether a one-rank init could be given an address outright. Tried on Windows only."""
 
 
 class Wishes(Value, frozen=True):

@@ -43,6 +43,9 @@ _HALF_TOKEN = 16
 
 def bound_socket(port: int) -> socket.socket:
     """On every address of both families, as torch's store binds."""
+    if os.name == "nt":  # which lets this succeed beside an IPv4 holder, who then gets the callers
+        with socket.socket() as plain:
+            plain.bind(("", port))
     try:
         bound = socket.socket(socket.AF_INET6)
         bound.setsockopt(41, socket.IPV6_V6ONLY, 0)  # old Windows Pythons lack IPPROTO_IPV6

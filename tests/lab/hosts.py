@@ -172,7 +172,7 @@ class Host:
     def add_address(self, interface, *addresses):
         self.sh(
             "".join(f"ip addr add {a} dev {interface}; " for a in addresses)
-            + f"ip link set {interface} up"
+            + f"ip link set dev {interface} up"
         )
         if addresses and not self.address:
             self.address = addresses[0].partition("/")[0]
@@ -180,7 +180,7 @@ class Host:
     def idle_adapter(self, name, address):
         """An adapter that leads nowhere, such as docker0."""
         self.sh(f"ip link add {name} type bridge; ip addr add {address} dev {name}")
-        self.sh(f"ip link set {name} up")
+        self.sh(f"ip link set dev {name} up")
 
     def firewall(self, *allow, action="drop"):
         """Stop new inbound TCP, except for what the nft matches in `allow` accept."""
@@ -232,6 +232,8 @@ class Host:
 class Lab:
     def __init__(self, folder):
         self.folder, self.hosts = folder, []
+        self.helpers = []
+        """Processes outside any host, which end with the lab."""
 
     def host(self, name):
         self.hosts.append(Host(name, self.folder / f"{len(self.hosts)}-host"))
@@ -278,8 +280,8 @@ class Lab:
     def routed(self):
         """A healthy alpha and beta in two networks, and the router between them."""
         alpha, beta, router = self.host("alpha"), self.host("beta"), self.host("router")
-        self.cable(alpha, "192.168.77.10/24", router, "192.168.77.1/24", ("eth0", "a"))
-        self.cable(beta, "192.168.78.20/24", router, "192.168.78.1/24", ("eth0", "b"))
+        self.cable(alpha, "192.168.77.10/24", router, "192.168.77.1/24", ("eth0", "eth0"))
+        self.cable(beta, "192.168.78.20/24", router, "192.168.78.1/24", ("eth0", "eth1"))
         router.sh("echo 1 > /proc/sys/net/ipv4/ip_forward")
         alpha.sh("ip route add default via 192.168.77.1")
         beta.sh("ip route add default via 192.168.78.1")
@@ -298,6 +300,9 @@ class Lab:
         return hosts
 
     def close(self):
+        for helper in self.helpers:
+            helper.kill()
+            helper.wait()
         for host in self.hosts:
             host.close()
 

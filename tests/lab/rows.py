@@ -53,7 +53,7 @@ def checkup(*hosts, **options):
     """Every machine's report."""
     programs = [program.wait(400) for program in start_checkup(*hosts, **options)]
     for program in programs:
-        assert "Traceback" not in program.stderr
+        assert "Traceback" not in program.stderr, program.stderr
         assert program.returncode == (0 if program.report["verdict"] in ("works", "fixed") else 1)
         assert [c for c in program.report["checks"] if c["state"] == "crashed"] == []
     return [program.report for program in programs]

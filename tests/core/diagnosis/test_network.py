@@ -1,0 +1,120 @@
+import pytest
+from msgspec.structs import replace
+
+from tests.core.builders import adapter, found, machine, planned, probed, report, with_trial
+from unhang.core.diagnosis.firewalls import needs_by_machine
+from unhang.core.diagnosis.situation import Situation
+from unhang.core.evidence import Before
+from unhang.core.firewall.model import Reading, Wall
+from unhang.core.probes.model import Quality
+
+
+def dropping(condition, count=2):
+    machines = [machine(index, world=count) for index in range(count)]
+    return probed(*machines, outcome=lambda dial: "dropped" if condition(dial) else "open")
+
+
+def read(evidence, verdicts):
+    """Each machine's ufw gives this verdict on all that it is asked."""
+    readings = [
+        Reading(index, need, (Wall("ufw", verdicts[index], "Its policy."),))
+        for index, needs in needs_by_machine(Situation(evidence)).items()
+        for need in needs
+    ]
+    return replace(evidence, readings=tuple(readings))
+
+
+def test_one_fix_opens_the_master_port_and_the_data_ports():
+    evidence = read(dropping(lambda dial: dial.target == 0), ["blocks", "allows"])
+    [finding] = report(evidence).findings
+    assert (finding.code, finding.machine) == ("master-port-blocked", "alpha")
+    assert len(finding.symptoms) == 1
+    [command] = finding.fix.commands
+    assert "from 192.168.77.20" in command and "29500,32768:60999" in command
+    assert report(evidence).plan is None
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "culprit"),
+    [
+        (["blocks", "allows"], "alpha"),
+        (["unknown", "unknown"], "alpha"),
+        (["unknown", "blocks"], "beta"),
+        (["allows", "unknown"], "beta"),
+        (["allows", "allows"], None),
+    ],
+)
+def test_whose_firewall(verdicts, culprit):
+    evidence = read(dropping(lambda dial: dial.target == 0 and dial.purpose == "data"), verdicts)
+    assert found(evidence) == [("data-ports-blocked", culprit)]
+
+
+def test_the_direction_that_gloo_does_not_dial_is_a_warning_until_a_trial_fails():
+    evidence = dropping(lambda dial: dial.target == 1)
+    assert (found(evidence), found(evidence, "warning")) == ([], [("data-ports-blocked", "beta")])
+    assert found(with_trial(evidence, "as-is", "failed")) == [("data-ports-blocked", "beta")]
+
+
+def test_a_lucky_trial_does_not_excuse_a_partly_open_range():
+    evidence = dropping(lambda dial: dial.target == 0 and dial.port == 60999)
+    assert found(with_trial(evidence, "as-is", "passed")) == [("data-ports-blocked", "alpha")]
+
+
+def test_a_blocked_master_port_is_planned_around():
+    evidence = dropping(lambda dial: dial.port == 29500)
+    assert found(evidence) == [("master-port-blocked", "alpha")]
+    assert planned(evidence, 0)["MASTER_PORT"] == "29501"
+
+
+def test_among_four_the_one_machine_or_link_is_named():
+    assert found(dropping(lambda dial: dial.target == 1, 4)) == [("data-ports-blocked", "beta")]
+    assert found(dropping(lambda dial: dial.source == 2, 4)) == [("master-port-blocked", "gamma")]
+    one_link = read(dropping(lambda dial: {dial.source, dial.target} == {1, 3}, 4), ["allows"] * 4)
+    [finding] = report(one_link).findings
+    assert finding.machine is None
+    assert "delta from reaching beta" in finding.summary and "gamma" not in finding.summary
+
+
+def test_a_firewall_that_has_been_opened_is_still_why_the_job_failed():
+    shut = read(dropping(lambda dial: dial.target == 0), ["blocks", "allows"])
+    evidence = replace(dropping(lambda _: False), before=Before(shut.dials, shut.readings))
+    concluded = report(with_trial(with_trial(evidence, "as-is", "failed"), "planned", "passed"))
+    assert concluded.verdict == "fixed"
+    [finding] = concluded.findings
+    assert (finding.code, finding.fix.commands) == ("master-port-blocked", ())
+
+
+def measured(address="192.168.77.10", **fields):
+    return Quality(1, 0, address, address[:-2] + "20", (0.2,), 400, **{"resent": 0, **fields})
+
+
+@pytest.mark.parametrize(
+    ("fields", "errors", "warnings"),
+    [
+        ({"mtu_limit": 1400}, [("mtu-black-hole", "beta")], []),
+        ({"resent": 12}, [], [("packet-loss", None)]),
+        ({"resent": 1}, [], []),
+        ({"mbps_out": (94.0,), "mbps_back": (940.0,)}, [], [("slow-link", None)]),
+        ({"mbps_out": (940.0,)}, [], []),
+    ],
+)
+def test_link_quality(fields, errors, warnings):
+    evidence = probed(machine(0), machine(1), qualities=(measured(**fields),))
+    assert (found(evidence), found(evidence, "warning")) == (errors, warnings)
+
+
+def two_paths(first, second, env=None):
+    machines = [machine(n, adapter("eth1", f"10.0.0.{n + 1}0/24"), env=env) for n in (0, 1)]
+    speeds = (measured(mbps_out=(first,)), measured("10.0.0.10", mbps_out=(second,)))
+    return probed(*machines, qualities=speeds)
+
+
+def test_the_plan_moves_only_to_a_path_that_is_clearly_faster():
+    assert planned(two_paths(800, 940), 0)["GLOO_SOCKET_IFNAME"] == "eth0"
+    assert planned(two_paths(200, 940), 0)["GLOO_SOCKET_IFNAME"] == "eth1"
+
+
+def test_the_users_own_adapter_is_kept_though_slower():
+    evidence = two_paths(200, 940, {"GLOO_SOCKET_IFNAME": "eth0"})
+    assert planned(evidence, 0)["GLOO_SOCKET_IFNAME"] == "eth0"
+    assert found(evidence, "warning") == [("slow-link", None)]

@@ -1,0 +1,47 @@
+"""What a joiner refuses to take from a host."""
+
+import pytest
+from msgspec.structs import replace
+
+from tests.core.builders import machine, probed
+from unhang.core.board import Board
+from unhang.core.errors import UnhangError
+from unhang.core.evidence import Evidence
+from unhang.core.firewall.keeper import FirewallKeeper
+from unhang.core.firewall.model import Need, Reading
+from unhang.core.follower import vetted
+from unhang.core.options import Options
+from unhang.core.remote import Update
+
+OWN = machine(1)
+SSH = Need("in", "192.168.77.10", ((22, 22),))
+
+
+def vet(evidence):
+    return vetted(Update(1, "probes", "", (), evidence), Evidence(), OWN, set(), "alpha")
+
+
+def test_an_honest_account_is_taken():
+    assert vet(probed(machine(0), OWN)).machines[1] == OWN
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        probed(machine(0), replace(OWN, python="/tmp/trap")),
+        probed(machine(0), OWN, readings=(Reading(1, SSH),)),
+        probed(machine(0)),
+    ],
+)
+def test_a_false_account_of_this_machine_is_not(evidence):
+    with pytest.raises(UnhangError, match="alpha sent"):
+        vet(evidence)
+
+
+def test_no_fix_is_proposed_for_a_services_port():
+    keeper = FirewallKeeper(Options(fix=True), Board(lambda _: None))
+    keeper.listened_on.update([22, 29500])
+    keeper.check_request([replace(SSH, ports=((29500, 29500), OWN.ephemeral_ports))], OWN)
+    for ports in (22, 22), (5432, 5432), (1, 65535):
+        with pytest.raises(UnhangError, match="not one that unhang would open"):
+            keeper.check_request([replace(SSH, ports=(ports,))], OWN)

@@ -1,0 +1,167 @@
+"""Pairing that goes wrong, and checkups that are cut short."""
+
+import signal
+
+import pytest
+
+from tests.lab import links
+from tests.lab.hosts import PYTHON, wait_for
+from tests.lab.rows import CODE, checkup, finding, findings, start_checkup
+
+STRANGERS = """
+import os, socket, sys, time
+idle = [socket.create_connection((sys.argv[1], 58611)) for _ in range(50)]
+heard = b""
+for noise in (b"GET / HTTP/1.1\\r\\n\\r\\n", os.urandom(5000), b"unhang pairing\\n\\xff\\xff", b"unhang pairing\\n\\0\\2{}"):
+    with socket.create_connection((sys.argv[1], 58611), 20) as connection:
+        connection.sendall(noise)
+        try:
+            heard += connection.recv(100)
+        except ConnectionError:
+            pass
+print("heard", heard, flush=True)
+time.sleep(300)
+"""
+
+
+@pytest.fixture
+def bare(tmp_path):
+    return ["--python", links.without_torch(tmp_path)]
+
+
+def assert_ended_cleanly(program, host, *words):
+    assert program.wait().returncode == 1
+    assert "Traceback" not in program.output
+    assert all(word in program.output for word in words), program.output
+    host.assert_nothing_left()
+
+
+def test_an_interpreter_without_torch_is_named_on_both_machines(lab, bare):
+    alpha, beta = lab.pair()
+    for report in checkup(alpha, beta, host_flags=bare):
+        assert (report["verdict"], findings(report)) == ("blocked", [("torch-missing", "alpha")])
+        assert "torch==2.13.0" in finding(report, "torch-missing")["fix"]["commands"][0]
+
+
+def test_strangers_and_a_wrong_code_do_not_end_the_checkup(lab, bare):
+    alpha, beta = lab.pair()
+    host = alpha.unhang("host", *bare).expect("unhang join")
+    command = next(line for line in host.stderr.splitlines() if "unhang join" in line).split()
+    strangers = beta.start(PYTHON, "-c", STRANGERS, alpha.address).expect("heard")
+    assert strangers.stdout == "heard b''\n"
+
+    mistyped = command[2][:-1] + str((int(command[2][-1]) + 1) % 10)
+    wrong = beta.unhang("join", mistyped, *bare).wait()
+    assert wrong.returncode == 1 and "The code is wrong" in wrong.stdout
+    host.expect("tried a wrong code. 4 more")
+
+    as_typed = command[2].replace("-", " ").split()
+    beta.unhang("join", *as_typed, *command[3:], *bare).expect("torch-missing")
+    host.expect("Paired with beta")
+
+
+def test_an_incompatible_version_is_named_on_both_machines(lab, bare):
+    alpha, beta = lab.pair()
+    host = alpha.unhang("host", "--code", CODE, *bare)
+    newer = (
+        "from unhang.core.pairing import handshake; handshake.PROTOCOL += 1; "
+        "from unhang.app.main import main; main()"
+    )
+    assert_ended_cleanly(
+        beta.start(PYTHON, "-c", newer, "join", CODE, *bare), beta, "an older, incompatible"
+    )
+    host.expect("a newer, incompatible")
+    assert host.returncode is None
+
+
+def test_an_address_typed_on_the_closed_side_is_enough(lab, bare):
+    alpha, beta, _ = lab.routed()
+    alpha.firewall()
+    host = alpha.unhang("host", "--code", CODE, "--peer", f" '{beta.address}' ", "--json", *bare)
+    beta.unhang("join", CODE.upper(), *bare)
+    assert ("master-port-blocked", "alpha") in findings(host.wait().report)
+
+
+def test_each_way_of_not_connecting_is_told_apart(lab, bare):
+    alpha, refusing, dropping = lab.lan("alpha", "refusing", "dropping")
+    dropping.firewall()
+    alpha.env.clear()
+    expected = {
+        "10.1.2.3": ("blocked", "no route"),
+        "192.168.77.99": ("blocked", "no machine has that address"),
+        refusing.address: ("unfinished", "refused"),
+        dropping.address: ("blocked", "dropped silently"),
+    }
+    runs = {
+        address: alpha.unhang("join", CODE, "--peer", address, "--wait", 4, "--json", *bare)
+        for address in expected
+    }
+    for address, (verdict, words) in expected.items():
+        report = runs[address].wait().report
+        assert report["verdict"] == verdict
+        assert words in finding(report, "peer-unreachable")["summary"]
+    alpha.assert_nothing_left()
+
+
+def test_it_says_what_it_has_tried_and_goes_on_trying(lab, bare):
+    alpha, beta, _ = lab.routed()
+    joiner = beta.unhang("join", CODE, *bare).expect("Still trying")
+    assert f"--peer {beta.address}" in joiner.stderr
+    alpha.unhang("host", "--code", CODE, *bare).expect("Paired with beta")
+
+
+STAGES = ("Dialling every path", "Trying the job as it is", "Running the launch script")
+
+
+def stages(in_ci):
+    return [s if s == in_ci else pytest.param(s, marks=pytest.mark.long) for s in STAGES]
+
+
+@pytest.mark.parametrize("side", [0, pytest.param(1, marks=pytest.mark.long)])
+@pytest.mark.parametrize("stage", stages(in_ci=STAGES[1]))
+def test_ctrl_c_ends_both_sides(lab, stage, side):
+    hosts = lab.pair()
+    programs = start_checkup(*hosts)
+    programs[0].expect(stage)
+    programs[side].process.send_signal(signal.SIGINT)
+    for program, host in zip(programs, hosts, strict=True):
+        assert_ended_cleanly(program, host, "cancelled")
+        assert program.report["verdict"] == "unfinished"
+        assert sorted(path.name for path in (host.home / "unhang-out").iterdir()) == ["report.json"]
+
+
+def test_ctrl_c_while_waiting_for_the_peer(lab):
+    alpha, _ = lab.pair()
+    host = alpha.unhang("host").expect("Waiting for the other machine")
+    host.process.send_signal(signal.SIGINT)
+    assert_ended_cleanly(host, alpha, "cancelled")
+
+
+@pytest.mark.parametrize("side", [0, pytest.param(1, marks=pytest.mark.long)])
+@pytest.mark.parametrize("stage", stages(in_ci=STAGES[2]))
+def test_a_killed_peer_is_reported_and_leaves_nothing(lab, stage, side):
+    hosts = lab.pair()
+    programs = start_checkup(*hosts)
+    programs[0].expect(stage)
+    if stage == STAGES[2]:
+        wait_for(lambda: any("rank" in p.cmdline()[:5] for p in hosts[side].processes()))
+    programs[side].process.kill()
+    assert_ended_cleanly(
+        programs[1 - side], hosts[1 - side], f"{hosts[side].name} closed the connection"
+    )
+    hosts[side].assert_nothing_left()
+
+
+@pytest.mark.parametrize("stage", stages(in_ci=STAGES[0]))
+def test_a_cut_link_is_reported_on_both_sides(lab, stage):
+    alpha, beta = lab.pair()
+    host, joiner = start_checkup(alpha, beta)
+    joiner.expect(stage)
+    alpha.sh(
+        "nft 'table inet cut { chain in { type filter hook input priority 0; iif eth0 drop; }; }'"
+    )
+    beta.sh(
+        "nft 'table inet cut { chain in { type filter hook input priority 0; iif eth0 drop; }; }'"
+    )
+    assert_ended_cleanly(host, alpha, "beta has not answered")
+    assert_ended_cleanly(joiner, beta, "alpha has not answered")
