@@ -3,12 +3,12 @@
 import pytest
 
 from tests.core.job.watch.helpers import JOBS, line_of
-from tests.lab.hosts import PYTHON, wait_for
+from tests.lab.hosts import PYTHON, UNHANG, wait_for
 
 long = pytest.mark.long
 WITHOUT_PY_SPY = (
-    "import sys; from unhang.core.job.inspect import looking; from unhang.app.main import main; "
-    "looking.find_py_spy = lambda: None; main(['inspect', '--json'])"
+    "from unhang.core.job.inspect import looking; from unhang.app.main import main; "
+    "looking.find_py_spy = lambda: None; main()"
 )
 
 
@@ -20,7 +20,8 @@ def host(lab):
 
 
 def look(host, *, py_spy=True):
-    done = host.unhang("inspect", "--json") if py_spy else host.start(PYTHON, "-c", WITHOUT_PY_SPY)
+    program = [UNHANG] if py_spy else [PYTHON, "-c", WITHOUT_PY_SPY]
+    done = host.start(*program, "inspect", "--json")
     report = done.wait().report
     assert done.returncode == any(f["severity"] == "error" for f in report["findings"])
     return report
@@ -43,7 +44,7 @@ def finding(host, code, **options):
     try:
         return wait_for(found, 60)
     except AssertionError as error:
-        raise AssertionError(f"{error}\n{reports[-1]}") from None
+        raise AssertionError(f"{error}\n{reports[-1:]}") from None
 
 
 def test_a_machine_without_a_job_and_without_torch_being_imported(host):
