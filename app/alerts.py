@@ -20,8 +20,9 @@ class Alerts(Slot):
         super().__init__(gap=8)
         self.setContentsMargins(28, 14, 28, 2)
         self._view, self._read, self._problem = View(), 0, ""
+        self._in_steps = True
 
-    def present(self, view: View) -> None:
+    def present(self, view: View, *, in_steps: bool = True) -> None:
         if not view.latest:
             self._read = 0
         elif view.paired and self._view.live and not self._view.paired:
@@ -30,12 +31,13 @@ class Alerts(Slot):
         question = state.question if state else None
         ended = state.report.summary if state and state.report and view.interrupted else None
         unread = state.notices[self._read :][-SHOWN_NOTICES:] if state and ended is None else ()
+        ended, self._in_steps = ended if in_steps else None, in_steps
         key = (question, ended, unread, self._problem)
         self.fill(key, lambda: self._parts(question, ended, unread))
 
     def complain(self, problem: str) -> None:
         self._problem = problem
-        self.present(self._view)
+        self.present(self._view, in_steps=self._in_steps)
 
     def _dismiss(self) -> None:
         self._read = len(self._view.state.notices)

@@ -1,6 +1,6 @@
 """The list of steps, each with its state."""
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QSize, Signal
 from PySide6.QtWidgets import QFrame
 
 from ..wizard_steps.order import DIAGNOSE, MACHINES, START, STEPS, reachable, step
@@ -13,11 +13,16 @@ from ..wizard_steps.widgets.theme import SPOKEN
 
 
 class _Entry(Tile):
+    lines = 2
+
     def __init__(self, name: str, glyph: str = "pending") -> None:
         self.glyph, self.words = Glyph(glyph, 20), Line("", "muted", scale=0.88)
-        words = column(Line(name), self.words, gap=0)
+        words = column(None, Line(name), self.words, None, gap=0)
         super().__init__(name, row(self.glyph, words, gap=10, grow=words), kind="step")
-        self.body.setContentsMargins(10, 2, 6, 2)
+        self.body.setContentsMargins(10, 1, 6, 1)
+
+    def sizeHint(self) -> QSize:
+        return QSize(0, self.lines * self.fontMetrics().height() + 16)
 
 
 class Sidebar(QFrame):
@@ -28,15 +33,13 @@ class Sidebar(QFrame):
         super().__init__()
         self.setProperty("kind", "sidebar")
         self.setAccessibleName("Steps")
-        line = self.fontMetrics().height()
         self.setFixedWidth(self.fontMetrics().horizontalAdvance("Open a saved report") + 84)
         self.entries = [_Entry(name) for name in STEPS.values()]
         self.entries.append(_Entry("Diagnose my job", "diagnose"))
         opener = _Entry("Open a saved report", "folder")
         opener.setCheckable(False)
         opener.clicked.connect(self.report_wanted)
-        for place, entry in enumerate([*self.entries, opener]):
-            entry.setFixedHeight(2 * line + 14 if place < DIAGNOSE else line + 20)
+        opener.lines = self.entries[DIAGNOSE].lines = 1
         for place, entry in enumerate(self.entries):
             entry.clicked.connect(lambda _=False, place=place: self.chosen.emit(place))
         brand = row(Glyph("unhang", 30), Text("unhang", scale=1.35, bold=True, wrap=False), None)

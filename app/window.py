@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QKeyEvent, QKeySequence, QShortcut
-from PySide6.QtWidgets import QApplication, QLineEdit, QScrollArea, QStackedWidget, QWidget
+from PySide6.QtWidgets import QLineEdit, QScrollArea, QStackedWidget, QWidget
 
 from ..wizard_steps.order import (
     DIAGNOSE,
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from ..wizard_steps.diagnose import DiagnosePage
 
 SIZE = QSize(1120, 780)
-SMALLEST = QSize(900, 500)
+SMALLEST = QSize(900, 440)
 FRAME = QSize(40, 70)
 """Room on the screen for the title bar and borders."""
 TURN_SECONDS, BREATH_MS = 0.012, 5
@@ -177,7 +177,7 @@ class Window(QWidget):
         view = self.session.view
         self.setWindowTitle(f"{shorten(view.saved_as, 60)} – unhang" if view.saved_as else "unhang")
         self.sidebar.present(view, self.place)
-        self.alerts.present(view)
+        self.alerts.present(view, in_steps=self.place != DIAGNOSE)
         if not within(self._turn, lambda: self.page.present(view)):
             self._unfinished.start()
         self._refresh_footer()
@@ -235,7 +235,10 @@ class Window(QWidget):
         cast("DiagnosePage", self.page).show_report(report)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        typing = isinstance(QApplication.focusWidget(), QLineEdit) and self.session.view.begun
+        # Enter in a field or a listing belongs to it, except in the first page's form.
+        focus = self.focusWidget()
+        in_text = focus and (isinstance(focus, QLineEdit) or focus.inherits("QPlainTextEdit"))
+        typing = in_text and self.place != START
         if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             if not typing and self.place != DIAGNOSE:
                 self.footer.next.click()

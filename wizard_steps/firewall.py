@@ -112,8 +112,8 @@ class FirewallPage(Page):
         source, target = (shorten(self.view.label(n), 22) for n in (each.source, each.target))
         what = f"{PURPOSES[each.purpose]} {each.ports}"
         top = row(
-            Line(f"{source} → {target}", bold=True),
-            Line(what, "muted"),
+            row(Line(source, bold=True), Text("→", wrap=False), Line(target, bold=True), gap=5),
+            Text(what, "muted", wrap=False),
             None,
             Text(word, f"ink-{mark}", bold=True, wrap=False),
             gap=12,

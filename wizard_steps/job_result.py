@@ -31,15 +31,16 @@ def lanes_of(timeline: Timeline) -> Lanes:
         ranks.setdefault((-1 if call.rank is None else call.rank, call.machine), []).append(call)
     shown = sorted(ranks)[:MAX_LANES]
     bars = []
+    origin = min((call.entered for call in timeline.calls), default=0.0)
     for lane, key in enumerate(shown):
         for call in ranks[key][:1] + ranks[key][1:][-MAX_CALLS:]:
             left = max(call.entered, timeline.seconds if call.left is None else call.left)
             mark: Mark = "failed" if call.failed else "warning" if call.left is None else "passed"
             took = duration(left - call.entered) + (", and did not return" * (call.left is None))
             tip = f"{call.name}: {took}\n{call.location}".strip()
-            bars.append(Bar(lane, call.entered, left, mark, call.name, tip))
+            bars.append(Bar(lane, call.entered - origin, left - origin, mark, call.name, tip))
     names = (f"{shorten(name, 15)} · rank {rank if rank >= 0 else '?'}" for rank, name in shown)
-    end = max(timeline.seconds, *(bar.end for bar in bars), 0.001)
+    end = max(timeline.seconds - origin, *(bar.end for bar in bars), 0.001)
     return Lanes(tuple(names), tuple(bars), end)
 
 
@@ -119,7 +120,7 @@ class JobResult(QWidget):
         if timeline and timeline.calls:
             lanes = lanes_of(timeline)
             left_out = len(timeline.calls) + timeline.omitted - len(lanes.bars)
-            about = "A bar is a call into torch.distributed. Amber ones have not returned."
+            about = "Calls into torch.distributed, from the first on. Amber ones have not returned."
             self._about.set(
                 about + f" {counted(left_out, 'more call')} not drawn." * bool(left_out)
             )

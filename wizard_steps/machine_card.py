@@ -1,12 +1,12 @@
 """One machine's facts."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QGridLayout
+from PySide6.QtWidgets import QGridLayout, QWidget
 
 from ..core.machine.model import Machine
 from ..core.text import counted, listed
 from .widgets.icons import Glyph
-from .widgets.layout import Card, row, rule
+from .widgets.layout import Card, Part, column, holder, row, rule
 from .widgets.text import Line, Text
 
 SYSTEMS = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
@@ -27,20 +27,23 @@ def _gpus(machine: Machine) -> str:
     return listed(f"{names.count(name)} × {name}" for name in names) or "None"
 
 
-def _network(machine: Machine) -> str:
+def _network(machine: Machine) -> QWidget:
     usable = [a for a in machine.adapters if a.up and a.addresses and a.kind != "loopback"]
     usable.sort(key=lambda adapter: adapter.kind == "virtual")
-    lines = [f"{a.addresses[0].ip} ({a.name})" for a in usable[:SHOWN_ADAPTERS]]
+    lines: list[Part] = [
+        row(Line(adapter.addresses[0].ip), name := Line(adapter.name, "muted"), grow=name)
+        for adapter in usable[:SHOWN_ADAPTERS]
+    ]
     if more := usable[SHOWN_ADAPTERS:]:
-        lines.append(f"and {counted(len(more), 'more adapter')}")
-    return "\n".join(lines) or "Not connected"
+        lines.append(Text(f"and {counted(len(more), 'more adapter')}", "muted"))
+    return holder(column(*lines, gap=1)) if lines else Text("Not connected")
 
 
 def machine_card(machine: Machine, *, here: bool, busy: bool) -> Card:
     system = ", ".join(filter(None, [SYSTEMS[machine.system], ENCLOSURES.get(machine.enclosure)]))
     facts = {
         "System": Text(system),
-        "Network": Text(_network(machine)).selectable(),
+        "Network": _network(machine),
         "PyTorch": _torch(machine, busy),
         "GPUs": Text(_gpus(machine)),
         "Python": Line(machine.python),

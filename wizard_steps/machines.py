@@ -150,7 +150,7 @@ def _status(view: View) -> tuple[Mark, str]:
             return "running", "Starting…" if view.role == "check" else "Pairing…"
         return "failed", "Not paired"
     names = listed(machine.label for machine in view.machines)
-    names = names if len(view.machines) < 3 else counted(len(view.machines), "machine")
+    names = names if len(names) < 24 else counted(len(view.machines), "machine")
     return status_of(view, view.findings(CODES), names)
 
 

@@ -33,7 +33,7 @@ MAX_LANES = 32
 
 def _name(view: View, lane: Lane) -> str:
     rank = f"rank {lane.rank}" if lane.rank is not None else f"process {lane.local_rank}"
-    return f"{shorten(view.label(lane.machine), 15)} · {rank}"
+    return f"{shorten(view.label(lane.machine), 13)} · {rank}"
 
 
 def lanes_of(view: View, trial: Trial, stale: bool) -> Lanes:
@@ -57,7 +57,7 @@ def lanes_of(view: View, trial: Trial, stale: bool) -> Lanes:
                 elif not view.live or trial.state != "running":
                     mark, text = "unknown", "Stopped"
             mark = "stale" if stale and mark != "pending" else mark
-            bars.append(Bar(place, number, number + 1, mark, text, f"{title}: {meaning}"))
+            bars.append(Bar(place, number, number + 1, mark, text, f"{title}: {meaning} {text}"))
     columns = tuple(title for title, _ in STAGE_NAMES.values())
     return Lanes(tuple(_name(view, lane) for lane in shown), tuple(bars), len(STAGES), columns)
 

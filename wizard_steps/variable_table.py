@@ -14,7 +14,7 @@ from .view import View
 from .widgets.controls import Menu, field
 from .widgets.icons import Glyph
 from .widgets.layout import Card, Part, Slot, row, rule
-from .widgets.text import Line, Text, restyle
+from .widgets.text import Line, Text, restyle, tooltip
 
 UNSET = "not set"
 
@@ -25,6 +25,7 @@ class _Row:
         self.now = Line("", "muted", mono=True, scale=0.92)
         self.edit: QLineEdit = field(f"{name} on {machine}", hint=UNSET)
         self.edit.setFont(self.now.font())
+        self.edit.setMinimumWidth(self.edit.fontMetrics().horizontalAdvance("0" * 15) + 26)
         self.note = Text(kind="muted", scale=0.92)
 
     def complain(self, problem: str) -> None:
@@ -74,6 +75,7 @@ class VariableTable(Card):
                 if line.edit.text() != (text := printable(setting.value or "")):
                     line.edit.setText(text)
                     line.edit.setCursorPosition(0)
+                    line.edit.setToolTip(tooltip(text))
                 line.complain("")
             restyle(line.now, "kind", "muted" if now in (None, setting.value) else "ink-warning")
         others = [n for n in TUNING if n not in names and editable(n) and view.steers and plan]

@@ -10,7 +10,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="other systems h
 def unhang(program="", **variables):
     hidden = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     env = {name: value for name, value in os.environ.items() if name not in hidden} | variables
-    code = f"{program}\nfrom unhang.app.main import main\nmain([])"
+    code = f"{program}\nimport runpy; runpy.run_module('unhang.app', run_name='__main__')"
     return subprocess.run(
         [sys.executable, "-c", code], env=env, capture_output=True, text=True, timeout=120
     )

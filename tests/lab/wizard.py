@@ -49,7 +49,7 @@ class Wizard:
         assert answered(), self.program.stderr
         return json.loads(self.program.stdout.splitlines()[self._asked - 1])
 
-    def _until(self, condition, what, seconds=150):
+    def _until(self, condition, what, seconds=90):
         deadline = time.monotonic() + seconds
         while not (result := condition()):
             assert time.monotonic() < deadline, f"{what}:\n{self.read()}\n{self.program.stderr}"
@@ -68,7 +68,7 @@ class Wizard:
             self._until(lambda name=name: self.ask("press", name), f"{name!r} stayed off")
 
     def type(self, name, text, *, enter=False):
-        self.ask("type", name, str(text), enter)
+        self._until(lambda: self.ask("type", name, str(text), enter), f"no field {name!r}")
 
     def code(self):
         return self.expect(r"(?m)^\d\d-\d{4}-\d{4}$")[0]

@@ -1,14 +1,14 @@
 """Runs the real `unhang` command, and works its window as the lines on standard input ask."""
 
 import json
+import runpy
 import sys
 import time
 
 from PySide6.QtCore import QSocketNotifier, Qt, QTimer
-from PySide6.QtWidgets import QAbstractButton, QApplication
+from PySide6.QtWidgets import QAbstractButton, QApplication, QLineEdit
 
 from tests.wizard_steps import screen
-from unhang.app.cli import cli as main
 from unhang.app.window import Window
 from unhang.wizard_steps.widgets import theme
 
@@ -46,7 +46,9 @@ class Driver:
         return bool(found)
 
     def type(self, name, text, enter):
-        screen.type_in(self.window, name, text, enter=enter)
+        if found := screen.named(self.window, name, QLineEdit):
+            screen.type_in(self.window, name, text, enter=enter)
+        return bool(found)
 
     def pauses(self):
         return self._pauses
@@ -70,4 +72,4 @@ def show_and_drive(window):
 
 
 Window.show = show_and_drive
-main([], prog_name="unhang")
+runpy.run_module("unhang.app", run_name="__main__")

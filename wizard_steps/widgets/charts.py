@@ -77,12 +77,10 @@ class _Bars(pg.GraphicsObject):  # type: ignore[misc]
         if empty or box.width() < 26:
             return
         draw(painter, bar.mark, QRectF(box.left() + 6, box.center().y() - 7, 14, 14))
-        room = box.adjusted(25, 0, -2, 0)
-        text = painter.fontMetrics().elidedText(
-            bar.text, Qt.TextElideMode.ElideRight, int(room.width())
-        )
-        painter.setPen(colour("text"))
-        painter.drawText(room, Qt.AlignmentFlag.AlignVCenter, text)
+        room = box.adjusted(24, 0, -1, 0)
+        if painter.fontMetrics().horizontalAdvance(bar.text) <= room.width():
+            painter.setPen(colour("text"))
+            painter.drawText(room, Qt.AlignmentFlag.AlignVCenter, bar.text)
 
 
 class LaneChart(_Chart):

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 )
 
 from .pacing import may_build
-from .text import Text
+from .text import Line, Text
 
 Part = QWidget | QLayout | None
 """None is a stretch."""
@@ -88,7 +88,7 @@ def rule() -> QFrame:
 
 
 def heading(text: str) -> Text:
-    return Text(text, scale=1.08, bold=True)
+    return Line(text, scale=1.08, bold=True)
 
 
 class Card(QFrame):
