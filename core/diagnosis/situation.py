@@ -108,4 +108,8 @@ class Situation(Outline):
             )
         if pin is None:
             return Fix(f"Make gloo on {machine.label} use {endpoint.address}, as described below.")
-        return self.set_variable(index, variable, pin or None)
+        why = (
+            f"Unset {variable} on {machine.label}. Its host name gives gloo {endpoint.address}, "
+            f'which the name "{endpoint.interface}" does not.'
+        )
+        return self.set_variable(index, variable, pin or None, "" if pin else why)

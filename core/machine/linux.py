@@ -6,6 +6,8 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import psutil
+
 from ..processes import capture
 from ..values import PortRange
 from .model import AdapterKind, Address, Enclosure, System
@@ -24,6 +26,9 @@ class Linux:
 
     def adapter_details(self) -> Callable[[str], tuple[AdapterKind, str]]:
         return lambda name: (_kind(name), "")
+
+    def link_states(self) -> dict[str, tuple[bool, int, int]]:
+        return {name: (s.isup, s.mtu, s.speed) for name, s in psutil.net_if_stats().items()}
 
     def in_gloo_order(self, addresses: Sequence[Address]) -> tuple[Address, ...]:
         return tuple(addresses)

@@ -73,7 +73,8 @@ class Channel:
             # Closing with unread data resets the connection, which could lose the goodbye.
             await asyncio.wait([listening], timeout=FAREWELL)
         finally:
-            self._writer.transport.abort()
+            if not self._writer.is_closing():
+                self._writer.transport.abort()
             await cancel_all(self._tasks)
 
     def _address(self, end: str) -> str | None:

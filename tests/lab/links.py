@@ -28,10 +28,9 @@ def shape(hosts, rate, interface="eth0"):
         host.sh(f"tc qdisc replace dev {interface} root tbf rate {rate} burst 256k latency 20ms")
 
 
-def drop_forwarded(router, match):
-    router.sh(
-        f"nft 'table inet bad {{ chain through {{ type filter hook forward priority 0; {match} drop; }}; }}'"
-    )
+def drop(host, hook, match):
+    chain = f"type filter hook {hook} priority 0; {match} counter drop;"
+    host.sh(f"nft 'table inet bad {{ chain on_{hook} {{ {chain} }}; }}'")
 
 
 def send_single_packets(*hosts):
@@ -41,9 +40,7 @@ def send_single_packets(*hosts):
 
 
 def dead_name_server(host):
-    host.sh(
-        "nft 'table inet dns { chain in { type filter hook input priority 0; udp dport 53 drop; }; }'"
-    )
+    drop(host, "input", "udp dport 53")
     (host.folder / "resolv.conf").write_text("nameserver 127.0.0.1\noptions timeout:2 attempts:1\n")
 
 

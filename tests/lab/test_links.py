@@ -29,7 +29,7 @@ def counter(host, name):
 def black_hole(lab):
     alpha, beta, router = lab.routed()
     links.send_single_packets(alpha, beta)
-    links.drop_forwarded(router, "meta length gt 1372")
+    links.drop(router, "forward", "meta length gt 1372")
     return alpha, beta
 
 
@@ -82,7 +82,7 @@ def test_plain_torch_fails_behind_nat(lab):
 
 def lossy(lab):
     alpha, beta, router = lab.routed()
-    links.drop_forwarded(router, "numgen random mod 100 lt 4")
+    links.drop(router, "forward", "numgen random mod 100 lt 4")
     return alpha, beta
 
 
@@ -144,9 +144,8 @@ def test_a_dead_name_server_is_a_warning(lab, probe):
 def test_plain_torch_waits_for_a_dead_name_server(lab):
     alpha, beta = lab.pair()
     links.dead_name_server(alpha)
-    alpha.sh("nft insert rule inet dns in udp dport 53 counter")
     links.torch_timings(alpha, beta)
-    assert "packets 0 " not in alpha.sh("nft list table inet dns")
+    assert "packets 0 " not in alpha.sh("nft list table inet bad")
     assert checkup(alpha, beta)[0]["verdict"] == "works"
 
 

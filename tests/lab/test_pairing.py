@@ -12,7 +12,8 @@ STRANGERS = """
 import os, socket, sys, time
 idle = [socket.create_connection((sys.argv[1], 58611)) for _ in range(50)]
 heard = b""
-for noise in (b"GET / HTTP/1.1\\r\\n\\r\\n", os.urandom(5000), b"unhang pairing\\n\\xff\\xff", b"unhang pairing\\n\\0\\2{}"):
+almost = [b"unhang pairing\\n\\xff\\xff", b"unhang pairing\\n\\0\\2{}"]
+for noise in (b"GET / HTTP/1.1\\r\\n\\r\\n", os.urandom(5000), *almost):
     with socket.create_connection((sys.argv[1], 58611), 20) as connection:
         connection.sendall(noise)
         try:
@@ -157,11 +158,7 @@ def test_a_cut_link_is_reported_on_both_sides(lab, stage):
     alpha, beta = lab.pair()
     host, joiner = start_checkup(alpha, beta)
     joiner.expect(stage)
-    alpha.sh(
-        "nft 'table inet cut { chain in { type filter hook input priority 0; iif eth0 drop; }; }'"
-    )
-    beta.sh(
-        "nft 'table inet cut { chain in { type filter hook input priority 0; iif eth0 drop; }; }'"
-    )
+    links.drop(alpha, "input", "iif eth0")
+    links.drop(beta, "input", "iif eth0")
     assert_ended_cleanly(host, alpha, "beta has not answered")
     assert_ended_cleanly(joiner, beta, "alpha has not answered")

@@ -1,21 +1,27 @@
 """An ordinary DDP script, which knows nothing of unhang."""
 
 import json
+import os
 import sys
 
 import torch
 import torch.distributed as dist
 
 print("imported", flush=True)
-dist.init_process_group("gloo")
-dist.all_reduce(torch.ones(50_000))
-print("connected", flush=True)
+backend = os.environ.get("TRAIN_BACKEND", "gloo")
+if backend == "nccl":
+    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
+device = "cuda" if backend == "nccl" else "cpu"
+dist.init_process_group(backend)
+values = torch.ones(50_000, device=device)
+dist.all_reduce(values)
+print("connected", values[0].item(), flush=True)
 
-model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64))
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64).to(device))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 for _ in range(5):
     optimizer.zero_grad()
-    model(torch.randn(8, 64)).square().mean().backward()
+    model(torch.randn(8, 64, device=device)).square().mean().backward()
     optimizer.step()
 
 rank, world = dist.get_rank(), dist.get_world_size()

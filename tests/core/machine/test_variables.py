@@ -17,10 +17,13 @@ def clean_environment(monkeypatch):
     "text",
     [
         "MASTER_ADDR=192.168.1.10\nGLOO_SOCKET_IFNAME=Wi-Fi 2\nAPI_KEY=secret",
-        "# für später\r\nexport master_addr = '192.168.1.10' # alpha\r\nGLOO_SOCKET_IFNAME=\"Wi-Fi 2\"\r\n",
-        '@echo off\r\nSET MASTER_ADDR=192.168.1.10\r\nset "GLOO_SOCKET_IFNAME=Wi-Fi 2"\r\npython train.py',
+        "# für später\r\nexport master_addr = '192.168.1.10' # alpha\r\n"
+        'GLOO_SOCKET_IFNAME="Wi-Fi 2"\r\n',
+        "@echo off\r\nSET MASTER_ADDR=192.168.1.10\r\n"
+        'set "GLOO_SOCKET_IFNAME=Wi-Fi 2"\r\npython train.py',
         "$env:MASTER_ADDR = \"192.168.1.10\"\n$Env:GLOO_SOCKET_IFNAME='Wi-Fi 2'",
-        "#!/bin/sh\nset -e\nIP=192.168.1.10\nMASTER_ADDR=${IP}\nRANK=\nGLOO_SOCKET_IFNAME='Wi-Fi 2'",
+        "#!/bin/sh\nset -e\nIP=192.168.1.10\nMASTER_ADDR=${IP}\nRANK=\n"
+        "GLOO_SOCKET_IFNAME='Wi-Fi 2'",
     ],
 )
 def test_env_files_as_people_save_them(tmp_path, text, encoding):
