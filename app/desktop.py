@@ -128,5 +128,6 @@ def _run(app: "QApplication") -> int:
     window.show()
     app.exec()
     window.close()
+    app.processEvents()  # The window goes at once, however long the rest takes.
     wait_for_background(WIND_DOWN_SECONDS)
     return 128 + received[0] if received else 0

@@ -26,6 +26,7 @@ from ..wizard_steps.step import Page
 from ..wizard_steps.view import View
 from ..wizard_steps.widgets.background import in_background, once_painted
 from ..wizard_steps.widgets.controls import ask_for_files
+from ..wizard_steps.widgets.focus import order_tabs
 from ..wizard_steps.widgets.layout import column, row
 from ..wizard_steps.widgets.pacing import within
 from ..wizard_steps.widgets.text import shorten
@@ -233,6 +234,10 @@ class Window(QWidget):
     def _show_job(self, report: Report) -> None:
         self.visit(DIAGNOSE)
         cast("DiagnosePage", self.page).show_report(report)
+
+    def focusNextPrevChild(self, forward: bool) -> bool:
+        order_tabs(self.alerts, self._stack, self.footer, self.sidebar)
+        return super().focusNextPrevChild(forward)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         # Enter in a field or a listing belongs to it, except in the first page's form.

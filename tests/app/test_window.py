@@ -37,6 +37,17 @@ def test_the_keyboard_goes_through_every_step_and_back(window):
     assert window.place == 5
 
 
+def test_tab_goes_down_the_page_and_then_to_next(window, qapp):
+    window.session.show(samples.live(samples.blocked()))
+    press(window, "Firewall and ports")
+    qapp.processEvents()
+    visited = []
+    for _ in range(6):
+        QTest.keyClick(window.focusWidget(), Qt.Key_Tab)
+        visited.append(window.focusWidget().accessibleName())
+    assert visited == ["Copy the fix", "Apply", "How to undo it", "Cancel", "Back", "Next"]
+
+
 def test_a_joiner_follows_the_host_until_its_user_moves(window):
     window.page.form.modes.choose("join")
     type_in(window, "Code", "42-1234-5678", enter=True)

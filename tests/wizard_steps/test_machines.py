@@ -82,6 +82,6 @@ def test_paired_machines_stand_side_by_side_with_the_cause(window):
     window.session.show(samples.live(samples.fixed()))
     alpha, beta = named(window.page, "alpha"), named(window.page, "beta")
     window.until(lambda: alpha.y() == beta.y() and alpha.x() < beta.x())
-    assert "192.168.77.20 (eth0)" in read(beta)
+    assert "192.168.77.20\neth0" in read(beta)
     assert "this machine" in read(alpha)
     assert "beta is at fault." in read(window)
