@@ -2,8 +2,10 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import signal
+import struct
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -12,6 +14,26 @@ from typing import Any
 import psutil
 
 if sys.platform == "win32":
+    _KILL_ON_CLOSE, _CHILDREN_STAY_OUT = 0x2000, 0x1000
+    _EXTENDED_LIMITS = 9
+    _SET_QUOTA_AND_TERMINATE = 0x0101
+
+    def tie(pid: int, *, descendants: bool = True) -> None:
+        """Have a child that has just started die with unhang, however unhang ends."""
+        kernel = ctypes.windll.kernel32
+        if process := kernel.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, pid):
+            kernel.AssignProcessToJobObject(_job(descendants), process)
+            kernel.CloseHandle(process)
+
+    @functools.cache
+    def _job(descendants: bool) -> int:
+        """Its only handle is never closed, until Windows closes it for us."""
+        kernel = ctypes.windll.kernel32
+        job: int = kernel.CreateJobObjectW(None, None)
+        flags = _KILL_ON_CLOSE | (0 if descendants else _CHILDREN_STAY_OUT)
+        limits = struct.pack("16xI124x", flags)
+        kernel.SetInformationJobObject(job, _EXTENDED_LIMITS, limits, len(limits))
+        return job
 
     def child_options(*, keep_terminal: bool = False) -> dict[str, Any]:
         """Keyword arguments for `Popen` and its asyncio twin."""
@@ -21,6 +43,9 @@ if sys.platform == "win32":
 
 else:
     _PR_SET_PDEATHSIG = 1
+
+    def tie(pid: int, *, descendants: bool = True) -> None:
+        """Here `child_options` has already seen to that."""
 
     def child_options(*, keep_terminal: bool = False) -> dict[str, Any]:
         """Keyword arguments for `Popen` and its asyncio twin.

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 
-from .processes import child_options, kill_tree
+from .processes import child_options, kill_tree, tie
 
 _EXIT_PATIENCE = 3.0
 
@@ -23,7 +23,7 @@ async def start(
 ) -> Process:
     """With `talk`, standard input and output are pipes. All other output goes to `log`."""
     with log.open("ab") as output:
-        return await asyncio.create_subprocess_exec(
+        process = await asyncio.create_subprocess_exec(
             *command,
             cwd=folder,
             env=environment,
@@ -33,6 +33,8 @@ async def start(
             limit=2**20,
             **child_options(),
         )
+    tie(process.pid)
+    return process
 
 
 async def stop(process: Process) -> None:

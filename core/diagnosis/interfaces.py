@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from ..addresses import version
 from ..findings import Finding, Fix, Severity
 from ..launch import quoting
 from ..launch.paths import can_use
 from ..machine.advertised import gloo_address, gloo_interfaces
-from ..machine.model import Machine
+from ..machine.model import Adapter, Machine
 from ..machine.spelling import meant_adapter
 from ..text import listed
 from .names import dead_ends, observed
@@ -29,6 +30,12 @@ def gloo_interface(s: Situation) -> Iterator[Finding]:
                     f"{pick.address} the other machines cannot reach."
                 )
                 evidence = [*observed(s, index, name), *dead]
+                if (good := s.good_endpoint(index)) and good.interface == name:
+                    summary = (
+                        f"GLOO_SOCKET_IFNAME on {machine.label} names the right adapter, {name}, "
+                        f"but gloo takes its first address, {pick.address}, which the other "
+                        f"machines cannot reach. They reach it at {good.address}."
+                    )
                 yield s.finding("interface-unreachable", index, summary, evidence, fix, severity)
 
 
@@ -39,7 +46,12 @@ def _missing(s: Situation, index: int, name: str, error: str) -> tuple[str, list
     if adapter := machine.adapter(name):
         if not adapter.addresses:
             return f"{start}, but that adapter has no address.", evidence
-        return f"{start}, a name that gloo cannot take.", [f"A one-rank init failed: {error}"]
+        if not adapter.up:
+            return f"{start}, but that adapter is not connected.", evidence
+        evidence = [f"A one-rank init failed: {error}"]
+        if machine.system == "windows" and not name.isascii():
+            evidence.append("Torch reads the name in the ANSI code page, and gloo wants UTF-8.")
+        return f"{start}, a name that gloo cannot take.", evidence
     if meant := meant_adapter(machine, name):
         return f'{start}, but gloo knows that adapter as "{meant[0].name}".', [meant[1], *evidence]
     if name.startswith("^"):
@@ -50,8 +62,14 @@ def _missing(s: Situation, index: int, name: str, error: str) -> tuple[str, list
 
 
 def adapters_of(machine: Machine) -> str:
-    described = [f"{a.name} ({a.addresses[0].ip})" for a in machine.adapters if a.addresses]
+    described = [_described(adapter) for adapter in machine.adapters if adapter.addresses]
     return f"{machine.label} has {listed(described[:12]) or 'no adapter with an address'}."
+
+
+def _described(adapter: Adapter) -> str:
+    address = min((address.ip for address in adapter.addresses), key=version)
+    mark = {"vpn": ", VPN", "virtual": ", virtual"}.get(adapter.kind, "")
+    return f"{adapter.name} ({address}{mark if adapter.up else ', not connected'})"
 
 
 @rule()

@@ -114,16 +114,18 @@ def backends(s: Situation) -> Iterator[Finding]:
 @rule()
 def libuv(s: Situation) -> Iterator[Finding]:
     for index, machine in enumerate(s.machines):
-        lacking = machine.torch and machine.torch.libuv is False
-        if lacking and machine.variables.get("USE_LIBUV") != "0":
-            yield s.finding(
-                "libuv-missing",
-                index,
-                f"The torch on {machine.label} asks for the libuv store, but was built without it.",
-                ["Opening a store failed for want of libuv.", "torchrun ignores USE_LIBUV there."],
-                s.set_variable(index, "USE_LIBUV", 0),
-                "error" if index == s.master_as_is else "warning",
-            )
+        if not machine.torch or machine.torch.libuv is not False:
+            continue
+        start, told = f"The torch on {machine.label}", machine.variables.get("USE_LIBUV")
+        evidence = ["Opening a libuv store failed.", "torchrun asks for one whatever USE_LIBUV is."]
+        if told == "1" or (told is None and machine.torch.libuv_by_default):
+            summary = f"{start} asks for the libuv store, but was built without it."
+            fix = s.set_variable(index, "USE_LIBUV", 0)
+            yield s.finding("libuv-missing", index, summary, evidence, fix)
+        else:
+            summary = f"{start} was built without the libuv store, so torchrun fails there."
+            fix = Fix("Start the job with the launch script, which does not use torchrun.")
+            yield s.finding("libuv-missing", index, summary, evidence, fix, "info")
 
 
 RULES = (one_system, torch_present, backends, libuv, torch_versions)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from ..addresses import version
-from ..machine.advertised import gloo_choice
+from ..machine.advertised import gloo_address, gloo_choice
 from ..machine.model import Machine
 from ..machine.variables import TUNING
 from ..text import listed
 from .model import Endpoint, Node, Path, Plan, Setting
 from .outline import Outline
-from .paths import gloo_pin, path_as_is, port_for
+from .paths import gloo_pin, path_as_is, port_for, script_pins
 
 _CLEARED = {
     "GLOO_DEVICE_TRANSPORT": "Each build of torch has one transport, and picks it by itself.",
@@ -72,7 +72,13 @@ def _node(outline: Outline, path: Path, port: int, index: int) -> Node:
         first_rank=first_rank,
         procs=outline.procs[index],
         settings=tuple({setting.name: setting for setting in settings}.values()),
+        pinned=_pinned(machine, endpoint),
     )
+
+
+def _pinned(machine: Machine, endpoint: Endpoint) -> bool:
+    """Also where the host name would do today: its first address changes with every VPN."""
+    return script_pins(machine) and not gloo_pin(machine, endpoint)
 
 
 def _rendezvous(
@@ -120,6 +126,13 @@ def _backend(outline: Outline, machine: Machine, endpoint: Endpoint) -> Iterator
         else:
             reason += ", whatever the host name comes to resolve to."
         yield Setting("GLOO_SOCKET_IFNAME", pin, reason)
+    elif _pinned(machine, endpoint):
+        given = gloo_address(machine, name).address
+        reason = f"The name {name} would give gloo {given or 'no address'}, so launch.cmd and "
+        reason += f"launch.ps1 hand it {address} themselves."
+        if pin is None:
+            reason += " Other launchers cannot, and may hang."
+        yield Setting("GLOO_SOCKET_IFNAME", None, reason)
     else:
         reason = f"The name {name} would not give gloo {address}, so it goes by the host name."
         yield Setting("GLOO_SOCKET_IFNAME", None, reason)

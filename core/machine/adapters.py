@@ -14,7 +14,7 @@ MAX_ADDRESSES = 32
 
 
 def read_adapters() -> tuple[Adapter, ...]:
-    statistics, details = psutil.net_if_stats(), SYSTEM.adapter_details()
+    statistics, details = SYSTEM.link_states(), SYSTEM.adapter_details()
     adapters = []
     for name, entries in psutil.net_if_addrs().items():
         device = name if name in statistics else name.partition(":")[0]  # eth0:1 is an alias
@@ -28,15 +28,15 @@ def read_adapters() -> tuple[Adapter, ...]:
         kind, description = details(device)
         if addresses and all(is_loopback(address.ip) for address in addresses):
             kind = "loopback"
-        stats = statistics[device]
+        up, mtu, speed = statistics[device]
         adapters.append(
             Adapter(
                 name=name,
                 kind=kind,
-                up=stats.isup,
+                up=up,
                 addresses=SYSTEM.in_gloo_order(addresses),
-                mtu=stats.mtu,
-                speed_mbps=stats.speed if stats.speed > 0 and stats.speed != 65535 else None,
+                mtu=mtu,
+                speed_mbps=speed if speed > 0 and speed != 65535 else None,
                 description=description[:256],
             )
         )

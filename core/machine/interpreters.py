@@ -27,7 +27,8 @@ def find_interpreters() -> list[Interpreter]:
     found: dict[tuple[str, str], Interpreter] = {}
     for path, origin in _candidates():
         # A venv's python is a link to its base, so the folder is part of its identity.
-        identity = (os.path.realpath(os.path.dirname(path)), os.path.realpath(path))
+        folder, program = map(os.path.realpath, (os.path.dirname(path), path))
+        identity = (os.path.normcase(folder), os.path.normcase(program))
         found.setdefault(identity, Interpreter(path, origin, _torch_version(Path(path))))
     interpreters = list(found.values())
     return interpreters[:1] + sorted(interpreters[1:], key=lambda i: i.torch_version is None)
@@ -73,8 +74,10 @@ def _environments() -> Iterator[tuple[Path, str]]:
     with contextlib.suppress(OSError):
         listing = (home / ".conda/environments.txt").read_text("utf-8", "replace")
         yield from ((Path(line), "conda") for line in listing.splitlines() if line.strip())
-    for name in _CONDA_HOMES:
-        yield from ((f, "conda") for f in [home / name, *sorted((home / name).glob("envs/*"))])
+    # Windows installers also use the last two: for one user, and for all.
+    parents = [home, *filter(None, map(os.environ.get, ("LOCALAPPDATA", "PROGRAMDATA")))]
+    for root in (Path(parent, name) for parent in parents for name in _CONDA_HOMES):
+        yield from ((folder, "conda") for folder in [root, *sorted(root.glob("envs/*"))])
     for name in _ENVIRONMENT_FOLDERS:
         origin = "conda" if name.endswith("/envs") else "venv"
         yield from ((folder, origin) for folder in sorted((home / name).glob("*")))

@@ -8,11 +8,15 @@ from ..errors import BadInput
 from ..text import listed
 from .model import Adapter, Machine
 
+_NICKNAMES = (("wifi", r"wifi|wlan\d*|wireless"), ("wired", r"eth\d*|ethernet|lan"))
+"""What guides call an adapter, whose real name depends on the display language."""
+
 
 def meant_adapter(machine: Machine, typed: str) -> tuple[Adapter, str] | None:
     """The adapter, and a sentence on how the text differs from its name."""
-    bare, squeezed = typed.strip().strip("\"'").strip(), _squeeze(typed)
-    if parse_ip(bare) and (adapter := machine.adapter_of(canonical(bare))):
+    bare, squeezed = typed.strip().strip("\"'\u201c\u201d\u2018\u2019").strip(), _squeeze(typed)
+    address = re.split(r"[/(]", bare)[0].strip()  # as in 10.0.0.2/24 and 10.0.0.2(Preferred)
+    if parse_ip(address) and (adapter := machine.adapter_of(canonical(address))):
         return adapter, "That is an address, and gloo takes only a name."
     if adapter := machine.adapter(bare):
         return adapter, "The quotes or spaces around the name count as part of it."
@@ -25,13 +29,17 @@ def meant_adapter(machine: Machine, typed: str) -> tuple[Adapter, str] | None:
             return adapter, "That is the adapter's description, not its name."
     for adapter in adapters:
         # ipconfig's headings are translated, but all put some words before the name.
-        if bare.rstrip(" :").casefold().endswith(f" {adapter.name.casefold()}"):
+        if _words(bare).endswith(f" {_words(adapter.name)}") and not bare.startswith("^"):
             return adapter, "That is ipconfig's heading. The name is only its last part."
     if typed.startswith("=") and (adapter := machine.adapter(typed[1:])):
         return adapter, "A leading = is NCCL's notation, which gloo does not know."
     starting = [a for a in adapters if bare and a.name.startswith(bare) and a.kind != "loopback"]
     if len(starting) == 1:
         return starting[0], "NCCL matches the start of a name, but gloo needs all of it."
+    nickname = next((kind for kind, pattern in _NICKNAMES if re.fullmatch(pattern, squeezed)), None)
+    alike = [adapter for adapter in adapters if adapter.kind == nickname and adapter.up]
+    if len(alike) == 1 and machine.system == "windows":
+        return alike[0], "It is the only connected adapter of that kind."
     return None
 
 
@@ -44,6 +52,10 @@ def named_adapter(machine: Machine, typed: str) -> Adapter:
     names = [adapter.name for adapter in machine.adapters if adapter.addresses]
     names = difflib.get_close_matches(typed, names, n=12, cutoff=0)
     raise BadInput(f"{machine.label} has no adapter called {typed!r}. It has {listed(names)}.")
+
+
+def _words(text: str) -> str:
+    return " ".join(filter(None, map(_squeeze, text.split())))
 
 
 def _squeeze(text: str) -> str:

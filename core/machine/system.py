@@ -1,7 +1,7 @@
 """The one place where facts are gathered differently on each operating system."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from ..values import PortRange
@@ -15,6 +15,9 @@ class OperatingSystem(Protocol):
 
     def adapter_details(self) -> Callable[[str], tuple[AdapterKind, str]]:
         """A function from an adapter's name to its kind and description."""
+
+    def link_states(self) -> Mapping[str, tuple[bool, int, int]]:
+        """Whether each adapter is up, its MTU, and its speed in Mbit/s or 0."""
 
     def in_gloo_order(self, addresses: Sequence[Address]) -> tuple[Address, ...]: ...
 

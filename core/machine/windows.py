@@ -1,10 +1,12 @@
 """Facts that Windows gives through interfaces which are not translated."""
 
 import contextlib
+import os
 import re
 import shutil
 import sys
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from ..processes import capture
 from ..values import PortRange
@@ -12,9 +14,26 @@ from .model import AdapterKind, Address, Enclosure, System
 
 _TOOL_PATIENCE = 5.0
 _DEFAULT_EPHEMERAL = (49152, 65535)
-_VPN = re.compile(r"vpn|wireguard|wintun|tailscale|zerotier|tap-|anyconnect|hamachi|pangp", re.I)
-_VIRTUAL = re.compile(r"vethernet|hyper-v|wsl|virtualbox|vmware|wi-fi direct|bluetooth", re.I)
+_STORE_STAND_IN = r"\microsoft\windowsapps\python.exe"
+_VPN = re.compile(
+    r"vpn|wireguard|wintun|tailscale|zerotier|\btap-|anyconnect|hamachi|pangp|fortinet|nordlynx"
+    r"|juniper|sonicwall|zscaler|cloudflare",
+    re.IGNORECASE,
+)
+# The host's side of a virtual network. "Microsoft Hyper-V Network Adapter" is a guest's real one.
+_VIRTUAL = re.compile(
+    r"vethernet|hyper-v virtual|\bwsl\b|virtualbox|vmnet|wi-fi direct|bluetooth|loopback",
+    re.IGNORECASE,
+)
 _LOOPBACK_TYPE, _WIFI_TYPE, _TUNNEL_TYPES = 24, 71, (23, 53, 131)
+
+
+class _Row(NamedTuple):
+    description: str = ""
+    iana_type: int = 0
+    up: bool = False
+    mtu: int = 0
+    mbps: int = 0
 
 
 def adapter_kind(name: str, description: str, iana_type: int) -> AdapterKind:
@@ -44,10 +63,14 @@ class Windows:
         known = _adapter_table()
 
         def details(name: str) -> tuple[AdapterKind, str]:
-            description, iana_type = known.get(name, ("", 0))
-            return adapter_kind(name, description, iana_type), description
+            row = known.get(name, _Row())
+            return adapter_kind(name, row.description, row.iana_type), row.description
 
         return details
+
+    def link_states(self) -> dict[str, tuple[bool, int, int]]:
+        """psutil leaves out an adapter whose description is not ASCII."""
+        return {name: (row.up, row.mtu, row.mbps) for name, row in _adapter_table().items()}
 
     def in_gloo_order(self, addresses: Sequence[Address]) -> tuple[Address, ...]:
         return tuple(sorted(addresses, key=lambda address: ":" not in address.ip))
@@ -69,7 +92,7 @@ class Windows:
     def installed_pythons(self) -> list[str]:
         found = [*filter(None, [shutil.which("python")]), *_registered_pythons()]
         # The Store's stand-in for python.exe opens a shop window instead of running.
-        return [path for path in found if "\\Microsoft\\WindowsApps\\python.exe" not in path]
+        return [path for path in found if not path.lower().endswith(_STORE_STAND_IN)]
 
 
 def _registered_pythons() -> list[str]:
@@ -89,16 +112,18 @@ def _registered_pythons() -> list[str]:
                 for tag in children(root, company):
                     path = f"{tag}\\InstallPath"
                     with contextlib.suppress(OSError), winreg.OpenKey(root, path) as key:
+                        found.append(os.path.join(winreg.QueryValue(key, ""), "python.exe"))
+                    with contextlib.suppress(OSError), winreg.OpenKey(root, path) as key:
                         found.append(winreg.QueryValueEx(key, "ExecutablePath")[0])
     return found
 
 
-def _adapter_table() -> dict[str, tuple[str, int]]:
-    """Each adapter's description and IANA type by its friendly name, from GetAdaptersAddresses."""
-    table: dict[str, tuple[str, int]] = {}
+def _adapter_table() -> dict[str, _Row]:
+    """Each adapter by its friendly name, from GetAdaptersAddresses."""
+    table: dict[str, _Row] = {}
     if sys.platform == "win32":
         import ctypes
-        from ctypes import c_char, c_ulong, c_void_p, c_wchar_p
+        from ctypes import c_char, c_int, c_int64, c_ulong, c_void_p, c_wchar_p
 
         class Entry(ctypes.Structure):
             _fields_ = [
@@ -108,8 +133,13 @@ def _adapter_table() -> dict[str, tuple[str, int]]:
                 ("description", c_wchar_p),
                 ("friendly_name", c_wchar_p),
                 ("physical_address", c_char * 8),
-                ("its_length_flags_and_mtu", c_ulong * 3),
+                ("its_length_and_flags", c_ulong * 2),
+                ("mtu", c_int),  # signed, so that "unknown" reads as -1
                 ("type", c_ulong),
+                ("status", c_ulong),
+                ("index_and_zones", c_ulong * 17),
+                ("prefixes", c_void_p),
+                ("bits_a_second", c_int64),
             ]
 
         size = c_ulong(2**20)
@@ -118,6 +148,12 @@ def _adapter_table() -> dict[str, tuple[str, int]]:
         address = None if failed else ctypes.addressof(buffer)
         while address:
             entry = Entry.from_address(address)
-            table[entry.friendly_name] = (entry.description or "", entry.type)
+            table[entry.friendly_name] = _Row(
+                entry.description or "",
+                entry.type,
+                entry.status == 1,
+                max(entry.mtu, 0),
+                max(entry.bits_a_second, 0) // 10**6,
+            )
             address = entry.next
     return table

@@ -161,8 +161,9 @@ class Supervisor:
     async def _start(
         self, command: Sequence[str], variables: Mapping[str, str], log: Path, *, talk: bool = True
     ) -> Process:
-        litter = {"TMPDIR": str(self._folder)}  # torchrun leaves a folder behind each time
-        environment = {**without_settings(child_environment(litter)), **variables}
+        # torchrun leaves a folder behind each time, and the logs are read as UTF-8.
+        own = {"TMPDIR": str(self._folder), "PYTHONIOENCODING": "utf-8"}
+        environment = {**without_settings(child_environment(own)), **variables}
         self._children.append(
             await workers.start(command, self._folder, environment, log, talk=talk)
         )
@@ -202,6 +203,9 @@ def _find(pid: int) -> psutil.Process | None:
 
 def _alive(process: psutil.Process | None) -> bool:
     try:
-        return bool(process and process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+        if not process or not process.is_running():
+            return False
+        # Windows has no zombies, and finds a status by listing every thread on the machine.
+        return psutil.WINDOWS or process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False

@@ -31,6 +31,8 @@ _ELEMENTS = {"gloo": 2**16, "nccl": 2**22}
 
 
 def describe(error: BaseException) -> str:
+    if isinstance(error, UnicodeDecodeError):  # torch's own message, in a Windows code page
+        error = RuntimeError(error.object.decode(errors="replace"))
     return f"{type(error).__name__}: {error}".split("\nException raised from")[0].strip()[:1500]
 
 
@@ -80,14 +82,40 @@ def has_libuv(dist: Any) -> bool | None:
     return True
 
 
+def gloo_pins(dist: Any) -> bool:
+    """Whether the private options that the Windows scripts use do what they should."""
+    before = listening_addresses()
+    try:
+        options = dist.ProcessGroupGloo._Options()
+        options._devices = [dist.ProcessGroupGloo.create_device(hostname="127.0.0.1")]
+        options._timeout = timedelta(seconds=30)
+        dist.ProcessGroupGloo(dist.FileStore("store-pinned", 1), 0, 1, options)
+    except Exception:
+        return False
+    return any(address == "127.0.0.1" for address, _ in listening_addresses() - before)
+
+
+def asks_for_libuv(dist: Any) -> bool:
+    """For a build that lacks it. Later Windows releases no longer ask unless told to."""
+    os.environ.pop("USE_LIBUV", None)
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
+    try:
+        next(dist.rendezvous("env://", 0, 1, timeout=timedelta(seconds=10)))
+    except Exception as error:
+        return "libuv" in str(error)
+    return False
+
+
 def tell_details(torch: Any, interfaces: list[str]) -> None:
     """Each part is told as it is learnt, in case the next one crashes."""
     dist = torch.distributed
     if dist.is_available():
-        tell(libuv=has_libuv(dist))
+        libuv = has_libuv(dist)
+        tell(libuv=libuv, libuv_by_default=libuv is not False or asks_for_libuv(dist))
     if dist.is_available() and dist.is_gloo_available():
         os.environ.pop("GLOO_DEVICE_TRANSPORT", None)
         tell(gloo_picks=[gloo_pick(dist, name, n) for n, name in enumerate(["", *interfaces])])
+        tell(gloo_pins=os.name == "nt" and gloo_pins(dist))
     try:
         if dist.is_available() and dist.is_nccl_available():
             number = torch.cuda.nccl.version()
