@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from PySide6.QtCore import QSize, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QKeyEvent, QKeySequence, QShortcut
-from PySide6.QtWidgets import QLineEdit, QScrollArea, QStackedWidget, QWidget
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from ..wizard_steps.order import (
     DIAGNOSE,
@@ -25,13 +25,14 @@ from ..wizard_steps.start import StartPage
 from ..wizard_steps.step import Page
 from ..wizard_steps.view import View
 from ..wizard_steps.widgets.background import in_background, once_painted
-from ..wizard_steps.widgets.controls import ask_for_files
+from ..wizard_steps.widgets.fields import ask_for_files
 from ..wizard_steps.widgets.focus import order_tabs
 from ..wizard_steps.widgets.layout import column, row
 from ..wizard_steps.widgets.pacing import within
 from ..wizard_steps.widgets.text import shorten
 from .alerts import Alerts
 from .footer import Footer
+from .pages import Pages
 from .session import Session
 from .settings import save_settings
 from .sidebar import Sidebar
@@ -47,8 +48,6 @@ FRAME = QSize(40, 70)
 """Room on the screen for the title bar and borders."""
 TURN_SECONDS, BREATH_MS = 0.012, 5
 """How long a page may build before input and painting get their turn."""
-BUILD_AHEAD_MS = 150
-"""Empty pages are built one at a time while idle, so that turning to one is quick."""
 
 
 class Window(QWidget):
@@ -60,31 +59,23 @@ class Window(QWidget):
         self._remembered = remembered
         self.session = Session(self)
         self.sidebar, self.alerts, self.footer = Sidebar(), Alerts(), Footer()
-        self._stack = QStackedWidget()
-        self._pages: dict[int, tuple[Page, QScrollArea]] = {}
+        self._pages = Pages(remembered)
         self.place = self._step = START
         self._following = False
         self._seen = View()
-        main = column(self.alerts, self._stack, self.footer, gap=0, grow=self._stack)
+        main = column(self.alerts, self._pages, self.footer, gap=0, grow=self._pages)
         self.setLayout(row(self.sidebar, main, gap=0, grow=main))
         self.setMinimumSize(SMALLEST)
         self.resize(SIZE.boundedTo(self.screen().availableSize() - FRAME))
-        self._builder = QTimer(self, interval=BUILD_AHEAD_MS)
-        self._builder.timeout.connect(self._build_ahead)
         self._connect()
         self.go(START)
         once_painted(self, self._preload)
 
     def _preload(self) -> None:
-        in_background(self, preload, lambda _: self._builder.start(), self.alerts.complain)
-
-    def _build_ahead(self) -> None:
-        if missing := [place for place in range(START) if place not in self._pages]:
-            self._build(missing[0])
-        else:
-            self._builder.stop()
+        in_background(self, preload, lambda _: self._pages.build_ahead(), self.alerts.complain)
 
     def _connect(self) -> None:
+        self._pages.built.connect(self._adopt)
         self.session.changed.connect(self._take_view)
         self.session.refused.connect(self.alerts.complain)
         self.session.job_reopened.connect(self._show_job)
@@ -110,7 +101,7 @@ class Window(QWidget):
 
     @property
     def page(self) -> Page:
-        return self._pages[self.place][0]
+        return self._pages.at(self.place)
 
     def visit(self, place: int) -> None:
         """The user's own move, after which a joiner's window stays where it is put."""
@@ -120,39 +111,25 @@ class Window(QWidget):
     def go(self, place: int) -> None:
         if place == MACHINES and not self.session.view.begun:
             place = START
-        if place not in self._pages:
-            self._build(place)
+        self._pages.at(place)
         self.place = place
         self._step = self._step if place == DIAGNOSE else place
         self._refresh()
-        self._stack.setCurrentWidget(self._pages[place][1])
-        (self.page.focusProxy() or self._pages[place][1]).setFocus()
+        self._pages.turn_to(place)
 
-    def _build(self, place: int) -> None:
-        page: Page
-        if place == START:
-            page = first = StartPage(self._remembered)
-            first.started.connect(self._start)
-        elif place == DIAGNOSE:
-            from ..wizard_steps.diagnose import DiagnosePage
-
-            page = DiagnosePage(self._remembered)
-        else:
-            page = step(place).page(self._remembered)
+    def _adopt(self, page: Page) -> None:
         page.requested.connect(self.session.submit)
         page.changed.connect(self._refresh_footer)
         page.page_wanted.connect(self.visit)
-        scroll = QScrollArea(widgetResizable=True)
-        scroll.setAccessibleName([*STEPS.values(), "Diagnose my job", "Machines"][place])
-        self._stack.addWidget(scroll)
-        scroll.setWidget(page)
-        self._pages[place] = page, scroll
+        if isinstance(page, StartPage):
+            page.started.connect(self._start)
 
     def _take_view(self) -> None:
         view, before = self.session.view, self._seen
         self._seen = view
         if not view.begun:
-            self._forget_pages()
+            self.go(START)
+            self._pages.forget_steps()
         elif view.saved_as and view.latest is not before.latest:
             self.go(leading(view))
         elif self.place == DIAGNOSE:
@@ -163,16 +140,6 @@ class Window(QWidget):
             self.go(MACHINES)
         else:
             self._refresh()
-
-    def _forget_pages(self) -> None:
-        """The next checkup starts with clean pages, and with the first page's form as it was."""
-        self.go(START)
-        self._builder.start()
-        for place in set(self._pages) - {START, DIAGNOSE}:
-            page, scroll = self._pages.pop(place)
-            page.stop()
-            self._stack.removeWidget(scroll)
-            scroll.deleteLater()
 
     def _refresh(self) -> None:
         view = self.session.view
@@ -236,7 +203,7 @@ class Window(QWidget):
         cast("DiagnosePage", self.page).show_report(report)
 
     def focusNextPrevChild(self, forward: bool) -> bool:
-        order_tabs(self.alerts, self._stack, self.footer, self.sidebar)
+        order_tabs(self.alerts, self._pages, self.footer, self.sidebar)
         return super().focusNextPrevChild(forward)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -252,7 +219,5 @@ class Window(QWidget):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.session.stop()
-        self._builder.stop()
-        for page, _ in self._pages.values():
-            page.stop()
+        self._pages.stop()
         save_settings(self._remembered)

@@ -14,7 +14,8 @@ from .job_result import JobResult
 from .remembered import Remembered
 from .step import Page
 from .watcher import Watcher
-from .widgets.controls import Button, PathField, Tiles, ask_for_files, field
+from .widgets.controls import Button, Tiles
+from .widgets.fields import PathField, ask_for_files, field
 from .widgets.layout import GAP, Card, Part, column, holder, labelled, row
 from .widgets.text import Text
 from .widgets.theme import font

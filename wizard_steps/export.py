@@ -14,7 +14,8 @@ from .share import ShareCard
 from .step import Page, Step
 from .view import View
 from .widgets.code import Command, Listing
-from .widgets.controls import Button, CopyButton, Menu, PathField
+from .widgets.controls import Button, CopyButton
+from .widgets.fields import Menu, PathField
 from .widgets.layout import Card, Part, Slot, heading, labelled, row
 from .widgets.notes import banner, remark
 from .widgets.text import Text, duration

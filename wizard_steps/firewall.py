@@ -30,6 +30,10 @@ STATES: dict[str, tuple[Mark, str]] = {
 """Worst first."""
 PURPOSES = {"master": "Master port", "data": "Data ports"}
 OPEN_ROWS = 4
+ALONE = (
+    "A firewall shows only when another machine dials this one. When you have a second machine, "
+    "start over and invite it. This page then lists each direction, and the rule that opens it."
+)
 
 
 def rows_of(view: View) -> list[PortRow]:
@@ -80,8 +84,8 @@ class FirewallPage(Page):
                 yield banner("warning", "Not every direction is open", self.view.path.note)
         elif state == "open":
             yield banner("passed", "Nothing is in the way", "Every connection below was made.")
-        elif len(self.view.machines) == 1:
-            yield banner("info", "No network is involved", "All ranks are on this machine.")
+        elif self.view.alone:
+            yield banner("unknown", "Not checked: all ranks are on this machine", ALONE)
         else:
             yield awaited(self.view, "all of the ports")
 
@@ -138,6 +142,8 @@ def _status(view: View) -> tuple[Mark, str]:
         return "failed", "Blocked"
     if path is None or path.state in ("not-checked", "dead"):
         return ("running", "Probing…") if view.working_on("probes") else ("unknown", "Not checked")
+    if view.alone and not view.findings(CODES):
+        return "unknown", "One machine"
     if path.state == "open":
         return status_of(view, view.findings(CODES), "Open")
     return "warning", "Open one way" if path.usable else "Not open"

@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 
 from msgspec.structs import replace
-from PySide6.QtWidgets import QButtonGroup, QRadioButton, QWidget
 
 from ..core.diagnosis.situation import gloo_choice
 from ..core.launch.model import Path
 from ..core.machine.model import Machine
 from ..core.state import Choose
-from ..core.text import counted, listed
+from ..core.text import counted
 from .common import Findings, awaited, status_of
+from .path_list import STATES, figures, path_list, route, standing
 from .remembered import Remembered
 from .step import Page, Step
 from .view import View
-from .widgets.controls import Button, Fold, Menu
-from .widgets.icons import Glyph
-from .widgets.layout import Card, Part, Slot, column, heading, holder, row
+from .widgets.controls import Button, Fold
+from .widgets.fields import Menu
+from .widgets.layout import Card, Part, Slot, heading, row
 from .widgets.notes import banner, remark
 from .widgets.path_picture import Link, PathPicture, Side
-from .widgets.text import Line, Text, caption, duration, shorten, speed
+from .widgets.text import Text, shorten
 from .widgets.theme import Mark
 
 CODES = (
@@ -37,26 +37,9 @@ CODES = (
     "interface-unusable",
     "address-duplicate",
 )
-STATES: dict[str, tuple[Mark, str]] = {
-    "open": ("passed", "Connects"),
-    "one-way": ("warning", "One way only"),
-    "blocked": ("failed", "Blocked"),
-    "dead": ("unknown", "Leads nowhere"),
-    "not-checked": ("unknown", "Not checked"),
-}
+INTRO = "Every plausible pair of adapters is tried with real connections, in both directions."
 OPEN_ADAPTERS = 4
-OPEN_PATHS = 4
-
-
-def route(path: Path) -> str:
-    names = [shorten(end.interface, 24) for end in path.endpoints]
-    return " ↔ ".join(names) if len(names) <= 2 else listed(names)
-
-
-def _figures(path: Path) -> str:
-    figures = [speed(path.mbps)] if path.mbps else []
-    figures += [duration(path.latency_ms / 1000)] if path.latency_ms is not None else []
-    return " · ".join(figures)
+OPEN_MACHINES = 4
 
 
 class InterfacePage(Page):
@@ -67,18 +50,21 @@ class InterfacePage(Page):
         self._findings = Findings(self)
         self.arrange(
             "Which network will they use?",
-            "Every plausible pair of adapters is tried with real connections, in both directions.",
+            "",
             *(self._summary, self._picture, self._gloo, self._paths, self._findings),
         )
 
     def refresh(self) -> None:
         view, state = self.view, self.view.state
+        self.intro.set("The ranks talk to each other inside this machine." if view.alone else INTRO)
         plan = state.plan and state.plan.path_reason
         self._summary.fill((view.path, plan, view.working_on("probes")), self._say_choice)
         adapters = [(machine.label, machine.adapters) for machine in view.machines]
         shape = (adapters, state.paths, view.path, self._other, self._all_adapters)
         self._picture.fill(shape, self._draw)
-        self._paths.fill((state.paths, view.path, view.steers), self._list_paths)
+        self._paths.fill(
+            (state.paths, view.path, view.steers), lambda: path_list(view, self._choose)
+        )
         self._gloo.fill((view.machines, view.path and view.path.endpoints), self._say_gloo)
         self._findings.present(view.findings(CODES))
 
@@ -100,10 +86,10 @@ class InterfacePage(Page):
         links: dict[tuple[str, str], Link] = {}
         for path in sorted(view.state.paths, key=lambda path: path != view.path):
             one, other = (path.endpoints[min(n, len(path.endpoints) - 1)].interface for n in pair)
-            mark, word = STATES[path.state]
+            mark, word = standing(path)
             if path.state != "dead" and (one, other) not in links:
                 chosen = path == view.path
-                words = (path.usable and _figures(path)) or word
+                words = (path.usable and figures(path)) or word
                 links[one, other] = Link((one, other), mark, chosen, words if chosen else "")
         sides, hidden = [], 0
         for end, machine in enumerate(view.machines[n] for n in pair):
@@ -138,36 +124,6 @@ class InterfacePage(Page):
         self._other = machine
         self.refresh()
 
-    def _list_paths(self) -> Iterator[Part]:
-        paths = self.view.state.paths
-        if len(paths) < 2:
-            return
-        card = Card(heading("Paths"))
-        group = QButtonGroup(card)
-        first = [p for p in paths[:OPEN_PATHS] if p.state != "dead" and p != self.view.path]
-        first = [p for p in paths if p in first or p == self.view.path]
-        for path in first:
-            card.body.addWidget(self._path_row(path, group))
-        if rest := [path for path in paths if path not in first]:
-            title = counted(len(rest), "other path")
-            card.body.addWidget(Fold(title, lambda: [self._path_row(p, group) for p in rest]))
-        yield card
-
-    def _path_row(self, path: Path, group: QButtonGroup) -> QWidget:
-        mark, word = STATES[path.state]
-        radio = QRadioButton(caption(shorten(route(path), 36)))
-        radio.setChecked(path == self.view.path and path.usable)
-        radio.setEnabled(self.view.steers and path.usable)
-        radio.setAccessibleDescription(f"{word}. {path.note}")
-        radio.clicked.connect(lambda: self._choose(path))
-        group.addButton(radio)
-        addresses = [end.address for end in path.endpoints]
-        between = " ↔ ".join(addresses) if len(addresses) <= 2 else f"{addresses[0]} and others"
-        detail = Text(f"{between}. {path.note}", "muted", scale=0.92)
-        detail.setContentsMargins(26, 0, 0, 0)
-        state = Line(" · ".join(filter(None, [word, _figures(path)])), f"ink-{mark}")
-        return holder(column(row(radio, None, Glyph(mark, 16), state, gap=6), detail, gap=1))
-
     def _choose(self, path: Path) -> None:
         if path != self.view.path:
             self.requested.emit(Choose(replace(self.view.state.choices, path=path.endpoints)))
@@ -186,9 +142,9 @@ class InterfacePage(Page):
             "machine's host name unless it is told an adapter."
         )
         card = Card(heading("What PyTorch would pick by itself"), Text(about, "muted"))
-        for line in lines[:OPEN_PATHS]:
+        for line in lines[:OPEN_MACHINES]:
             card.body.addLayout(remark(*line))
-        if rest := lines[OPEN_PATHS:]:
+        if rest := lines[OPEN_MACHINES:]:
             title = counted(len(rest), "more machine")
             card.body.addWidget(Fold(title, lambda: [remark(*line) for line in rest]))
         yield card

@@ -13,7 +13,8 @@ from .start_form import words
 from .step import Page, Step
 from .view import View
 from .widgets.code import Command
-from .widgets.controls import Button, Fold, field
+from .widgets.controls import Button, Fold
+from .widgets.fields import field
 from .widgets.findings import SEVERITY_MARKS
 from .widgets.layout import GAP, Card, Part, Slot, column, heading, labelled, row, tiled
 from .widgets.notes import remark
@@ -70,7 +71,7 @@ class MachinesPage(Page):
 
     def _words(self) -> tuple[str, str]:
         view = self.view
-        if view.role == "check" or (view.paired and len(view.machines) == 1):
+        if view.role == "check" or view.alone:
             return "This machine", "Two ranks on this machine stand in for two machines."
         if view.paired:
             names = listed(machine.label for machine in view.machines)
@@ -80,8 +81,7 @@ class MachinesPage(Page):
         if not view.live:
             return "The machines did not pair", "Start over to try again."
         if len(view.machines) > 1 or view.state.evidence.waiting_for > 1:
-            title = f"Waiting for {counted(view.state.evidence.waiting_for, 'more machine')}"
-            return title, "They all join with the same code."
+            return "Waiting for the other machines", "They all join with the same code."
         if view.role == "join":
             return "Looking for the other machine", "Leave its window or command running."
         return "Waiting for the other machine", "This page moves on as soon as they are paired."

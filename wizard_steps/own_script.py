@@ -13,7 +13,8 @@ from .job_tools import lint, split_command
 from .remembered import Remembered
 from .view import View
 from .watcher import Watcher
-from .widgets.controls import Button, PathField, field
+from .widgets.controls import Button
+from .widgets.fields import PathField, field
 from .widgets.layout import GAP, Card, column, heading, labelled, row
 from .widgets.text import Text
 

@@ -12,7 +12,8 @@ from ..core.errors import BadInput
 from ..core.text import printable
 from .remembered import Remembered
 from .widgets.background import in_background, once_painted
-from .widgets.controls import Button, Fold, Menu, PathField, Tiles, ask_for_files, field
+from .widgets.controls import Button, Fold, Tiles
+from .widgets.fields import Menu, PathField, ask_for_files, field
 from .widgets.layout import GAP, Card, column, labelled, row
 from .widgets.text import Text
 

@@ -11,7 +11,7 @@ from ..core.launch.model import Choices, Setting
 from ..core.machine.variables import TUNING
 from ..core.text import printable
 from .view import View
-from .widgets.controls import Menu, field
+from .widgets.fields import Menu, field
 from .widgets.icons import Glyph
 from .widgets.layout import Card, Part, Slot, row, rule
 from .widgets.text import Line, Text, restyle, tooltip

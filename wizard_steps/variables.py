@@ -10,7 +10,8 @@ from .remembered import Remembered
 from .step import Page, Step
 from .variable_table import VariableTable
 from .view import View
-from .widgets.controls import Button, Menu
+from .widgets.controls import Button
+from .widgets.fields import Menu
 from .widgets.layout import Card, Part, Slot, row
 from .widgets.notes import remark
 from .widgets.text import Text, shorten
@@ -106,7 +107,8 @@ def _status(view: View) -> tuple[Mark, str]:
     if state.plan is None:
         if view.findings(CODES):
             return status_of(view, view.findings(CODES), "No plan yet")
-        return ("running", "Planning…") if view.busy else ("unknown", "No plan")
+        coming = view.busy and (view.path is None or view.path.usable)
+        return ("running", "Planning…") if coming else ("unknown", "No plan")
     edited = state.choices != Choices()
     return status_of(view, view.findings(CODES), "Changed by you" if edited else "Planned")
 

@@ -47,6 +47,10 @@ class View:
         )
 
     @property
+    def alone(self) -> bool:
+        return self.paired and len(self.machines) == 1
+
+    @property
     def busy(self) -> bool:
         return self.live and self.state.stage not in ("verdict", "ended")
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QFileDialog, QLineEdit
 
 from tests.wizard_steps import samples
 from tests.wizard_steps.conftest import window  # noqa: F401
@@ -110,6 +111,16 @@ def test_a_saved_report_reopens_without_controls(window, tmp_path):
     window.until(lambda: "As you have it now" in read(window))
     assert window.windowTitle().startswith("report.json")
     assert not named(window, "Test again") and not named(window, "Cancel")
+
+
+@pytest.mark.qt_log_ignore("does not support propagateSizeHints")  # The off-screen platform.
+def test_a_report_is_chosen_in_a_dialog_that_does_not_block(window, tmp_path):
+    (tmp_path / "lint.json").write_bytes(Report(command="lint", summary="Read 1 file.").to_json())
+    press(window, "Open a saved report")
+    dialog = window.findChild(QFileDialog)
+    dialog.findChild(QLineEdit).setText(str(tmp_path / "lint.json"))
+    dialog.accept()
+    window.until(lambda: "Read 1 file." in read(window))
 
 
 def test_a_file_that_is_no_report_leaves_the_checkup_alone(window, tmp_path):

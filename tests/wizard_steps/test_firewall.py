@@ -36,6 +36,12 @@ def test_ports_that_were_not_tried_are_not_shown_as_open(window):
     assert "Open\n" not in read(window.page) and "Nothing is in the way" not in read(window)
 
 
+def test_one_machine_proves_nothing_about_firewalls(window):
+    open_at(window, samples.live(samples.fixed(["alpha"]), "check"), STEP)
+    assert "Not checked" in read(window.page)
+    assert named(window.sidebar, STEP).glyph.name == "unknown"
+
+
 def test_the_matrix_of_sixteen_points_at_one_machine(window):
     names = [f"node{n}" for n in range(16)]
     open_at(window, samples.live(samples.blocked(names, walled=5)), STEP)
