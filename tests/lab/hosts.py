@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -305,6 +306,15 @@ class Lab:
             helper.wait()
         for host in self.hosts:
             host.close()
+
+
+@contextlib.contextmanager
+def scratch_lab():
+    """For benchmarks. Tests have the `lab` fixture."""
+    if reason := why_no_lab():
+        sys.exit(reason)
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Lab(Path(folder))) as lab:
+        yield lab
 
 
 def plain_torch_trains(*hosts, patience=4):

@@ -1,0 +1,122 @@
+"""Sets up whatever is missing in this checkout, then opens the wizard or runs the tests.
+
+python3 packaging/bootstrap.py wizard
+python3 packaging/bootstrap.py test [PYTEST ARGUMENTS]
+python3 packaging/bootstrap.py quick [PYTEST ARGUMENTS]
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+SERVICES = {"firewalld": "firewalld", "openssh-server": "ssh"}
+"""The lab starts these inside its own hosts. They must not start on the machine itself."""
+
+
+def run(*command: str) -> None:
+    print("+", *command, file=sys.stderr, flush=True)
+    environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+    if subprocess.call(command, cwd=ROOT, env=environment):
+        sys.exit(f"Setting up failed at: {' '.join(command)}")
+
+
+def succeeds(*command: str) -> bool:
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+def install_system_packages(*names: str) -> None:
+    if not shutil.which("apt-get"):
+        return
+    query = ["dpkg-query", "-W", "-f", "${db:Status-Status} ${Package} ${Provides}\n"]
+    rows = subprocess.run(query, capture_output=True, text=True).stdout.replace(",", " ")
+    have = {
+        word for row in rows.splitlines() if row.startswith("installed") for word in row.split()
+    }
+    missing = [name for name in names if name not in have]
+    if not missing or not (IS_ROOT or shutil.which("sudo")):
+        return
+    sudo = [] if IS_ROOT else ["sudo"]
+    for package in SERVICES.keys() & missing if Path("/run/systemd/system").exists() else ():
+        run(*sudo, "systemctl", "mask", SERVICES[package])
+    run(*sudo, "apt-get", "update", "-qq")
+    run(*sudo, "apt-get", "install", "-y", "-qq", "--no-install-recommends", *missing)
+
+
+def install_python_packages(purpose: str, *arguments: str) -> None:
+    """Once for each state of pyproject.toml."""
+    digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    stamp = VENV / f"{purpose}.installed"
+    if stamp.exists() and stamp.read_text() == digest:
+        return
+    if not (os.path.exists(PYTHON) and succeeds(PYTHON, "-m", "pip", "--version")):
+        if not succeeds(sys.executable, "-c", "import ensurepip"):
+            install_system_packages("python3-venv")
+        run(sys.executable, "-m", "venv", str(VENV))
+    run(PYTHON, "-m", "pip", "install", *arguments)
+    run(PYTHON, "-m", "pip", "install", "--quiet", "--no-deps", "--editable", ".")
+    stamp.write_text(digest)
+
+
+def requirements(*extras: str) -> list[str]:
+    import tomllib
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    more = [line for extra in extras for line in project["optional-dependencies"][extra]]
+    return [*project["dependencies"], *more]
+
+
+def listed_in(name: str) -> list[str]:
+    return (ROOT / name).read_text().split()
+
+
+def wizard() -> list[str]:
+    """An active environment supplies the torch under test, so no second one is fetched."""
+    install_system_packages(*listed_in("packaging/qt-packages"))
+    wanted = [line for line in requirements() if not line.startswith("torch")]
+    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    if active and Path(active) != VENV:
+        install_python_packages("wizard", *wanted)
+    else:
+        pinned = [line for line in requirements("dev") if line.startswith("torch==")]
+        install_python_packages("wizard-with-torch", *wanted, *pinned)
+    return [PYTHON, "-m", "unhang.app"]
+
+
+def quick() -> list[str]:
+    install_system_packages(*listed_in("packaging/qt-packages"))
+    install_python_packages("tests", *requirements("dev"))
+    return [PYTHON, "-m", "pytest", "-m", "not (lab or slow or long or gpu)"]
+
+
+def test() -> list[str]:
+    """The lab needs root. For anyone else its tests are skipped, and its tools not installed."""
+    quick()
+    if IS_ROOT:
+        install_system_packages(*listed_in(".ci/packages"))
+        run("bash", ".ci/tools")
+    return [PYTHON, "-m", "pytest"]
+
+
+def main() -> None:
+    tasks = {"wizard": wizard, "test": test, "quick": quick}
+    if len(sys.argv) < 2 or sys.argv[1] not in tasks:
+        sys.exit(__doc__)
+    if sys.version_info[:2] < (3, 11):
+        sys.exit("unhang needs Python 3.11 or later. The Python that you train with can be older.")
+    command = [*tasks[sys.argv[1]](), *sys.argv[2:]]
+    if sys.argv[1] != "wizard":
+        os.chdir(ROOT)
+    if os.name == "nt":
+        sys.exit(subprocess.call(command))
+    os.execv(PYTHON, command)
+
+
+if __name__ == "__main__":
+    main()
