@@ -88,15 +88,18 @@ def _buckets(size: int) -> Iterator[tuple[int, int]]:
 
 
 def exchange_seconds(sweep: Sweep, size: int, backward: float) -> float:
-    """From the start of the backward pass until its last bucket has been all-reduced."""
-    filled, done = 0, 0.0
+    """From the start of the backward pass until its gradients have all been averaged."""
+    copy = sweep.points[-1].copy_seconds / sweep.points[-1].size
+    backward += copy * size
+    filled, done, bucket = 0, 0.0, 0
     for bucket, count in _buckets(size):
         each = all_reduce_seconds(sweep, bucket)
         first_ready = backward * (filled + bucket) / size
         filled += bucket * count
         # Like buckets queue behind the first if the link is the slower, or else wait for the last.
         done = max(max(done, first_ready) + count * each, backward * filled / size + each)
-    return done
+    # Buckets are copied back once the pass is over, while the later ones still travel.
+    return max(done + copy * bucket, backward + copy * size)
 
 
 def estimate(sweep: Sweep, workload: Workload) -> Estimate:
@@ -143,12 +146,12 @@ def _summary(machines: int, alone: float, table: tuple[Accumulated, ...], pays: 
         f"{duration(alone)} on one, so training runs at {times(plain.speed_up)} the speed. "
     )
     if pays == 1:
-        words += f"{who} pay{s} without gradient accumulation"
+        words += f"{who} pay{s} without gradient accumulation."
     else:
-        words += f"{who} start{s} to pay at a gradient accumulation of {pays:,}"
+        words += f"{who} start{s} to pay at a gradient accumulation of {pays:,}."
     if good.steps > pays:
-        words += f", and give{s} {times(good.speed_up)} at {'one of ' * (pays == 1)}{good.steps:,}"
-    return words + "."
+        words += f" Accumulating {good.steps:,} steps gives {times(good.speed_up)}."
+    return words
 
 
 def _assumptions(sweep: Sweep, workload: Workload) -> Iterator[str]:
@@ -168,5 +171,7 @@ def _assumptions(sweep: Sweep, workload: Workload) -> Iterator[str]:
         "each is sent when it is full, without slowing the pass."
     )
     yield "Accumulation skips the all-reduce on all passes but the last, as no_sync() does."
+    if sweep.backend == "gloo":
+        yield "The sweep's tensors were on the CPU. From a GPU, gloo copies them there and back."
     if min(workload.gradient_bytes, BUCKET) > (largest := sweep.points[-1].size):
         yield f"Sizes above {message_size(largest)} were not measured, and go at the same rate."

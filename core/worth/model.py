@@ -13,6 +13,8 @@ class Point(Value, frozen=True):
     """In bytes."""
     seconds: Annotated[float, Meta(ge=1e-9, le=1e6)]
     """The median time of one all-reduce, on the slowest rank."""
+    copy_seconds: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
+    """The time to copy as much in memory, as DDP does into its buckets and out of them."""
 
 
 Points = Annotated[tuple[Point, ...], Meta(max_length=32)]

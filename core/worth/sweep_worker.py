@@ -51,14 +51,21 @@ class Rank:
         if backend == "nccl":
             torch.cuda.set_device(self.device)
         dist.init_process_group(backend)
-        self.values = torch.zeros(LARGEST // 4, device=self.device)
+        self.values, self.spare = torch.zeros(2, LARGEST // 4, device=self.device)
 
-    def all_reduce(self, size: int) -> float:
+    def timed(self, operation: Any, tensor: Any) -> float:
         began = time.perf_counter()
-        self.dist.all_reduce(self.values[: size // 4])
-        if self.values.is_cuda:
+        operation(tensor)
+        if tensor.is_cuda:
             self.torch.cuda.synchronize()
         return time.perf_counter() - began
+
+    def all_reduce(self, size: int) -> float:
+        return self.timed(self.dist.all_reduce, self.values[: size // 4])
+
+    def copy(self, size: int) -> float:
+        source, target = self.values[: size // 4], self.spare[: size // 4]
+        return statistics.median(self.timed(target.copy_, source) for _ in range(_FEWEST))
 
     def slowest(self, *seconds: float) -> Any:
         """Every rank must decide alike on what comes next, so all use the same figures."""
@@ -78,10 +85,12 @@ class Rank:
         began, fastest = time.perf_counter(), float("inf")
         size: int | None = SMALLEST
         while size:
-            seconds, spent = self.slowest(self.measure(size), time.perf_counter() - began)
+            own = self.measure(size), self.copy(size), time.perf_counter() - began
+            seconds, copy, spent = self.slowest(*own)
+            point = {"size": size, "seconds": round(seconds, 8), "copy_seconds": round(copy, 8)}
             if tells:
                 with open(POINTS, "a") as points:
-                    points.write(json.dumps({"size": size, "seconds": round(seconds, 8)}) + "\n")
+                    points.write(json.dumps(point) + "\n")
             fastest = min(fastest, seconds)
             size = next_size(size, seconds, fastest, spent)
         self.dist.destroy_process_group()
