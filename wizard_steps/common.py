@@ -73,6 +73,8 @@ class Findings(Slot):
             if can_fix and mine and finding.fix.commands:
                 words = Text("Runs these commands here. You may be asked for a password.", "muted")
                 actions = [Button("Apply", request(self._page, ApplyFix()), kind="primary"), words]
+            elif cured(view) and finding.severity == "error" and finding.fix.commands:
+                actions = [remark("passed", "With the launch script, you need not do this.")]
             return finding_card(finding, view.where(finding), actions)
 
         return finding_cards(findings, card)

@@ -69,6 +69,7 @@ QHeaderView, QHeaderView::section, QTableCornerButton::section {{
 }}
 QHeaderView::section {{ padding: 2px 4px; }}
 
+QAbstractScrollArea::corner {{ background: transparent; border: none; }}
 QScrollBar {{ background: transparent; border: none; }}
 QScrollBar:vertical {{ width: 12px; }}
 QScrollBar:horizontal {{ height: 12px; }}
