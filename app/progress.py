@@ -1,6 +1,5 @@
 """A checkup in the terminal: progress on standard error, and the verdict on standard output."""
 
-import os
 import sys
 import threading
 import time
@@ -14,20 +13,17 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from ..core.launch.quoting import sh
 from ..core.report import Report
 from ..core.state import Answer, Request, State
-from ..core.text import listed, printable
-from ..core.trial.model import Trial
+from ..core.text import printable
 from ..core.worth import words
 from ..core.worth.model import Sweep
+from .results import as_typed, print_report, print_trial
 from .terminal import console, print_findings, say, say_verbatim
 from .worth import print_sweep_news
 
 _REMINDER = 10.0
 """How often a log, which has no spinner, is told what is still being waited for."""
-_VERDICT_STYLES = {"works": "bold green", "fixed": "bold green", "blocked": "bold red"}
-_LANE_MARKS = {"passed": "ok", "failed": "FAILED", "stalled": "STALLED", "running": "..."}
 
 
 class Narrator:
@@ -81,7 +77,7 @@ class Narrator:
             self._print_report(self._out, report)
         if self._sweep and self._sweep.state == "finished" and self._folder:
             say(self._out, "To see what your own model would gain, give its size and step time:")
-            saved = _typed(self._folder.absolute() / "report.json")
+            saved = as_typed(self._folder.absolute() / "report.json")
             say_verbatim(self._out, f"unhang estimate {saved} --model 25M --step 120ms", "cyan", 4)
 
     def _tell_of_sweep(self, state: State) -> None:
@@ -101,15 +97,13 @@ class Narrator:
     def _tell_news(self, state: State) -> None:
         for trial in state.evidence.trials:
             if trial.state != "running" and self._is_new(trial):
-                self._print_trial(trial, state)
-        for finding in state.findings:
-            if finding.severity != "error" or state.stage in ("verdict", "ended"):
-                continue
+                print_trial(self._err, trial, state.evidence)
+        for finding in state.findings if state.stage not in ("verdict", "ended") else ():
             if finding.code == "peer-unreachable":
                 if self._is_new((finding.summary, finding.fix)):
                     print_findings(self._err, [finding])
                     say(self._err, "Still trying. Ctrl-C stops.", "dim")
-            elif self._is_new((finding.code, finding.summary)):
+            elif finding.severity == "error" and self._is_new((finding.code, finding.summary)):
                 say(self._err, f"Found {finding.code}: {finding.summary}", "red")
 
     def _is_new(self, thing: object) -> bool:
@@ -117,46 +111,9 @@ class Narrator:
         self._told.add(thing)
         return is_new
 
-    def _print_trial(self, trial: Trial, state: State) -> None:
-        outcome = {"not-checked": f"not run. {trial.reason}"}.get(trial.state, trial.state)
-        say(self._err, f"{trial.title}, with {trial.backend}: {outcome}", "bold")
-        for lane in trial.lanes:
-            stages = [
-                f"{span.stage} {span.ended - span.began:.2f} s"
-                if span.ended is not None
-                else span.stage
-                for span in lane.spans
-            ]
-            who = f"rank {lane.rank} on {state.evidence.machines[lane.machine].label}"
-            line = f"{who}: {', '.join(stages)}: {_LANE_MARKS[lane.state]}"
-            say(self._err, line, "green" if lane.state == "passed" else "red", 2)
-
     def _print_report(self, out: Console, report: Report) -> None:
         self._reported = _without_sweep(report)
-        out.print()
-        style = _VERDICT_STYLES.get(report.verdict or "", "bold yellow")
-        say(out, f"Verdict: {report.verdict}. {report.summary}", style)
-        print_findings(out, report.findings)
-        out.print()
-        for state in ("crashed", "not-checked"):
-            for check in report.checks:
-                if check.state == state and (state == "crashed" or report.validated):
-                    say(
-                        out,
-                        f"{state.replace('-', ' ').capitalize()}: {check.name}. {check.reason}",
-                        "dim",
-                    )
-        if report.scripts and report.plan:
-            script = next(
-                Path(path) for path in report.scripts if Path(path).name == report.validated
-            )
-            names = listed(node.label for node in report.plan.nodes)
-            say(out, f"Backend: {report.plan.backend}. {report.plan.backend_reason}")
-            say(out, f"Path: {report.plan.path_reason}")
-            say(out, f"{script.name} has just run on {names}. Start your job there with:", "bold")
-            say_verbatim(out, f"{_typed(script)} train.py", "bold cyan", 4)
-            if untried := [Path(p).name for p in report.scripts if Path(p) != script]:
-                say(out, f"{listed(untried)} holds the same plan, but was not run.", "dim")
+        print_report(out, report)
 
     def _ask(self, question: str, submit: Callable[[Request], None]) -> None:
         if not sys.stdin or not sys.stdin.isatty():
@@ -190,11 +147,3 @@ class Narrator:
 
 def _without_sweep(report: Report) -> Report:
     return replace(report, evidence=report.evidence and replace(report.evidence, sweep=None))
-
-
-def _typed(script: Path) -> str:
-    near = script.is_relative_to(Path.cwd())
-    path = os.path.join(".", script.relative_to(Path.cwd())) if near else str(script)
-    if os.name != "nt":
-        return sh(path)
-    return f'"{path}"' if " " in path else path

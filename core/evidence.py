@@ -22,6 +22,7 @@ class Unpaired(Value, frozen=True):
     announced: tuple[Ip, ...] = ()
     """Addresses at which the other side has announced itself, so it is running."""
     notes: tuple[Text, ...] = ()
+    still_trying: bool = False
 
 
 class Check(Value, frozen=True):

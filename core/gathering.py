@@ -8,7 +8,7 @@ import msgspec
 
 from .addresses import is_loopback, with_port
 from .board import Board
-from .diagnosis.unpaired import own_needs
+from .diagnosis.unpaired import is_obstructed, own_needs
 from .evidence import Unpaired
 from .launch import quoting
 from .machine.adapters import reachable_addresses
@@ -65,14 +65,14 @@ class Vigil:
     async def keep(self, wait: float) -> None:
         """Returns when the wait is over."""
         await asyncio.sleep(min(QUIET, wait))
-        while True:
-            await self.review()
-            await self._station.firewall.fix_if_agreed()
-            if (left := wait - (time.monotonic() - self._began)) <= 0:
-                return
+        while (left := wait - (time.monotonic() - self._began)) > 0:
+            await self._review(still_trying=True)
+            if is_obstructed(self._board.situation):
+                await self._station.firewall.fix_if_agreed()
             await asyncio.sleep(min(_REVIEW_INTERVAL, left))
+        await self._review(still_trying=False)
 
-    async def review(self) -> None:
+    async def _review(self, *, still_trying: bool) -> None:
         board, meeting, own = self._board, self._meeting, await self._station.facts()
         known = await in_thread(SYSTEM.neighbours) if meeting.attempts else None
         dials = []
@@ -86,7 +86,9 @@ class Vigil:
                     Dial(0, None, address, port, "pairing", **msgspec.structs.asdict(result))
                 )
         waited = round(time.monotonic() - self._began, 1)
-        unpaired = Unpaired(waited, self._wanted, tuple(meeting.announced), tuple(meeting.notes))
+        unpaired = Unpaired(
+            waited, self._wanted, tuple(meeting.announced), tuple(meeting.notes), still_trying
+        )
         first, *rest = board.evidence.machines
         machines = (msgspec.structs.replace(first, torch=own.torch), *rest)
         board.record(machines=machines, unpaired=unpaired, dials=tuple(dials))

@@ -113,6 +113,8 @@ class RemoteStation:
         )
         update = Update(self._index, state.stage, activity, state.evidence.trials)
         evidence = msgspec.structs.replace(state.evidence, trials=())
+        if state.stage == "pairing":  # the host's search for the others is not this machine's
+            evidence = msgspec.structs.replace(evidence, unpaired=None, dials=(), readings=())
         if evidence != self._sent_evidence:
             self.channel.send(msgspec.structs.replace(update, evidence=evidence))
         elif update != self._sent_update:

@@ -36,6 +36,7 @@ from .worth.conduct import abandon_sweep
 IDLE_LIMIT = 3600.0
 """How long a window that has its verdict keeps the other machines waiting."""
 _SYNC_INTERVAL = 0.08
+_NO_ATTEMPTS = {"unpaired": None, "dials": (), "readings": ()}
 
 
 class Session:
@@ -136,14 +137,14 @@ class Session:
             await self._bring(destination)
         if len(self._channels) < wanted - 1:
             await self._meet(wanted)
-        if len(self._channels if role == "join" else board.evidence.machines[1:]) < wanted - 1:
+        if not self._channels if role == "join" else board.evidence.waiting_for:
             self._reach_verdict()
         elif role == "join":
-            board.record(unpaired=None, dials=(), readings=())
+            board.record(**_NO_ATTEMPTS)
             board.begin("facts", "Paired. Waiting for the host to begin")
             await follow(self._channels[0], self._station, board, self._reach_verdict)
         else:
-            board.record(unpaired=None, waiting_for=0, dials=(), readings=())
+            board.record(**_NO_ATTEMPTS)
             await self._lead()
 
     async def _bring(self, destination: str) -> None:
@@ -195,7 +196,8 @@ class Session:
         machine = await remote.perform(Describe())
         machines = labelled([*board.evidence.machines, machine])
         channel.name = machines[-1].label
-        board.record(machines=machines, met_at=(*board.evidence.met_at, *channel.met_at))
+        met_at, missing = (*board.evidence.met_at, *channel.met_at), board.evidence.waiting_for - 1
+        board.record(machines=machines, met_at=met_at, waiting_for=missing, **_NO_ATTEMPTS)
         board.tell(f"Paired with {channel.name}.")
 
     async def _keep_informed(self, remote: RemoteStation) -> None:

@@ -108,7 +108,7 @@ def main() -> None:
     tasks = {"wizard": wizard, "test": test, "quick": quick}
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
-    if sys.version_info[:2] < (3, 11):
+    if sys.version_info < (3, 11):  # noqa: UP036 (any Python may be the one that starts this)
         sys.exit("unhang needs Python 3.11 or later. The Python that you train with can be older.")
     command = [*tasks[sys.argv[1]](), *sys.argv[2:]]
     if sys.argv[1] != "wizard":

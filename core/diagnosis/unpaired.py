@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..addresses import with_port
-from ..findings import Finding, Fix
+from ..findings import Finding, Fix, Severity
 from ..firewall.model import Need, Reading
 from ..firewall.proposal import explain, firewall_name, propose
 from ..machine.adapters import reachable_addresses
@@ -88,6 +88,8 @@ def is_obstructed(s: Situation) -> bool:
 def peer_unreachable(s: Situation) -> Iterator[Finding]:
     if not (unpaired := s.evidence.unpaired):
         return
+    # Someone may still be walking to the other machine.
+    severity: Severity = "warning" if unpaired.still_trying and not is_obstructed(s) else "error"
     tried = [index for index in range(len(s.machines)) if attempts(s, index)]
     for index in tried or [0]:
         dials, label = attempts(s, index), s.label(index)
@@ -115,14 +117,16 @@ def peer_unreachable(s: Situation) -> Iterator[Finding]:
             if names := [firewall_name(wall) for reading in blamed for wall in reading.blockers]:
                 summary += f" Its own firewall ({listed(names)}) is in the way too."
         evidence = evidence or [f"{label} knows no address to dial, and heard no announcement."]
-        yield s.finding("peer-unreachable", index if blamed else None, summary, evidence, fix)
+        yield s.finding(
+            "peer-unreachable", index if blamed else None, summary, evidence, fix, severity
+        )
 
 
 def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
     assert s.evidence.unpaired
     if not dials:
         if len(s.machines) > 1 and not s.complete:
-            return f"{counted(_missing(s), 'machine')} did not join the checkup.", ""
+            return f"The checkup lacks {counted(_missing(s), 'machine')}.", ""
         return f"No other machine has reached {s.label(index)}, and it knows of none.", ""
     address, outcome = dials[0].address, dials[0].outcome
     if outcome == "refused" and address in s.evidence.unpaired.announced:
