@@ -149,8 +149,8 @@ class Conductor:
     async def _probe_again(self) -> None:
         evidence = self._board.evidence
         before = evidence.before or Before(evidence.dials, evidence.readings)
-        await self._probe()
         self._board.record(before=before)
+        await self._probe()
 
     async def _until_open(self) -> bool:
         """Once a script has passed, the master port is left free for the user's own job."""

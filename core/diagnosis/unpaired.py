@@ -127,7 +127,11 @@ def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
     if not dials:
         if len(s.machines) > 1 and not s.complete:
             return f"The checkup lacks {counted(_missing(s), 'machine')}.", ""
-        return f"No other machine has reached {s.label(index)}, and it knows of none.", ""
+        return (
+            f"No other machine has reached {s.label(index)}, and it knows of none.",
+            "A firewall here can keep out announcements too, so if the other side is running, "
+            "give this one its address with --peer.",
+        )
     address, outcome = dials[0].address, dials[0].outcome
     if outcome == "refused" and address in s.evidence.unpaired.announced:
         outcome = "rejected"

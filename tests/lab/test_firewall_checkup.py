@@ -7,6 +7,11 @@ from tests.lab.hosts import UNHANG, plain_torch_trains
 from tests.lab.rows import CODE, assert_script_trains, checkup, finding, findings
 
 
+def peer_hint(firewall, peer):
+    """firewalld's usual zone keeps out announcements too, so its machine needs the address."""
+    return ["--peer", peer.address] if firewall == "firewalld" else []
+
+
 @pytest.mark.parametrize(
     "firewall",
     [
@@ -21,7 +26,7 @@ def test_its_commands_open_the_way_for_the_peer_alone(lab, firewall):
     before = firewalls.snapshot(alpha)
     assert not plain_torch_trains(alpha, beta)
 
-    report, _ = checkup(alpha, beta)
+    report, _ = checkup(alpha, beta, host_flags=peer_hint(firewall, beta))
     assert (report["verdict"], findings(report)) == ("blocked", [("master-port-blocked", "alpha")])
     blocked = finding(report, "master-port-blocked")
     assert firewall in blocked["summary"]
@@ -49,7 +54,7 @@ def test_fix_goes_on_to_the_live_test_and_undo_restores_the_rules(lab, firewall)
     alpha, beta = lab.pair()
     firewalls.turn_on(alpha, firewall)
     before = firewalls.snapshot(alpha)
-    report, _ = checkup(alpha, beta, host_flags=["--fix"])
+    report, _ = checkup(alpha, beta, host_flags=["--fix", *peer_hint(firewall, beta)])
     assert (report["verdict"], findings(report)) == ("fixed", [("master-port-blocked", "alpha")])
     assert [trial["state"] for trial in report["evidence"]["trials"]] == ["failed", "passed"]
     assert alpha.unhang("undo").wait().returncode == 0

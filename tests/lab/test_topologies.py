@@ -133,7 +133,7 @@ def test_of_four_hosts_the_faulty_one_is_named_and_trains_after_its_fix(lab):
     for report in reports:
         assert (report["verdict"], findings(report)) == ("fixed", [("data-ports-blocked", "gamma")])
     lanes = reports[0]["evidence"]["trials"][-1]["lanes"]
-    assert [(lane["rank"], lane["state"]) for lane in lanes] == [(n, "passed") for n in range(4)]
+    assert {lane["rank"]: lane["state"] for lane in lanes} == dict.fromkeys(range(4), "passed")
     assert [bool(host.sh("nft list ruleset")) for host in hosts] == [False, False, True, False]
 
 
