@@ -8,6 +8,7 @@ from .conclusion import conclude
 from .diagnosis.situation import Situation
 from .evidence import Evidence, Unpaired
 from .gathering import labelled
+from .job.judge import judge
 from .report import Report
 from .state import State
 from .values import MAX_MACHINES
@@ -40,6 +41,13 @@ def reopen(report: Report) -> State:
 
 
 def _again(report: Report) -> Report:
+    if report.timeline and report.timeline.evidence:
+        # The calls that did not match may since have left the bounded record.
+        seen = (finding for finding in report.findings if finding.code == "collective-mismatch")
+        findings = {
+            (f.code, f.machine, f.location): f for f in (*seen, *judge(report.timeline.evidence))
+        }
+        return replace(report, findings=tuple(findings.values()))
     if not report.evidence or not report.evidence.machines:
         return report
     interruption = report.summary if report.verdict == "unfinished" else None

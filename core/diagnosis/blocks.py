@@ -115,6 +115,8 @@ def culprits(s: Situation, block: Block) -> list[int | None]:
     read = readings(s, block)
     if guilty := [index for index, reading in read.items() if reading.blockers]:
         return list(guilty)
+    if s.machines[block.target].enclosure == "wsl2-mirrored":
+        return [block.target]  # Windows has a firewall of its own in front of it
     unread = [i for i in (block.target, block.source) if i not in read or not read[i].clear]
     if len(unread) == 2 and _only_this_source_fails(s, block):
         return [block.source]

@@ -9,7 +9,7 @@ from ..findings import Finding, Fix, Severity
 from ..firewall.model import Need, Reading
 from ..firewall.proposal import explain, firewall_name, propose
 from ..text import listed
-from . import unpaired
+from . import unpaired, wsl
 from .blocks import Block, culprits, find_blocks, needs, readings
 from .rule import rule
 from .situation import Situation
@@ -99,7 +99,10 @@ def _who(s: Situation, blocks: Sequence[Block]) -> str:
 
 def _fix(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Fix:
     found = to_open(s, culprit) if culprit is not None else []
-    if culprit is not None and found:
+    mirrored = culprit is not None and s.machines[culprit].enclosure == "wsl2-mirrored"
+    if mirrored and not any(reading.blockers for reading in found):
+        fix = wsl.open_hyper_v_firewall(n for block in blocks for n in needs(s, block).values())
+    elif culprit is not None and found:
         fix = propose(found, s.machines[culprit].system)
     else:
         flows = (need for block in blocks for need in needs(s, block).values())

@@ -11,6 +11,7 @@ from ..launch.paths import dials_today, judge, kinds, path_as_is
 from ..machine.model import Machine
 from ..probes.model import Quality
 from ..text import listed
+from . import wsl
 from .rule import rule
 from .situation import Situation
 
@@ -18,7 +19,6 @@ _SLOW_MBPS = 150
 """A cable that negotiated 100 Mbit/s, or weak Wi-Fi."""
 _GIGABIT = 1000
 _FAR_FASTER = 3
-_WSL_VM = "{40E0AC32-46A5-438A-A0B2-2B479E8F2E90}"
 
 
 def _used_qualities(s: Situation) -> list[Quality]:
@@ -61,13 +61,13 @@ def nat(s: Situation) -> Iterator[Finding]:
             ]
             needed = index == s.master_as_is or dials_today(s, dial.address, own) or not s.path
             severity: Severity = "error" if needed else "warning"
-            yield s.finding("nat", index, summary, evidence, _leave_nat(machine), severity)
+            yield s.finding("nat", index, summary, evidence, _leave_nat(s, machine), severity)
         elif machine.enclosure == "wsl2-nat" and not s.network.probed:
             evidence = [f"{machine.label} is WSL2 with its default networking."]
-            yield s.finding("nat", index, summary, evidence, _leave_nat(machine), "warning")
+            yield s.finding("nat", index, summary, evidence, _leave_nat(s, machine), "warning")
 
 
-def _leave_nat(machine: Machine) -> Fix:
+def _leave_nat(s: Situation, machine: Machine) -> Fix:
     if machine.enclosure == "container":
         return Fix("Start the container with --network host. Publishing ports is not enough.")
     if machine.enclosure != "wsl2-nat":
@@ -75,15 +75,7 @@ def _leave_nat(machine: Machine) -> Fix:
             "Give it an address on the others' network: --network host for a container, a bridged "
             "adapter for a virtual machine, mirrored networking for WSL2, or else a VPN on all."
         )
-    low, high = machine.ephemeral_ports
-    return Fix(
-        "On Windows 11 22H2 or later, put the two lines [wsl2] and networkingMode=mirrored in "
-        ".wslconfig in your Windows user folder. Then, in a PowerShell run as administrator, run: "
-        f"New-NetFirewallHyperVRule -Name unhang -DisplayName unhang -VMCreatorId '{_WSL_VM}' "
-        f"-Direction Inbound -Protocol TCP -LocalPorts 29500,{low}-{high} -RemoteAddresses "
-        "LocalSubnet. Last, restart WSL:",
-        ("wsl.exe --shutdown",),
-    )
+    return wsl.leave_nat(machine, s.port_preferences[0])
 
 
 @rule(certain=True)

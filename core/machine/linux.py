@@ -44,7 +44,10 @@ class Linux:
         if "microsoft" not in release or "standard" not in release:
             return "none"
         answer = capture(["wslinfo", "--networking-mode"], _TOOL_PATIENCE)
-        return "wsl2-mirrored" if answer and "mirrored" in answer.stdout else "wsl2-nat"
+        mode = answer.stdout.strip() if answer else ""  # a WSL without wslinfo has only NAT
+        return (
+            "wsl2-mirrored" if mode == "mirrored" else "none" if mode == "bridged" else "wsl2-nat"
+        )
 
     def neighbours(self) -> set[str] | None:
         table = _read("/proc/net/arp")

@@ -65,11 +65,12 @@ async def announce_and_browse(
         if is_new and state_change is not ServiceStateChange.Removed:
             lookups[name] = asyncio.create_task(look_up(name))
 
+    browser = AsyncServiceBrowser(zeroconf.zeroconf, _SERVICE, handlers=[changed])
     try:
-        AsyncServiceBrowser(zeroconf.zeroconf, _SERVICE, handlers=[changed])
         # The name is random, so the usual second of checking it for conflicts is skipped.
         await zeroconf.async_register_service(ours, cooperating_responders=True)
         await asyncio.Future()
     finally:
+        await browser.async_cancel()
         await cancel_all(lookups.values())
         await zeroconf.async_close()
