@@ -72,7 +72,7 @@ def _described(adapter: Adapter) -> str:
     return f"{adapter.name} ({address}{mark if adapter.up else ', not connected'})"
 
 
-@rule()
+@rule(follows=("backend-unavailable",))
 def unusable_address(s: Situation) -> Iterator[Finding]:
     """The machines reach each other, at an address that the backend cannot be steered to."""
     for index, machine in enumerate(s.machines):

@@ -1,21 +1,25 @@
 """The systems, and the torch builds in the training interpreters."""
 
+import re
 from collections.abc import Iterator
 
 from ..findings import Finding, Fix
 from ..launch import quoting
 from ..launch.outline import nccl_obstacle
+from ..machine.advertised import gloo_choice
 from ..machine.model import Machine
 from ..text import listed
+from . import wsl
 from .rule import rule
 from .situation import Situation
+
+_PLAIN = re.compile(r"-U|[a-z][a-z0-9=.]*")
 
 
 def pip(machine: Machine, *arguments: str) -> str:
     if machine.system == "windows":
-        return " ".join(
-            ["&", quoting.powershell(machine.python), "-m pip", *map(quoting.powershell, arguments)]
-        )
+        words = (w if _PLAIN.fullmatch(w) else quoting.powershell(w) for w in arguments)
+        return " ".join(["&", quoting.powershell(machine.python), "-m pip", *words])
     return " ".join([quoting.sh(machine.python), "-m pip", *map(quoting.sh, arguments)])
 
 
@@ -42,9 +46,9 @@ def one_system(s: Situation) -> Iterator[Finding]:
                 "Windows and Linux cannot train together, whatever the settings.",
                 evidence,
                 Fix(
-                    f"Run the job in WSL2 on {machine.label}. Install it; put the two lines [wsl2] "
-                    "and networkingMode=mirrored in .wslconfig in your user folder (this needs "
-                    "Windows 11 22H2); run wsl --shutdown; then run unhang inside it.",
+                    f"Run the job in WSL2 on {machine.label}. Install it; {wsl.MIRROR}; run wsl "
+                    "--shutdown; then run unhang inside it. On Windows 10, put one system on "
+                    "every machine instead.",
                     ("wsl --install",),
                 ),
             )
@@ -105,9 +109,9 @@ def backends(s: Situation) -> Iterator[Finding]:
         if "gloo" not in torch.backends:
             summary = f"{start} was built without gloo."
             yield s.finding("backend-unavailable", index, summary, evidence, fix)
-        elif torch.gloo_picks and all(pick.error for pick in torch.gloo_picks):
+        elif gloo_choice(machine).error and all(pick.error for pick in torch.gloo_picks):
             summary = f"{start} has a gloo that cannot open any adapter."
-            evidence = [f"A one-rank init failed: {torch.gloo_picks[0].error}"]
+            evidence = [f"A one-rank init failed: {gloo_choice(machine).error}"]
             yield s.finding("backend-unavailable", index, summary, evidence, fix)
 
 

@@ -33,6 +33,17 @@ PINS = [
     "cryptography==42.0.5",  # and later cryptography needs bcryptprimitives.dll
 ]
 
+# pip judges "only on Linux" by the system that it runs on, so torch's other needs are named here.
+TORCH_NEEDS = [
+    "filelock",
+    "fsspec",
+    "jinja2",
+    "networkx",
+    "setuptools",
+    "sympy",
+    "typing-extensions",
+]
+
 # Windows Python cannot write to a Unix file under Wine, so its output goes through pipes.
 PIPED = 'set -o pipefail; { timeout -s KILL "$0" wine "$@" 2>&1 >&3 | cat >&2; } 3>&1 | cat'
 
@@ -117,17 +128,36 @@ def install():
 
 def _fill(folder):
     python, prefix = folder / "python", folder / "prefix"
-    cache.from_conda_forge(python, "--platform", "win-64", "python=3.11")
-    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--only-binary=:all:"]
-    pip += ["--platform=win_amd64", "--python-version=3.11", "--upgrade"]
-    pip += ["--target", python / "Lib" / "site-packages"]
-    # For the same reason, pip would fetch torch's Linux-only needs. These are the others.
-    needs = ["filelock", "fsspec", "networkx", "setuptools", "sympy", "typing-extensions"]
+    _install_python(python, "3.11")
     others = [name for name in _requirements() if not name.startswith("torch")]
-    subprocess.run([*pip, "--no-deps", PINS[0]], check=True)
-    subprocess.run([*pip, *needs, *others], check=True)
+    _pip(python, "3.11", "--no-deps", PINS[0])
+    _pip(python, "3.11", *TORCH_NEEDS, *others)
     environment = {**os.environ, **SETTINGS, "WINEPREFIX": str(prefix)}
     steps = "wine wineboot -i && wine winecfg -v win10 && wineserver -w"
     subprocess.run(["timeout", "600", "sh", "-c", steps], env=environment, check=True)
     # Debian's Wine notes here where its server listens, and each host needs its own.
     (prefix / "wineserver").unlink(missing_ok=True)
+
+
+def other_python(python, torch, *needs):
+    """Another Windows interpreter, with another torch. It is installed at its first use."""
+
+    def fill(folder):
+        _install_python(folder, python)
+        _pip(folder, python, "--no-deps", f"torch=={torch}")
+        _pip(folder, python, *needs)
+
+    name = f"windows-python-{python}-torch-{torch}"
+    return windows_path(cache.install(name, fill) / "python.exe")
+
+
+def _install_python(folder, version):
+    cache.from_conda_forge(folder, "--platform", "win-64", f"python={version}")
+    # From Linux, micromamba puts pip in a lib beside Lib, and Python 3.8 looks in the wrong one.
+    shutil.rmtree(folder / "lib", ignore_errors=True)
+
+
+def _pip(folder, version, *arguments):
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--only-binary=:all:"]
+    pip += ["--platform=win_amd64", f"--python-version={version}", "--upgrade"]
+    subprocess.run([*pip, "--target", folder / "Lib" / "site-packages", *arguments], check=True)

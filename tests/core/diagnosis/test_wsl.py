@@ -1,0 +1,59 @@
+import shlex
+import subprocess
+
+import pytest
+
+from tests.core.builders import found, machine, probed, report
+from tests.core.diagnosis.test_network import read
+from unhang.core.evidence import Evidence
+from unhang.core.machine import linux
+
+WSL2 = "5.15.153.1-microsoft-standard-WSL2"
+
+
+@pytest.mark.parametrize(
+    ("release", "mode", "enclosure"),
+    [
+        (WSL2, "mirrored\n", "wsl2-mirrored"),
+        (WSL2, "nat\n", "wsl2-nat"),
+        (WSL2, None, "wsl2-nat"),
+        (WSL2, "bridged\n", "none"),
+        ("4.4.0-19041-Microsoft", None, "none"),
+        ("6.8.0-45-generic", None, "none"),
+    ],
+)
+def test_the_networking_mode(monkeypatch, release, mode, enclosure):
+    monkeypatch.setattr(linux.platform, "release", lambda: release)
+    monkeypatch.setattr(
+        linux, "capture", lambda *_: mode and subprocess.CompletedProcess([], 0, mode)
+    )
+    with monkeypatch.context() as outside_a_container:
+        outside_a_container.setattr(linux.os.path, "exists", lambda _: False)
+        assert linux.Linux().enclosure() == enclosure
+
+
+def test_nat_is_known_before_any_probe():
+    [finding] = report(Evidence((machine(0, enclosure="wsl2-nat"),))).findings
+    assert finding.code == "nat" and "networkingMode=mirrored" in finding.fix.summary
+    assert "New-NetFirewallHyperVRule" in finding.fix.commands[0]
+    assert report(Evidence((machine(0, enclosure="wsl2-mirrored"),))).findings == ()
+
+
+def blocked(verdict):
+    machines = machine(0, enclosure="wsl2-mirrored"), machine(1)
+    evidence = probed(*machines, outcome=lambda dial: "dropped" if dial.target == 0 else "open")
+    return read(evidence, [verdict, "allows"])
+
+
+@pytest.mark.parametrize("verdict", ["allows", "unknown"])
+def test_a_mirrored_machine_is_behind_the_hyper_v_firewall(verdict):
+    assert found(blocked(verdict)) == [("master-port-blocked", "alpha")]
+    fix = report(blocked(verdict)).findings[0].fix
+    program, _, script = shlex.split(*fix.commands)
+    assert program == "powershell.exe"
+    assert "-LocalPorts ''29500'',''32768-60999'' -RemoteAddresses ''192.168.77.20''" in script
+    assert "Remove-NetFirewallHyperVRule" in fix.undo[0]
+
+
+def test_its_own_firewall_comes_first():
+    assert "ufw" in report(blocked("blocks")).findings[0].fix.commands[0]

@@ -1,0 +1,59 @@
+import sys
+
+import pytest
+
+from unhang.core.errors import BadInput
+from unhang.core.machine import interpreters
+from unhang.core.machine.interpreters import choose_interpreter, find_interpreters
+from unhang.core.machine.windows import Windows
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "LOCALAPPDATA"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("PROGRAMDATA", str(tmp_path / "ProgramData"))
+    monkeypatch.setattr(interpreters, "SYSTEM", Windows())
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def environment(folder, program="python.exe", torch=None):
+    (folder / program).parent.mkdir(parents=True)
+    (folder / program).touch()
+    if torch:
+        (folder / f"Lib/site-packages/torch-{torch}.dist-info").mkdir(parents=True)
+    return str(folder / program)
+
+
+def test_venvs_and_conda_are_found_with_their_torch(home):
+    venv = environment(home / ".venv", "Scripts/python.exe")
+    shared = environment(home / "ProgramData/miniconda3/envs/dl", torch="2.4.1")
+    listed = environment(home / "mön disk", torch="1.10.2+cpu")
+    (home / ".conda").mkdir()
+    (home / ".conda/environments.txt").write_bytes(f"{home / 'mön disk'}\r\n\r\n".encode())
+    found = [(i.path, i.origin, i.torch_version) for i in find_interpreters()]
+    assert found[0][:2] == (sys.executable, "unhang's own")
+    assert [entry for entry in found if entry[0].startswith(str(home))] == [
+        (listed, "conda", "1.10.2+cpu"),
+        (shared, "conda", "2.4.1"),
+        (venv, "venv", None),
+    ]
+
+
+def test_the_active_environment_is_the_default(home, monkeypatch):
+    python = environment(home / "env", "Scripts/python.exe")
+    monkeypatch.setenv("VIRTUAL_ENV", str(home / "env"))
+    assert choose_interpreter(None) == python
+
+
+def test_a_quoted_folder_names_its_interpreter(home):
+    python = environment(home / "my env")
+    assert choose_interpreter(f' "{home / "my env"}" ') == python
+
+
+def test_a_missing_one_is_named():
+    with pytest.raises(BadInput, match="nowhere does not exist"):
+        choose_interpreter("nowhere")

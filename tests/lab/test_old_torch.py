@@ -1,0 +1,50 @@
+"""Whole checkups with other releases of torch, which are installed at their first use."""
+
+import pytest
+
+from tests.lab import cache, wine
+from tests.lab.test_windows import PATIENCE, checkup, errors, mislead
+
+pytestmark = [pytest.mark.long, pytest.mark.timeout(3 * PATIENCE)]
+
+
+@pytest.fixture
+def old_python():
+    def fill(folder):
+        cache.from_conda_forge(folder, "python=3.8", "pytorch=1.10.2=cpu*")
+
+    return cache.install("python-3.8-torch-1.10.2", fill) / "bin" / "python"
+
+
+def test_torch_1_10_on_linux(lab, old_python):
+    alpha, beta = lab.pair()
+    beta.set_hosts("127.0.1.1 beta")
+    report = checkup(alpha, beta, "--python", old_python)
+    assert (report["verdict"], list(errors(report))) == ("fixed", [("hostname-loopback", "beta")])
+
+
+@pytest.mark.parametrize("old", [0, 1])
+def test_unlike_releases(lab, old_python, old):
+    each = [("--python", old_python) if index == old else () for index in (0, 1)]
+    report = checkup(*lab.pair(), each=each)
+    assert report["verdict"] == "blocked"
+    assert [code for code, _ in errors(report)] == ["torch-version-mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("build", "variables", "more"),
+    [
+        (("3.8", "1.10.2", "typing-extensions", "setuptools<60", "numpy"), {}, set()),
+        (("3.11", "2.4.1", *wine.TORCH_NEEDS, "numpy<2"), {}, {"libuv-missing"}),
+        (("3.11", "2.7.1", *wine.TORCH_NEEDS, "numpy<2"), {"USE_LIBUV": "1"}, {"libuv-missing"}),
+    ],
+    ids=["1.10.2", "2.4.1", "2.7.1"],
+)
+def test_on_windows(lab, build, variables, more):
+    python, hosts = wine.other_python(*build), lab.pair(("Wi-Fi", "Wi-Fi"))
+    for host in hosts:
+        mislead(host)
+        host.env.update(variables)
+    report = checkup(*map(wine.Windows, hosts), "--python", python)
+    assert report["verdict"] == "fixed"
+    assert {code for code, _ in errors(report)} == {"hostname-wrong-address", *more}

@@ -1,0 +1,136 @@
+"""The checkup under Wine, with Windows builds of Python and torch."""
+
+import json
+import signal
+
+import pytest
+
+from tests.lab import wine
+from tests.lab.hosts import TRAIN, wait_for
+
+PATIENCE = 600
+"""Under Wine, importing torch takes ten times as long on a busy machine as on an idle one."""
+
+pytestmark = pytest.mark.timeout(3 * PATIENCE)
+
+
+def checkup(alpha, beta, *flags, each=((), ())):
+    """The host's report, once both machines have ended and agreed."""
+    code, flags = "correct horse", ("--json", *flags)
+    runs = [
+        alpha.unhang("host", "--code", code, *flags, *each[0], **_deadline(alpha)),
+        beta.unhang("join", code, "--peer", "192.168.77.10", *flags, *each[1], **_deadline(beta)),
+    ]
+    hosted, joined = (run.wait(PATIENCE + 10).report for run in runs)
+    assert (hosted["verdict"], hosted["findings"]) == (joined["verdict"], joined["findings"])
+    for run in runs:
+        assert "Traceback" not in run.stderr, run.stderr
+        assert run.returncode == (hosted["verdict"] not in ("works", "fixed"))
+    return hosted
+
+
+def _deadline(machine):
+    return {"seconds": PATIENCE} if isinstance(machine, wine.Windows) else {}
+
+
+def errors(report):
+    return {(f["code"], f["machine"]): f for f in report["findings"] if f["severity"] == "error"}
+
+
+def assert_no_python_left(*machines):
+    wait_for(lambda: not any(m.pythons() for m in machines), 30, "every Python to end")
+
+
+def mislead(host):
+    """As a Hyper-V switch does, an idle adapter takes the host name's first address."""
+    host.idle_adapter("vEthernet", "172.28.0.1/20")
+    host.set_hosts(f"172.28.0.1 {host.name}")
+
+
+def test_a_wrong_name_and_blocked_data_ports_and_then_a_script_that_trains(lab):
+    hosts = lab.pair(("Wi-Fi", "Réseau"))
+    hosts[0].env["GLOO_SOCKET_IFNAME"] = "WiFi"
+    hosts[1].env["GLOO_SOCKET_IFNAME"] = "Réseau"
+    mislead(hosts[0])
+    hosts[0].firewall("tcp dport 29000-30000")
+    alpha, beta = map(wine.Windows, hosts)
+    names = {("interface-missing", "alpha"), ("interface-missing", "beta")}
+
+    report = checkup(alpha, beta)
+    found = errors(report)
+    assert (report["verdict"], set(found)) == ("blocked", {*names, ("data-ports-blocked", "alpha")})
+    assert 'as "Wi-Fi"' in found["interface-missing", "alpha"]["summary"]
+    assert "launch.cmd" in found["interface-missing", "alpha"]["fix"]["summary"]
+
+    alpha.host.sh("nft delete table inet wall")
+    report = checkup(alpha, beta, "--out", "Jörg & 漢")
+    assert (report["verdict"], set(errors(report))) == ("fixed", names)
+    assert report["scripts"][0].endswith("Jörg & 漢\\launch.cmd")
+    assert len({(host.home / "Jörg & 漢" / "launch.cmd").read_bytes() for host in hosts}) == 1
+    assert_no_python_left(alpha, beta)
+
+
+@pytest.mark.long
+def test_the_exported_script_trains_where_no_variable_would(lab):
+    """The usual pair: the right name gives a link-local address, and so may the host name."""
+    hosts = lab.pair(("Wi-Fi", "Wi-Fi"))
+    for host in hosts:
+        mislead(host)
+        host.env["GLOO_SOCKET_IFNAME"] = "Wi-Fi"
+    machines = [wine.Windows(host) for host in hosts]
+    report = checkup(*machines, "--out", ".")
+    assert report["verdict"] == "fixed"
+    assert set(errors(report)) == {("interface-unreachable", host.name) for host in hosts}
+
+    command = ("cmd", "/c", "launch.cmd", wine.windows_path(TRAIN), "a b")
+    jobs = [
+        machine.start(*command, seconds=PATIENCE, env={"PYTHONPATH": ""}) for machine in machines
+    ]
+    for rank, job in enumerate(jobs):
+        assert job.wait(PATIENCE).returncode == 0, job.output
+        assert f'rank {rank} trained in a world of 2 with ["a b"]' in job.stdout
+
+
+@pytest.mark.long
+def test_a_healthy_pair_works(lab):
+    report = checkup(*map(wine.Windows, lab.pair(("Wi-Fi", "Ethernet"))))
+    assert report["verdict"] == "works"
+    assert not errors(report)
+
+
+@pytest.mark.long
+def test_check_from_a_venv_with_an_awkward_path(lab):
+    alpha = wine.Windows(lab.pair()[0])
+    flags = ("--without-pip", "--system-site-packages")
+    assert alpha.run(wine.PYTHON, "-m", "venv", *flags, "mön env").returncode == 0
+    run = alpha.unhang("check", "--python", "mön env", "--out", "漢", seconds=PATIENCE)
+    assert run.wait(PATIENCE).returncode == 0, run.output
+    report = json.loads((alpha.host.home / "漢" / "report.json").read_bytes())
+    (machine,) = report["evidence"]["machines"]
+    assert machine["python"].endswith("mön env\\Scripts\\python.exe")
+    assert machine["program"].lower().endswith("python\\python.exe")
+    assert report["verdict"] == "works"
+    assert_no_python_left(alpha)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("ending", ["SIGKILL", "SIGINT"])
+def test_the_workers_end_with_unhang(lab, ending):
+    alpha = wine.Windows(lab.pair()[0])
+    run = alpha.unhang("check", "--json")
+    wait_for(lambda: len(alpha.pythons()) == 3, what="both workers")
+    (unhang,) = (process for process in alpha.pythons() if "unhang.app" in process.cmdline())
+    workers = [process for process in alpha.pythons() if process != unhang]
+    unhang.send_signal(signal.Signals[ending])  # Wine turns SIGINT into Ctrl-C
+    wait_for(lambda: not set(workers) & set(alpha.pythons()), 8, "the workers to end")
+    assert ending == "SIGKILL" or run.wait().report["verdict"] == "unfinished"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("windows", [0, 1])
+def test_windows_and_linux_are_told_at_once(lab, windows):
+    machines = list(lab.pair())
+    name, machines[windows] = machines[windows].name, wine.Windows(machines[windows])
+    report = checkup(*machines)
+    assert (report["verdict"], list(errors(report))) == ("blocked", [("platform-mismatch", name)])
+    assert not report["evidence"].get("trials")
