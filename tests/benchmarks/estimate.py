@@ -9,7 +9,8 @@ import tempfile
 from pathlib import Path
 
 from tests.lab.hosts import UNHANG, Lab, why_no_lab
-from tests.lab.test_worth import shape, start
+from tests.lab.links import shape
+from tests.lab.test_worth import start
 
 BOUND = 0.2
 JOB = Path(__file__).with_name("estimate_job.py")
@@ -30,7 +31,7 @@ MODELS = {
 
 def compare(lab, mbps):
     hosts = alpha, _ = lab.pair()
-    shape(hosts, mbps)
+    shape(hosts, f"{mbps}mbit")
     for program in start(*hosts):
         assert program.wait().returncode == 0, program.output
     models = json.dumps(MODELS[mbps])

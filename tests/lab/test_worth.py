@@ -5,16 +5,23 @@ import signal
 
 import pytest
 
+from tests.lab import wine
+from tests.lab.hosts import PYTHON, UNHANG, wait_for
+from tests.lab.links import shape
+
 pytestmark = pytest.mark.slow
 
 CODE = "worth a second machine"
-
-
-def shape(hosts, mbps):
-    """The bucket holds 2 ms of traffic, and at least one whole offloaded packet."""
-    burst = max(250 * mbps, 2**16 + 2**12)
-    for host in hosts:
-        host.sh(f"tc qdisc replace dev eth0 root tbf rate {mbps}mbit burst {burst} latency 20ms")
+JOB = """
+import time, torch
+torch.distributed.init_process_group("gloo")
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1024, 1024, bias=False))
+for _ in range(7):
+    time.sleep(0.5)
+    loss = model(torch.ones(1, 1024)).sum()
+    loss.register_hook(lambda _: time.sleep(0.5))
+    loss.backward()
+"""
 
 
 def start(alpha, *joiners, host_flags=(), join_flags=()):
@@ -31,7 +38,7 @@ def saved(host):
 
 def test_the_sweep_follows_the_verdict_and_ends_up_in_every_report(lab):
     hosts = alpha, beta = lab.pair()
-    shape(hosts, 100)
+    shape(hosts, "100mbit")
     host, join = start(alpha, beta, join_flags=["--json"])
 
     host.expect("Verdict: works")
@@ -51,11 +58,15 @@ def test_the_sweep_follows_the_verdict_and_ends_up_in_every_report(lab):
         assert not list(one.home.glob("unhang-out/**/*.bak"))
         one.assert_nothing_left()
 
+    later = beta.run(UNHANG, "estimate", "--model", "25M", "--step", "120ms", "--json").report
+    assert later["step_seconds"] > 7.5 and later["pays_from"] > 60
 
-@pytest.mark.parametrize("interrupted", [0, pytest.param(1, marks=pytest.mark.long)])
+
+@pytest.mark.long
+@pytest.mark.parametrize("interrupted", [0, 1])
 def test_an_interrupted_sweep_leaves_the_verdict(lab, interrupted):
     hosts = lab.pair()
-    shape(hosts, 100)
+    shape(hosts, "100mbit")
     programs = start(*hosts)
     programs[interrupted].expect("64 B").process.send_signal(signal.SIGINT)
     for host, program in zip(hosts, programs, strict=True):
@@ -66,3 +77,87 @@ def test_an_interrupted_sweep_leaves_the_verdict(lab, interrupted):
         assert report["evidence"]["sweep"]["state"] == "cancelled"
         assert not list(host.home.glob("unhang-out/*.bak"))
         host.assert_nothing_left()
+
+
+@pytest.mark.long
+def test_a_sweep_that_fails_says_why_and_leaves_the_verdict(lab):
+    hosts = _, beta = lab.pair()
+    shape(hosts, "100mbit")
+    programs = start(*hosts)
+    programs[1].expect("64 B")
+    (rank,) = [p for p in beta.processes() if p.cmdline()[1:3] == ["-u", "sweep_worker.py"]]
+    rank.kill()
+    for host, program in zip(hosts, programs, strict=True):
+        assert program.wait().returncode == 0
+        sweep = saved(host)["evidence"]["sweep"]
+        assert sweep["state"] == "failed" and sweep["reason"] in program.stdout
+        assert saved(host)["verdict"] == "works"
+        host.assert_nothing_left()
+
+
+@pytest.mark.long
+def test_the_ranks_end_with_an_unhang_that_is_killed(lab):
+    hosts = lab.pair()
+    shape(hosts, "100mbit")
+    host, join = start(*hosts)
+    host.expect("64 B").process.kill()
+    assert "Another machine left" in join.wait().stdout and join.returncode == 0
+    for one in hosts:
+        assert saved(one)["verdict"] == "works"
+        one.assert_nothing_left()
+
+
+def test_without_a_script_that_passed_there_is_no_sweep(lab):
+    hosts = alpha, _ = lab.pair()
+    alpha.sh("echo 'raise ImportError' > torch.py")
+    alpha.env["PYTHONPATH"] = str(alpha.home)
+    for host, program in zip(hosts, start(*hosts), strict=True):
+        assert program.wait().returncode == 1
+        assert "The sweep was not run. It needs a launch script" in program.stdout
+        assert saved(host)["evidence"]["sweep"]["state"] == "not-checked"
+        assert not list(host.home.glob("unhang-out/*.bak"))
+
+
+@pytest.mark.long
+def test_three_machines_with_unlike_numbers_of_ranks(lab):
+    hosts = lab.lan("alpha", "beta", "gamma")
+    for host in hosts:
+        host.env.clear()
+    for program in start(*hosts, host_flags=["--procs", 2]):
+        assert program.wait(280).returncode == 0, program.output
+    for host in hosts:
+        sweep = saved(host)["evidence"]["sweep"]
+        assert (sweep["state"], sweep["ranks"]) == ("finished", [2, 1, 1])
+
+
+@pytest.mark.long
+def test_a_run_watched_across_machines_has_its_communication_taken_out(lab):
+    hosts = alpha, _ = lab.pair()
+    shape(hosts, "100mbit")
+    for program in start(*hosts):
+        assert program.wait().returncode == 0
+    for job in reversed(
+        [host.unhang("watch", "--json", "--", PYTHON, "-c", JOB) for host in hosts]
+    ):
+        assert job.wait().report["timeline"]["step_seconds"] > 1.3
+    (alpha.home / "job.json").write_text(job.stdout)
+    found = alpha.run(UNHANG, "estimate", "--watched", "job.json", "--json").report
+    assert found["step_seconds_alone"] < job.report["timeline"]["step_seconds"] - 0.15
+
+
+@pytest.mark.long
+@pytest.mark.timeout(600)
+def test_on_windows(lab):
+    hosts = lab.pair()
+    for host in hosts:
+        host.sh("echo 1 > /proc/sys/net/ipv6/conf/all/disable_ipv6")
+    alpha, beta = machines = [wine.Windows(host) for host in hosts]
+    programs = [
+        alpha.unhang("host", "--code", CODE, "--sweep", "--json", seconds=420),
+        beta.unhang("join", CODE, "--peer", hosts[0].address, "--json", seconds=420),
+    ]
+    for machine, program in zip(machines, programs, strict=True):
+        report = program.wait(430).report
+        assert report["validated"] == "launch.cmd", program.stderr
+        assert report["evidence"]["sweep"]["state"] == "finished", program.stderr
+        wait_for(lambda machine=machine: not machine.pythons(), 30, "the ranks to end")
