@@ -26,9 +26,10 @@ def step(place: int) -> Step:
 
 
 def preload() -> None:
-    """For a background thread, so that no page pauses the window when it is first opened."""
+    """For a background thread, so that neither a page nor the engine is imported in a hurry."""
     for module in (*STEPS, "diagnose"):
         importlib.import_module(f".{module}", __package__)
+    importlib.import_module("..core.checkup", __package__)
 
 
 def reachable(view: View) -> list[bool]:

@@ -15,6 +15,8 @@ from tests.lab.hosts import PYTHON, Lab, why_no_lab
 from tests.lab.wizard import Wizard, start_display
 
 ROUNDS = 9
+READING_SECONDS = 2
+"""A person looks at the first page before pressing. Pauses in that time count too."""
 
 # Both programs stop at the end of the event loop's turn in which their window is first painted.
 ON_PAINT = """
@@ -53,6 +55,8 @@ def first_page(host):
 def longest_pause(alpha, beta):
     beta.set_hosts("127.0.1.1 beta")
     wizard = Wizard(alpha)
+    wizard.expect("Which machines")
+    time.sleep(READING_SECONDS)
     wizard.press("Get a code")
     beta.unhang("join", wizard.code(), "--peer", alpha.address)
     for _ in range(5):

@@ -104,19 +104,20 @@ def test_a_lost_peer_then_cancel_then_ctrl_c_leave_nothing(lab):
 def test_diagnose_my_job_watches_and_inspects_a_real_hang(lab):
     alpha, _ = lab.pair()
     (alpha.home / "job.py").write_text(
-        "import torch.distributed as dist, torch.multiprocessing as mp\n"
+        "import os, torch.distributed as dist, torch.multiprocessing as mp\n"
         "def work(rank):\n"
+        "    os.environ['MASTER_PORT'] = str(29500 + rank)\n"
         "    dist.init_process_group('gloo', rank=rank, world_size=2)\n"
         "if __name__ == '__main__':\n"
-        "    mp.spawn(work, nprocs=1)\n"
+        "    mp.spawn(work, nprocs=2)\n"
     )
     wizard = Wizard(alpha)
     wizard.press("Diagnose my job")
     wizard.type("The command that starts your job", "python job.py", enter=True)
-    wizard.expect("(?s)rank-missing.*What each rank did")
+    wizard.expect("(?s)master-port-mismatch.*What each rank did")
     wait_for(lambda: ":29500" in alpha.sh("ss -Hltn"), what="the job's store")
     wizard.press("It hangs now", "Look now")
-    wizard.expect("rank-missing")
+    wizard.expect("master-port-mismatch")
     wizard.ask("close")
     wizard.assert_ended()
     assert_nothing_left(alpha)
