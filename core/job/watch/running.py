@@ -17,7 +17,7 @@ import psutil
 from msgspec.structs import replace
 
 from ...errors import BadInput
-from ...processes import child_environment, child_options
+from ...processes import child_environment, child_options, tie
 from ..model import Station
 from . import signals
 from .observer import Observer, is_alive
@@ -175,9 +175,11 @@ def _start(launch: Launch, variables: dict[str, str]) -> subprocess.Popen[bytes]
         }
     command = [find_program(launch), *launch.command[1:]]
     try:
-        return subprocess.Popen(
+        popen = subprocess.Popen(
             command, cwd=launch.cwd, env=child_environment(variables), **options
         )
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise BadInput(f"Cannot start {launch.command[0]}: {reason}.") from None
+    tie(popen.pid, descendants=False)
+    return popen
