@@ -60,7 +60,8 @@ def test_a_bad_command_is_refused_with_the_reason(window, page, typed, reason):
 
 def test_a_job_that_fails_is_not_called_healthy(window, page):
     watch(window, "print('<b>out of memory'); raise SystemExit(3)")
-    window.until(lambda: "ended with status 3" in read(window))
+    window.until(lambda: named(window, "Watch"))
+    assert named(window, "The job ended with status 3")
     assert page.watcher.output.toPlainText() == "<b>out of memory"
 
 
