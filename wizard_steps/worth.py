@@ -19,7 +19,8 @@ from ..core.worth.watched import gradient_bytes, watched_workload
 from .step import Page
 from .sweep_plots import SweepPlots
 from .widgets.background import in_background
-from .widgets.controls import Button, Fold, ask_for_files, field
+from .widgets.controls import Button, Fold
+from .widgets.fields import ask_for_files, field
 from .widgets.layout import Card, Part, Slot, column, heading, labelled, row
 from .widgets.notes import banner, remark
 from .widgets.text import Text
@@ -149,9 +150,11 @@ def _read(edit: QLineEdit, parse: Callable[[str], T]) -> tuple[T | None, str]:
 
 def _estimated(sweep: Sweep, workload: Workload) -> Iterator[Part]:
     found = estimate(sweep, workload)
-    if found.pays_from == 1:
-        yield banner("passed", "It pays", found.summary)
-    else:
+    if found.pays_from > 1:
         yield banner("warning", "It pays only with gradient accumulation", found.summary)
+    elif found.speed_up < (1 + found.ideal_speed_up) / 2:
+        yield banner("info", "It pays, but most of the gain is lost in waiting", found.summary)
+    else:
+        yield banner("passed", "It pays", found.summary)
     lines = words.communication(found.all_reduce_seconds, found.waiting_seconds), *found.assumptions
     yield Fold("What this estimate assumes", lambda: [Text(line, "muted") for line in lines])

@@ -73,7 +73,7 @@ def _without_communication(
         backward = min(watched_backward, rest * BACKWARD_SHARE / (1 - BACKWARD_SHARE))
         origin += (
             "Communication hid its backward pass, so the time on one machine is a guess from the "
-            "rest of the step. A run watched on one machine would be exact."
+            "rest of the step. A run watched on one machine would not need one."
         )
     else:
         backward = _solve(lambda t: exchange_seconds(sweep, size, t), watched_backward)

@@ -17,8 +17,8 @@ _LABELLED_SIZES = (2**6, 2**12, 2**18, 2**24)
 class SizeChart(CurveChart):
     def __init__(self) -> None:
         super().__init__()
-        self.bottom.setStyle(showValues=True)
-        self.bottom.setHeight(22)
+        self.bottom.setStyle(showValues=True, tickTextOffset=8)
+        self.bottom.setHeight(28)
         self.left.setWidth(78)
         self.grid.setContentsMargins(0, 8, 6, 0)
 
