@@ -18,7 +18,7 @@ from .remote import Failed, Performer
 from .tasks import first_of, together
 from .trial import ladder
 from .trial.as_is import rank_environments
-from .trial.conduct import conduct
+from .trial.conduct import conduct, start_patience
 from .trial.model import Rung, Trial
 from .worth.conduct import conduct_sweep
 
@@ -238,6 +238,7 @@ class Conductor:
                 master=master,
                 explained=explained,
                 slow_lookups=_SLOW_LOOKUP_ALLOWANCE if slow else 0,
+                starting=start_patience(self._board.evidence.machines),
             )
         except Failed as error:
             await together(station.perform(op.StopTrial()) for station in self._stations)

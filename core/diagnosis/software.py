@@ -27,6 +27,10 @@ def _release(machine: Machine) -> str:
     return machine.torch.version.partition("+")[0] if machine.torch else ""
 
 
+def _numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"[0-9]{1,9}", release)]
+
+
 def _requirement(release: str) -> str:
     """A peer's version string must not become an option or an address for pip."""
     return f"torch=={release}" if release.replace(".", "").isdecimal() else "torch"
@@ -75,8 +79,8 @@ def torch_present(s: Situation) -> Iterator[Finding]:
 
 @rule(suspect=True)
 def torch_versions(s: Situation) -> Iterator[Finding]:
-    releases = [_release(s.machines[index]) for index in s.order if _release(s.machines[index])]
-    usual = max(releases, key=releases.count, default="")
+    releases = list(filter(None, map(_release, s.machines)))
+    usual = max(sorted(releases, key=_numbers, reverse=True), key=releases.count, default="")
     evidence = [f"{m.label} has torch {m.torch.version}." for m in s.machines if m.torch]
     for index, machine in enumerate(s.machines):
         if _release(machine) not in ("", usual):

@@ -69,6 +69,8 @@ class Torch(Value, frozen=True):
 
     version: Name = ""
     error: Text = ""
+    seconds: float = 0.0
+    """How long it took to load."""
     backends: tuple[Backend, ...] = ()
     libuv: bool | None = None
     """Whether it was built with the libuv store; None where torch predates that."""

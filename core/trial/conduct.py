@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 
+from ..machine.model import Machine
 from ..operations import RunRanks, RunScript, StopTrial
 from ..remote import Performer
 from ..tasks import first_of, together
@@ -24,13 +25,22 @@ _TICK = 0.1
 _IMPORTING = ("start", "ddp-step")
 
 
-def patience(trial: Trial, *, explained: bool, slow_lookups: float) -> float:
+def start_patience(machines: Sequence[Machine]) -> float:
+    """The launchers of unlike releases can hang before any rank starts, like a slow import."""
+    builds = [machine.torch for machine in machines if machine.torch]
+    if len({build.version.partition("+")[0] for build in builds}) < 2:
+        return IMPORT_PATIENCE
+    imports = 4 * max(build.seconds for build in builds)  # the launcher's and the rank's, doubled
+    return min(IMPORT_PATIENCE, round(NETWORK_PATIENCE["gloo"] + imports))
+
+
+def patience(trial: Trial, *, explained: bool, slow_lookups: float, starting: float) -> float:
     """How long a trial may go on with no rank getting any further."""
     running = [lane.stage for lane in trial.lanes if lane.state == "running"]
     if any(lane.state == "failed" for lane in trial.lanes):
         return EXPLAINED_PATIENCE["nccl" if "start" in running else "gloo"]
     if not running or any(stage in _IMPORTING for stage in running):
-        return IMPORT_PATIENCE
+        return min(IMPORT_PATIENCE, starting + slow_lookups)
     if explained:
         return EXPLAINED_PATIENCE[trial.backend]
     return NETWORK_PATIENCE[trial.backend] + slow_lookups
@@ -45,6 +55,7 @@ async def conduct(
     master: int,
     explained: bool = False,
     slow_lookups: float = 0.0,
+    starting: float = IMPORT_PATIENCE,
 ) -> None:
     lanes: dict[int, tuple[Lane, ...]] = {}
     began = advanced = time.monotonic()
@@ -75,7 +86,9 @@ async def conduct(
         while not reason:
             await asyncio.sleep(_TICK)
             record(current())
-            allowed = patience(current(), explained=explained, slow_lookups=slow_lookups)
+            allowed = patience(
+                current(), explained=explained, slow_lookups=slow_lookups, starting=starting
+            )
             if time.monotonic() - advanced > allowed:
                 reason = f"Stopped after {allowed:g} s without progress."
         await together(stations[machine].perform(StopTrial()) for machine in orders)

@@ -49,6 +49,7 @@ class Supervisor:
         """Import torch in a worker that then stays warm for the trials."""
         workers.place_worker(__package__, _WORKER, self._folder)
         log, told = self._folder / "torch.log", dict[str, Any]()
+        began = time.monotonic()
         try:
             self._warm = await self._start([self._python, _WORKER, "serve"], self._variables, log)
             async with asyncio.timeout(IMPORT_PATIENCE):
@@ -62,7 +63,7 @@ class Supervisor:
         self._forks = told.get("forks", False)
         if "error" in told:
             self._warm = None
-        return msgspec.convert(told, Torch)
+        return msgspec.convert({**told, "seconds": round(time.monotonic() - began, 1)}, Torch)
 
     async def run_ranks(self, order: RunRanks, me: int, progress: Progress) -> tuple[Lane, ...]:
         folder, began = self._begin()

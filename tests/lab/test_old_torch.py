@@ -34,7 +34,7 @@ def test_unlike_releases(lab, old_python, old):
 @pytest.mark.parametrize(
     ("build", "variables", "more"),
     [
-        (("3.8", "1.10.2", "typing-extensions", "setuptools<60", "numpy"), {}, set()),
+        (wine.OLDEST, {}, set()),
         (("3.11", "2.4.1", *wine.TORCH_NEEDS, "numpy<2"), {}, {"libuv-missing"}),
         (("3.11", "2.7.1", *wine.TORCH_NEEDS, "numpy<2"), {"USE_LIBUV": "1"}, {"libuv-missing"}),
     ],

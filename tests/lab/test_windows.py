@@ -117,12 +117,13 @@ def test_check_from_a_venv_with_an_awkward_path(lab):
 @pytest.mark.parametrize("ending", ["SIGKILL", "SIGINT"])
 def test_the_workers_end_with_unhang(lab, ending):
     alpha = wine.Windows(lab.pair()[0])
-    run = alpha.unhang("check", "--json")
-    wait_for(lambda: len(alpha.pythons()) == 3, what="both workers")
+    (alpha.drive_c / "checkout" / "torch.py").write_text("import time; time.sleep(600)")
+    assert alpha.run(wine.PYTHON, "-m", "venv", "--without-pip", "env").returncode == 0
+    run = alpha.unhang("check", "--json", "--python", "env").expect("Waiting for torch")
     (unhang,) = (process for process in alpha.pythons() if "unhang.app" in process.cmdline())
-    workers = [process for process in alpha.pythons() if process != unhang]
+    assert len(alpha.pythons()) == 5  # each worker is a venv's launcher and its child
     unhang.send_signal(signal.Signals[ending])  # Wine turns SIGINT into Ctrl-C
-    wait_for(lambda: not set(workers) & set(alpha.pythons()), 8, "the workers to end")
+    assert_no_python_left(alpha)
     assert ending == "SIGKILL" or run.wait().report["verdict"] == "unfinished"
 
 

@@ -44,6 +44,9 @@ TORCH_NEEDS = [
     "typing-extensions",
 ]
 
+OLDEST = ("3.8", "1.10.2", "typing-extensions", "setuptools<60", "numpy")
+"""For `other_python`."""
+
 # Windows Python cannot write to a Unix file under Wine, so its output goes through pipes.
 PIPED = 'set -o pipefail; { timeout -s KILL "$0" wine "$@" 2>&1 >&3 | cat >&2; } 3>&1 | cat'
 

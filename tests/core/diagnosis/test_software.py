@@ -38,6 +38,11 @@ def test_unlike_releases_are_an_error_once_a_trial_fails():
     assert report(probed(windows(0), windows(1, version="2.13.0+cu130"))).findings == ()
 
 
+def test_the_older_of_two_is_the_one_to_change():
+    evidence = probed(windows(0, version="2.9.1"), windows(1))
+    assert found(evidence, "warning") == [("torch-version-mismatch", "alpha")]
+
+
 @pytest.mark.parametrize(
     ("by_default", "variable", "severity"),
     [(True, None, "error"), (True, "0", "info"), (False, None, "info"), (False, "1", "error")],

@@ -1,0 +1,32 @@
+# For anyone who has a Windows runner. The lab needs Linux, so its tests are left out.
+name: Windows
+
+on:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: windows-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python -m pip install -e ".[dev]"
+      - name: Check this machine, which runs launch.cmd
+        run: unhang check --out "out ü"
+      - name: Train through launch.ps1 in Windows PowerShell 5.1
+        shell: powershell
+        run: '& (Resolve-Path "out *\launch.ps1") tests\lab\train.py'
+      - name: Test
+        if: ${{ !cancelled() }}
+        run: python -m pytest -m "not lab and not long and not gpu"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: report
+          path: out */report.json
