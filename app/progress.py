@@ -18,7 +18,7 @@ from ..core.state import Answer, Request, State
 from ..core.text import printable
 from ..core.worth import words
 from ..core.worth.model import Sweep
-from .results import as_typed, print_report, print_trial
+from .results import as_typed, print_machine, print_report, print_trial
 from .terminal import console, print_findings, say, say_verbatim
 from .worth import print_sweep_news
 
@@ -95,6 +95,9 @@ class Narrator:
         self._sweep = sweep
 
     def _tell_news(self, state: State) -> None:
+        for index, machine in enumerate(state.evidence.machines):
+            if machine.torch and state.stage != "pairing" and self._is_new(("facts", index)):
+                print_machine(self._err, machine)
         for trial in state.evidence.trials:
             if trial.state != "running" and self._is_new(trial):
                 print_trial(self._err, trial, state.evidence)

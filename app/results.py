@@ -7,12 +7,33 @@ from rich.console import Console
 
 from ..core.evidence import Evidence
 from ..core.launch.quoting import sh
+from ..core.machine.model import Machine
 from ..core.report import Report
 from ..core.text import listed
 from ..core.trial.model import Span, Trial
 from .terminal import print_findings, say, say_verbatim
 
 _VERDICT_STYLES = {"works": "bold green", "fixed": "bold green", "blocked": "bold red"}
+
+
+def print_machine(out: Console, machine: Machine) -> None:
+    torch = machine.torch
+    build = (
+        f"torch {torch.version} with {listed(torch.backends)}"
+        if torch and torch.version
+        else "no torch"
+    )
+    say(out, machine.label, "bold")
+    lines = [f"{machine.python}: {build}", *(f"GPU: {gpu.name}" for gpu in machine.gpus)]
+    for adapter in (a for a in machine.adapters if a.addresses and a.kind != "loopback"):
+        speed = f", {adapter.speed_mbps} Mbit/s" if adapter.speed_mbps else ""
+        state = f"{adapter.kind}{'' if adapter.up else ', down'}{speed}, MTU {adapter.mtu}"
+        lines.append(f"{adapter.name} ({state}): {', '.join(a.ip for a in adapter.addresses)}")
+    resolved = listed(machine.own_name.addresses) or f"nothing ({machine.own_name.error})"
+    lines.append(f"The host name resolves to {resolved}.")
+    lines += [f"{name}={value}" for name, value in machine.variables.items()]
+    for line in lines:
+        say(out, line, indent=2)
 
 
 def print_trial(out: Console, trial: Trial, evidence: Evidence) -> None:

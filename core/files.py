@@ -1,5 +1,6 @@
 """Reading what users saved, and writing without losing what was there."""
 
+import contextlib
 import itertools
 import os
 import tempfile
@@ -37,22 +38,22 @@ def ensure_writable(folder: Path) -> None:
         raise BadInput(f"Cannot write to the folder {folder}: {error.strerror}.") from None
 
 
-def save(path: Path, content: bytes, *, executable: bool = False) -> Path | None:
-    """Write a file. Returns where a different file of that name was moved, if there was one."""
+def save(path: Path, content: bytes, *, executable: bool = False) -> None:
+    """Write a file. A different file of that name is kept, as NAME.1.bak."""
     try:
-        kept = keep_copy(path, content)
+        keep_copy(path, content)
         path.write_bytes(content)
         if executable:
             mode = path.stat().st_mode
             path.chmod(mode | (mode & 0o444) >> 2)
     except OSError as error:
         raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
-    return kept
 
 
-def keep_copy(path: Path, content: bytes) -> Path | None:
+def keep_copy(path: Path, content: bytes) -> None:
     """Move aside a file that is about to be replaced by other content."""
-    if not path.is_file() or path.read_bytes() == content:
-        return None
     names = (path.with_name(f"{path.name}.{n}.bak") for n in itertools.count(1))
-    return path.rename(next(name for name in names if not os.path.lexists(name)))
+    # With a shared home folder, another machine may be moving the same file just now.
+    with contextlib.suppress(FileNotFoundError):
+        if path.read_bytes() != content:
+            path.rename(next(name for name in names if not os.path.lexists(name)))

@@ -16,6 +16,11 @@ def cannot_run(reason):
     pytest.skip(reason)
 
 
+def one_in_ci(cases, chosen):
+    """Parameters of which CI runs one. `-m long` runs the others."""
+    return [c if c == chosen else pytest.param(c, marks=pytest.mark.long) for c in cases]
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.conftest import one_in_ci
 from tests.lab import firewalls
 from tests.lab.hosts import UNHANG, plain_torch_trains
 from tests.lab.rows import CODE, assert_script_trains, checkup, finding, findings
@@ -12,13 +13,7 @@ def peer_hint(firewall, peer):
     return ["--peer", peer.address] if firewall == "firewalld" else []
 
 
-@pytest.mark.parametrize(
-    "firewall",
-    [
-        name if name == "ufw" else pytest.param(name, marks=pytest.mark.long)
-        for name in firewalls.FIREWALLS
-    ],
-)
+@pytest.mark.parametrize("firewall", one_in_ci(firewalls.FIREWALLS, "ufw"))
 def test_its_commands_open_the_way_for_the_peer_alone(lab, firewall):
     alpha, beta, stranger = lab.lan("alpha", "beta", "stranger")
     lab.configure(alpha, beta)
@@ -43,13 +38,7 @@ def test_its_commands_open_the_way_for_the_peer_alone(lab, firewall):
     assert firewalls.snapshot(alpha) == before
 
 
-@pytest.mark.parametrize(
-    "firewall",
-    [
-        name if name == "firewalld" else pytest.param(name, marks=pytest.mark.long)
-        for name in firewalls.FIREWALLS
-    ],
-)
+@pytest.mark.parametrize("firewall", one_in_ci(firewalls.FIREWALLS, "firewalld"))
 def test_fix_goes_on_to_the_live_test_and_undo_restores_the_rules(lab, firewall):
     alpha, beta = lab.pair()
     firewalls.turn_on(alpha, firewall)

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from tests.conftest import one_in_ci
 from tests.lab import links
 from tests.lab.hosts import PYTHON, wait_for
 from tests.lab.rows import CODE, checkup, finding, findings, start_checkup
@@ -114,12 +115,8 @@ def test_it_says_what_it_has_tried_and_goes_on_trying(lab, bare):
 STAGES = ("Dialling every path", "Trying the job as it is", "Running the launch script")
 
 
-def stages(in_ci):
-    return [s if s == in_ci else pytest.param(s, marks=pytest.mark.long) for s in STAGES]
-
-
-@pytest.mark.parametrize("side", [0, pytest.param(1, marks=pytest.mark.long)])
-@pytest.mark.parametrize("stage", stages(in_ci=STAGES[1]))
+@pytest.mark.parametrize("side", one_in_ci([0, 1], 0))
+@pytest.mark.parametrize("stage", one_in_ci(STAGES, STAGES[1]))
 def test_ctrl_c_ends_both_sides(lab, stage, side):
     hosts = lab.pair()
     programs = start_checkup(*hosts)
@@ -138,8 +135,8 @@ def test_ctrl_c_while_waiting_for_the_peer(lab):
     assert_ended_cleanly(host, alpha, "cancelled")
 
 
-@pytest.mark.parametrize("side", [0, pytest.param(1, marks=pytest.mark.long)])
-@pytest.mark.parametrize("stage", stages(in_ci=STAGES[2]))
+@pytest.mark.parametrize("side", one_in_ci([0, 1], 0))
+@pytest.mark.parametrize("stage", one_in_ci(STAGES, STAGES[2]))
 def test_a_killed_peer_is_reported_and_leaves_nothing(lab, stage, side):
     hosts = lab.pair()
     programs = start_checkup(*hosts)
@@ -153,7 +150,7 @@ def test_a_killed_peer_is_reported_and_leaves_nothing(lab, stage, side):
     hosts[side].assert_nothing_left()
 
 
-@pytest.mark.parametrize("stage", stages(in_ci=STAGES[0]))
+@pytest.mark.parametrize("stage", one_in_ci(STAGES, STAGES[0]))
 def test_a_cut_link_is_reported_on_both_sides(lab, stage):
     alpha, beta = lab.pair()
     host, joiner = start_checkup(alpha, beta)

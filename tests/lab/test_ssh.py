@@ -6,6 +6,7 @@ from tests.lab import links
 from tests.lab.firewalls import require
 from tests.lab.hosts import PYTHON, UNHANG, wait_for
 from tests.lab.rows import finding, findings
+from tests.lab.wizard import Wizard
 
 
 @pytest.fixture
@@ -75,3 +76,18 @@ def test_host_keys_are_checked(hosts):
     done = alpha.unhang("host", "--ssh", "trainer").wait()
     assert done.returncode == 1 and "Host key verification failed" in done.stdout
     alpha.assert_nothing_left()
+
+
+@pytest.mark.long
+def test_the_window_asks_before_it_sets_up_a_copy(hosts):
+    alpha, beta = hosts
+    wizard = Wizard(alpha)
+    wizard.press("Over SSH")
+    wizard.type("SSH", "trainer", enter=True)
+    wizard.expect("Set up a private copy")
+    assert not (beta.home / ".cache/unhang").exists()
+    wizard.press("Yes")
+    wizard.expect("It works as it is")
+    wizard.ask("close")
+    wizard.assert_ended()
+    assert_only_sshd_is_left(beta)

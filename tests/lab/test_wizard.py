@@ -2,6 +2,10 @@
 
 import signal
 
+import pytest
+
+from tests.conftest import one_in_ci
+from tests.lab import firewalls
 from tests.lab.hosts import TRAIN, wait_for
 from tests.lab.wizard import Wizard, assert_nothing_left
 
@@ -72,18 +76,24 @@ def test_blocked_rows_turn_green_by_themselves_in_both_windows(lab):
     assert "29611" in (beta.home / "launch.sh").read_text()
 
 
-def test_apply_opens_the_firewall_and_undo_restores_it(lab):
+@pytest.mark.parametrize("firewall", one_in_ci(firewalls.FIREWALLS, "nftables"))
+def test_apply_opens_the_firewall_and_undo_restores_it(lab, firewall):
     alpha, beta = lab.pair()
-    alpha.firewall("tcp dport 29500")
-    before = alpha.sh("nft -s list ruleset")
-    wizard, _ = invite(alpha, beta)
-    wizard.press("Firewall and ports", "Apply")
+    firewalls.turn_on(alpha, firewall)
+    before = firewalls.snapshot(alpha)
+    wizard = Wizard(alpha)
+    wizard.press("Get a code")
+    wizard.type("The other machine's address", beta.address, enter=True)
+    beta.unhang("join", wizard.code())
+    wizard.press("Firewall and ports")
+    wizard.expect(f"(?s)The way is blocked.*{firewall}.*stalled at the stage store")
+    wizard.press("Apply")
     wizard.expect("Nothing is in the way")
-    assert beta.address in alpha.sh("nft -s list ruleset")
-    wizard.expect("(?m)^Works$")
+    assert beta.address in firewalls.snapshot(alpha)
+    wizard.expect("(?m)^Fixed$")
     wizard.press("Undo")
     wizard.expect("The way is blocked")
-    assert alpha.sh("nft -s list ruleset") == before
+    assert firewalls.snapshot(alpha) == before
 
 
 def test_a_lost_peer_then_cancel_then_ctrl_c_leave_nothing(lab):
