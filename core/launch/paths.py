@@ -45,7 +45,8 @@ def gloo_pin(machine: Machine, endpoint: Endpoint) -> str | None:
 
 def script_pins(machine: Machine) -> bool:
     """Whether the launch script can give gloo any address, whatever the adapter's name gives."""
-    return machine.system == "windows" and (machine.torch is None or machine.torch.gloo_pins)
+    torch = machine.torch
+    return machine.system == "windows" and (not torch or not torch.version or torch.gloo_pins)
 
 
 def dials_today(outline: Outline, source: str, target: str) -> bool:

@@ -44,7 +44,7 @@ TORCH_NEEDS = [
     "typing-extensions",
 ]
 
-OLDEST = ("3.8", "1.10.2", "typing-extensions", "setuptools<60", "numpy")
+OLDEST = ("3.8", "1.10.2", "typing-extensions<4.13", "setuptools<60", "numpy")
 """For `other_python`."""
 
 # Windows Python cannot write to a Unix file under Wine, so its output goes through pipes.
