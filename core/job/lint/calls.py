@@ -41,7 +41,7 @@ class Calls(Statements):
         if isinstance(callee, Function):
             result = self.enter(callee, args, named, node.lineno)
             tries_ports = result.has(Tag.COUNTER) and guesses.FREE_PORT.search(name)
-            return self._fresh().plus(Tag.MAYBE) if tries_ports else result
+            return self.fresh().plus(Tag.MAYBE) if tries_ports else result
         if isinstance(callee, Scope):
             return self._construct(callee, args, named, node.lineno)
         if owner.value == ENVIRON:
@@ -60,7 +60,7 @@ class Calls(Statements):
                 lent.lent = True
         self.method(name, args, named, node.lineno)
         if name == "getsockname" or guesses.FREE_PORT.search(name):
-            return self._fresh()
+            return self.fresh()
         return ANY if args or named else self.guess(name)
 
     def _arguments(self, node: ast.Call) -> tuple[list[Val], Named]:
@@ -145,8 +145,10 @@ class Calls(Statements):
         if isinstance(init := self.attribute(this, "__init__").value, Function):
             self.enter(init, args, named, line)
         else:
-            for name, value in named.items():
+            fields = {} if "**" in named else self.fields.get(made, {})
+            for name, value in (fields | dict(zip(fields, args, strict=False)) | named).items():
                 self.store(scope, name, value)
+            self._special(this, "__post_init__", line)
         return this
 
     def _environ(self, method: str, args: list[Val], named: Named, line: int) -> Val:
@@ -169,6 +171,11 @@ class Calls(Statements):
                 return Val(convert(first.value) if first.constant else UNKNOWN, first.tags)
             case "dict" if not args:
                 return self.mapping(named)
+            case "socketserver.TCPServer" | "http.server.HTTPServer":
+                if isinstance(first.value, tuple) and first.value[-1:] == (Val(0),):
+                    port = self.fresh()
+                    server = {"server_address": port, "server_port": port}
+                    return self.mapping(server)
             case "os.getenv":
                 return self._environ("get", args, named, line)
             case "functools.partial" if isinstance(function := first.value, Function):
@@ -179,7 +186,7 @@ class Calls(Statements):
         if name.endswith("random.seed"):
             self.seeded = True
         elif name.startswith(_CHANCE) and not (self.seeded and "random." in name):
-            return self._fresh()
+            return self.fresh()
         return None
 
     def _builtin_method(self, owner: Val, name: str, args: list[Val], named: Named) -> Val | None:
@@ -207,7 +214,3 @@ class Calls(Statements):
             self.store(
                 self.options, name, ANY if default.value is None else default.plus(Tag.DEFAULT)
             )
-
-    def _fresh(self) -> Val:
-        where = Tag.IN_CHILD if self.spawn else Tag.ON_IMPORT if self.importing else Tag.NONE
-        return Val(UNKNOWN, Tag.FRESH | where)

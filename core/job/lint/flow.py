@@ -126,7 +126,8 @@ class Flow(Expressions):
                 del self.trace.collectives[middle:]
             self._special(manager, "__enter__", item.context_expr.lineno)
             if item.optional_vars:
-                self._assign(item.optional_vars, ANY)
+                is_record = getattr(manager.value, "kind", "") == "dict"
+                self._assign(item.optional_vars, manager if is_record else ANY)
             # Under DDP's join, ranks are meant to make different numbers of calls.
             called = getattr(item.context_expr, "func", None)
             self.joining |= getattr(called, "attr", getattr(called, "id", "")).lower() == "join"

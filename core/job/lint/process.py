@@ -48,6 +48,8 @@ class Process(abc.ABC):
         self.frames = [Frame(Scope())]
         self.trace = Trace(rank)
         self.defined: dict[FunctionNode, Function] = {}
+        self.fields: dict[Scope, dict[str, Val]] = {}
+        """Of each dataclass, with their defaults."""
         self.entered: set[FunctionNode] = set()
         self.assigned_in: dict[ast.stmt, set[str]] = {}
         self.tests: list[Test] = []
@@ -89,6 +91,10 @@ class Process(abc.ABC):
         while name in scope.outer and scope.parent:
             scope, value = scope.parent, value.plus(Tag.STORED)
         self.memory[scope, name] = value.plus(Tag.BRANCH) if self.tests else value
+
+    def fresh(self) -> Val:
+        where = Tag.IN_CHILD if self.spawn else Tag.ON_IMPORT if self.importing else Tag.NONE
+        return ANY.plus(Tag.FRESH | where)
 
     def guess(self, name: str) -> Val:
         return guesses.by_name(name, self.rank, self.world, initialised=self.initialised) or ANY

@@ -61,7 +61,9 @@ class TorchProcess(Calls):
             given = _by_name("fn args nprocs join daemon start_method", args, named)
             count = given.get("nprocs", ANY if "**" in given else Val(1))
             reimports = given.get("start_method", Val("spawn")).text == "spawn"
-            self._start(given, "fn", Spawn(line, count, reimports), Val(UNKNOWN, Tag.COUNTER))
+            repeated = bool(self.loops) and given.get("join", Val(True)).truth is not True
+            spawn = Spawn(line, ANY if repeated else count, reimports)
+            self._start(given, "fn", spawn, Val(UNKNOWN, Tag.COUNTER))
         elif name.endswith("multiprocessing.Process"):
             self.method("Process", args, named, line)
         elif name in ("torch.cuda.device_count", "torch.accelerator.device_count"):
@@ -147,6 +149,7 @@ class TorchProcess(Calls):
                 self.spawn,
                 conditional,
                 bool(self.tests),
+                bool(self.loops),
             )
         )
         self.initialised = True

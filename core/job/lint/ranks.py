@@ -104,6 +104,49 @@ def spawn_count(start: Startup) -> Iterator[Finding]:
         )
 
 
+def spawn_with_offset(start: Startup) -> Iterator[Finding]:
+    """An offset leaves room for other machines, but none can come to a loopback address."""
+    init = start.init
+    if not init.spawn or not init.rank.has(Tag.OFFSET) or not start.overwrites_address:
+        return
+    count, size = init.spawn.count, init.world.fixed
+    alone = not (start.script.several_machines or start.parent_joins)
+    once = len(start.run.traces[0].inits) == 1
+    if alone and once and not count.has(Tag.GPUS) and 0 < (count.number or 0) < (size or 0):
+        yield start.finding(
+            "rank-missing",
+            f"One run starts {counted(count.number or 0, 'process', 'processes')} for a world of "
+            f"{size}. Unless a second run on this machine starts the rest, they never arrive.",
+            "Start as many processes as the world size.",
+            line=init.spawn.line,
+        )
+
+
+def one_after_another(start: Startup) -> Iterator[Finding]:
+    init, script = start.init, start.script
+    if init.world.fixed == 1 or init.conditional:
+        return
+    if init.spawn:
+        joined = script.join_after_start(init.spawn.line)
+        if not joined or not init.rank.has(Tag.LOCAL) or init.spawn.count.fixed == 1:
+            return
+        summary = (
+            "The loop waits for rank 0 to end before it starts rank 1, for which rank 0 waits."
+        )
+        fix = "Start all the processes first, and join them in a second loop."
+    elif init.in_loop and init.rank.has(Tag.COUNTER) and not script.starts_others:
+        joined = 0
+        summary = (
+            "The loop goes through the ranks in one process. The first call waits for all the "
+            "others, so the loop never gets to them."
+        )
+        fix = "Give each rank a process of its own, with mp.spawn or torchrun."
+    else:
+        return
+    certain = (init.world.fixed or 0) > 1
+    yield start.finding("rank-missing", summary, fix, certain=certain, line=joined)
+
+
 def local_as_global(start: Startup) -> Iterator[Finding]:
     init = start.init
     launched = init.rank.has(Tag.LAUNCHER) or (start.run.whole and not start.script.starts_others)
@@ -146,4 +189,12 @@ def world_of_one(start: Startup) -> Iterator[Finding]:
         )
 
 
-RULES = (written_rank, spawn_count, local_as_global, gpus_as_world, world_of_one)
+RULES = (
+    written_rank,
+    spawn_count,
+    spawn_with_offset,
+    one_after_another,
+    local_as_global,
+    gpus_as_world,
+    world_of_one,
+)

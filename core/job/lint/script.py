@@ -67,6 +67,16 @@ class Script:
         """The ports in the command lines that its comments give."""
         return set(map(int, _STATED_PORT.findall(self.source)))
 
+    def join_after_start(self, line: int) -> int | None:
+        """Where the loop that makes a process on this line also waits for that process to end."""
+        for loop in ast.walk(self.tree):
+            if isinstance(loop, ast.For):
+                lines = {ast.unparse(s): s.lineno for s in loop.body if isinstance(s, ast.Expr)}
+                for made in loop.body:
+                    if isinstance(made, ast.Assign) and made.value.lineno == line:
+                        return lines.get(f"{ast.unparse(made.targets[0])}.join()")
+        return None
+
     @cached_property
     def _lines(self) -> list[str]:
         return re.split(r"\r\n|\r|\n", self.source)

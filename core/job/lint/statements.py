@@ -100,6 +100,9 @@ class Statements(Flow):
         made = Scope(next((base for base in bases if isinstance(base, Scope)), None), "type")
         for (_, name), value in members.items():
             self.store(made, name, value.plus(Tag.DEFAULT) if node.decorator_list else value)
+        if not node.bases and any("dataclass" in ast.unparse(m) for m in node.decorator_list):
+            fields = [ast.unparse(s.target) for s in node.body if isinstance(s, ast.AnnAssign)]
+            self.fields[made] = {name: members.get((body, name), ANY) for name in fields}
         self.store(self.scope, node.name, Val(made))
         for function in (value.value for value in members.values()):
             if isinstance(function, Function) and function.scope is body:

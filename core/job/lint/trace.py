@@ -68,6 +68,7 @@ class Init:
     conditional: bool
     by_rank: bool
     """It is under a test of the rank."""
+    in_loop: bool
 
 
 @dataclass(frozen=True)
