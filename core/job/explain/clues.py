@@ -36,11 +36,12 @@ def from_lines(logs: Sequence[Log]) -> Iterator[Clue]:
     """In the order of the signatures."""
     found: dict[str, list[Clue]] = {}
     for log in logs:
-        names, host = {hit.signature.name for hit in log.hits}, log.host
+        last, host = {hit.signature.name: hit.line for hit in log.hits}, log.host
         # A traceback shows the source of a `raise` above the message, which is the better quote.
         for hit in sorted(log.hits, key=lambda hit: "raise " in hit.quote):
             sign = hit.signature
-            if sign.role != "fact" and names.isdisjoint(sign.unless):
+            overcome = any(last.get(name, 0) > hit.line for name in sign.until)
+            if sign.role != "fact" and last.keys().isdisjoint(sign.unless) and not overcome:
                 clue = Clue(
                     sign.role,
                     sign.code,

@@ -13,7 +13,8 @@ from ...values import Value
 Role = Literal["cause", "unreached", "waiting", "consequence", "suspect", "harmless", "fact"]
 
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
-_IGNORED = bytes(range(ord(" ") + 1)) + b"?"
+_IGNORED = bytes(range(ord(" ") + 1)) + b"?'\">"
+"""A forum curls quotation marks, and puts > before each line of a quotation."""
 
 
 class Signature(Value, frozen=True, forbid_unknown_fields=True):
@@ -26,6 +27,7 @@ class Signature(Value, frozen=True, forbid_unknown_fields=True):
     fix: str = ""
     confirms: tuple[str, ...] = ()
     follows: tuple[str, ...] = ()
+    until: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
     local: bool = False
 

@@ -20,7 +20,19 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "{}", line 9, in {}\n   
 MODELS = "DDP expects same model across all ranks, but Rank 0 has 8 params, while rank 1 has "
 RENDEZVOUS = "/v/site-packages/torch/distributed/rendezvous.py"
 
+CONNECTED = (
+    "[Gloo] Rank 1 is connected to 1 peer ranks. Expected number of connected peer ranks is : 1\n"
+)
+
 FAILURES = [
+    ("RuntimeError: connect [127.0.1.1] failed", "hostname-loopback"),
+    ("RuntimeError: No route to host", "store-unreachable"),
+    ("ValueError: host not found: Name or service not known", "master-addr-wrong"),
+    ("ValueError: Default process group has not been initialized, please", "launcher-missing"),
+    ("KeyError: \u2018LOCAL_RANK\u2019", "launcher-missing"),
+    ("> ifa != nullptr. Unable to find\n> address for: eth0", "interface-missing"),
+    ("what(): op.preamble.length &lt;= op.nbytes. 8 vs 4", "collective-mismatch"),
+    ('{"log":"op.preamble.length \\u003c= op.nbytes. 8 vs 4"}', "collective-mismatch"),
     (
         "RuntimeError: [pair.cc:799] connect [127.0.1.1]:4821: Connection refused",
         "hostname-loopback",
@@ -144,6 +156,23 @@ def test_what_is_sound_on_one_machine_is_only_a_warning():
     assert alarms(FALLBACK) == [("warning", "hostname-unresolved")]
 
 
+@pytest.mark.parametrize(
+    "retry",
+    [
+        CLIENT + "(errno: 113 - No route to host).\n",
+        "The IPv6 network addresses of (pc, 29500) cannot be retrieved (gai error: -3).\n",
+    ],
+)
+def test_a_retry_that_worked_is_no_fault(retry):
+    assert alarms(retry + CONNECTED) == []
+    assert [severity for severity, _ in alarms(CONNECTED + retry)] == ["error"]
+
+
+def test_a_traceback_that_a_forum_has_typeset():
+    log = TRACEBACK("a.py", "f", "IndexError: 5").replace('"a.py"', "\u201ca.py\u201d")
+    assert "at a.py:9" in explain_text(log).errors[0].summary
+
+
 def test_each_ranks_call_is_named():
     [finding] = explain_text(WATCHDOG(0, 7, "ALLREDUCE") + WATCHDOG(1, 7, "BROADCAST")).errors
     assert "rank 0 called ALLREDUCE and rank 1 called BROADCAST" in finding.summary
@@ -184,6 +213,6 @@ def test_a_signature_is_complete(signature):
         "rest",
         *re.compile(signature.then).groupindex,
     }
-    assert set(signature.unless) <= {other.name for other in signatures()}
+    assert {*signature.unless, *signature.until} <= {other.name for other in signatures()}
     is_reported = signature.role not in ("consequence", "harmless", "fact")
     assert bool(signature.code) == bool(signature.fix) == is_reported
