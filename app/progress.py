@@ -102,8 +102,9 @@ class Narrator:
             if trial.state != "running" and self._is_new(trial):
                 print_trial(self._err, trial, state.evidence)
         for finding in state.findings if state.stage not in ("verdict", "ended") else ():
-            if finding.code == "peer-unreachable":
-                if self._is_new((finding.summary, finding.fix)):
+            if finding.code == "peer-unreachable" and state.evidence.unpaired:
+                waiting = state.evidence.unpaired and state.evidence.unpaired.still_trying
+                if waiting and self._is_new((finding.summary, finding.fix)):
                     print_findings(self._err, [finding])
                     say(self._err, "Still trying. Ctrl-C stops.", "dim")
             elif finding.severity == "error" and self._is_new((finding.code, finding.summary)):

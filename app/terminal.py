@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from ..core.errors import UnhangError
 from ..core.findings import Finding, Severity
 from ..core.report import Report
 from ..core.text import printable
@@ -80,5 +81,9 @@ def print_findings(out: Console, findings: Iterable[Finding]) -> None:
 def print_json(report: Report) -> None:
     """In ASCII, because PowerShell reads a program's output in the console's code page."""
     text = re.sub(r"[^\x00-\x7f]+", lambda m: json.dumps(m[0])[1:-1], report.to_json().decode())
-    sys.stdout.buffer.write(text.encode())
-    sys.stdout.buffer.flush()
+    try:
+        click.echo(text.encode(), nl=False)
+    except OSError as error:
+        raise UnhangError(
+            f"Cannot write the report to standard output: {error.strerror}."
+        ) from None

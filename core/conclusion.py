@@ -45,7 +45,12 @@ def _verdict(s: Situation, diagnosis: Diagnosis) -> tuple[Verdict, str]:
     if s.evidence.unpaired:
         if unpaired.is_obstructed(s) or any(reading.blockers for reading in s.evidence.readings):
             return "blocked", "The machines cannot reach each other."
-        return "unfinished", f"Pairing was not completed within {s.evidence.unpaired.waited:.0f} s."
+        return "unfinished", " ".join(
+            [
+                f"Pairing was not completed within {s.evidence.unpaired.waited:.0f} s.",
+                *s.evidence.unpaired.notes[:1],
+            ]
+        )
     if s.passed_as_is and not has_errors:
         return "works", f"The job trains as it is set up, {where}."
     if _passed(s.planned_trial):

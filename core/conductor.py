@@ -100,12 +100,15 @@ class Conductor:
 
     async def _probe(self) -> None:
         board = self._board
-        board.begin("probes", "Dialling every path between the machines")
+        alone = board.situation.alone
+        board.begin(
+            "probes", "Trying the port" if alone else "Dialling every path between the machines"
+        )
         with self._survives("probes"):
             async with self._survey.listening(board.situation.port_preferences) as busy:
                 for index, ports in enumerate(busy):
                     self._update(index, busy_ports=ports)
-                if not board.situation.alone:
+                if not alone:
                     await self._dial()
                     await together([self._read_firewalls(), self._measure()])
         if loading := [m.label for m in board.evidence.machines if m.torch is None]:

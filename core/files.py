@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import secrets
 import tempfile
 from pathlib import Path
 
@@ -40,13 +41,18 @@ def ensure_writable(folder: Path) -> None:
 
 def save(path: Path, content: bytes, *, executable: bool = False) -> None:
     """Write a file. A different file of that name is kept, as NAME.1.bak."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        keep_copy(path, content)
-        path.write_bytes(content)
+        if not (path.is_file() and path.read_bytes() == content):
+            draft.write_bytes(content)  # first, so that a full disk disturbs nothing
+            keep_copy(path, content)
+            draft.replace(path)
         if executable:
             mode = path.stat().st_mode
             path.chmod(mode | (mode & 0o444) >> 2)
     except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
         raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
 
 

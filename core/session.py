@@ -15,7 +15,7 @@ from .options import Options
 from .pairing import ssh
 from .pairing.channel import Channel, PeerLost
 from .pairing.meeting import Meeting
-from .pairing.peers import Side, parse_peer
+from .pairing.peers import Peer, Side, parse_peer
 from .remote import RemoteStation
 from .state import (
     AddPeer,
@@ -53,7 +53,9 @@ class Session:
         self._channels: list[Channel] = []
         self._remotes: list[RemoteStation] = []
         self._carriers: list[ssh.Carrier] = []
-        self._meeting: Meeting | None = None
+        self._peers: asyncio.Queue[Peer] = asyncio.Queue()
+        for peer in inputs.peers:
+            self._peers.put_nowait(peer)
         self._conductor: Conductor | None = None
         self._tasks: list[asyncio.Task[Any]] = []
         self._failures: asyncio.Queue[Exception] = asyncio.Queue()
@@ -81,9 +83,9 @@ class Session:
 
     def handle(self, request: Request) -> None:
         match request:
-            case AddPeer(address) if self._meeting:
+            case AddPeer(address):
                 try:
-                    self._meeting.add_peer(parse_peer(address))
+                    self._peers.put_nowait(parse_peer(address))
                 except BadInput as error:
                     self._board.tell(str(error))
             case Answer(yes):
@@ -171,16 +173,16 @@ class Session:
                 board.begin("pairing", f"Waiting for {whom if hosting else 'the host'}")
                 await self._admit(await meeting.next())
 
+        async def dial_peers() -> None:
+            while True:
+                meeting.add_peer(await self._peers.get())
+
         side: Side = "host" if hosting else "join"
         async with Meeting(side, inputs.code, inputs.variables, board.tell) as meeting:
-            self._meeting = meeting
             if hosting:
                 board.show(invitation=invitation(inputs.code, board.evidence.machines[0], meeting))
-            for peer in inputs.peers:
-                meeting.add_peer(peer)
             vigil = Vigil(meeting, self._station, board, hosting=hosting, wanted=wanted)
-            await first_of(admit_all(), vigil.keep(self._options.wait))
-        self._meeting = None
+            await first_of(admit_all(), dial_peers(), vigil.keep(self._options.wait))
 
     async def _admit(self, channel: Channel) -> None:
         board = self._board

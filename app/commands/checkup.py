@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from ...core.addresses import parse_ip
 from ...core.checkup import Checkup
 from ...core.options import DEFAULT_WAIT, Options, Role
 from ..progress import Narrator
@@ -93,6 +94,8 @@ class _DashesBeforeCommand(click.Command):
         if stray := ctx.params["command"]:
             if self.name != "join":
                 ctx.fail(f"Unexpected {stray[0]!r}. A command to watch goes after --.")
+            if parse_ip(stray[-1]):
+                ctx.fail(f"An address needs its flag: --peer {stray[-1]}")
             ctx.params["code"] = " ".join([ctx.params["code"], *stray])
         ctx.params["command"] = tuple(job)
         return rest

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..firewall.model import Need, Reading
-from ..launch.paths import dials_today
+from ..launch.paths import meets_block
 from ..probes.model import Dial
 from ..values import PortRange
 from .situation import Situation
@@ -71,7 +71,7 @@ def _data_links(s: Situation) -> Iterator[tuple[Link, bool]]:
     for endpoints in s.ways_in_use:
         for source, target in itertools.permutations(range(len(endpoints)), 2):
             address = endpoints[target].address
-            yield (source, target, address), dials_today(s, endpoints[source].address, address)
+            yield (source, target, address), meets_block(s, endpoints, source, target)
 
 
 def needs(s: Situation, block: Block) -> dict[int, Need]:

@@ -58,10 +58,10 @@ def _finding(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Find
     if at_data:
         data = f"{wall} keeps {_who(s, at_data)} on the ports that {s.backend} opens"
         data += " after the master port." if any(b.target == s.master for b in at_data) else "."
-    if severity == "warning" and not at_master:
+    if not any(block.stops_job for block in blocks):
         evidence.append(
-            "Gloo has the higher address dial the lower, so it does not need this direction "
-            "today. NCCL would, and so would gloo after a change of addresses."
+            "Gloo does not meet this today: it has only the higher address dial the lower, and on "
+            "the lower half of the range. NCCL would, and so might gloo after a change of addresses."
         )
     if not at_master:
         return s.finding(CODES[1], culprit, data, evidence, _fix(s, culprit, blocks), severity)

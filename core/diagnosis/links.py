@@ -3,11 +3,11 @@
 import itertools
 from collections.abc import Iterator
 
-from ..addresses import is_loopback, needs_scope
 from ..findings import Finding, Fix, Severity
 from ..launch import quoting
 from ..launch.model import Endpoint
 from ..launch.paths import dials_today, judge, kinds, path_as_is
+from ..machine.adapters import reachable_addresses
 from ..machine.model import Machine
 from ..probes.model import Quality
 from ..text import listed
@@ -171,26 +171,23 @@ def _way(s: Situation, endpoints: tuple[Endpoint, ...]) -> str:
 
 @rule()
 def shared_address(s: Situation) -> Iterator[Finding]:
-    """Idle bridges such as docker0 share addresses harmlessly, so only real adapters count."""
-    for one, other in itertools.combinations(range(len(s.machines)), 2):
-        for adapter in s.machines[one].adapters:
-            for ip in (address.ip for address in adapter.addresses):
-                twin = s.machines[other].adapter_of(ip)
-                real = (
-                    twin
-                    and {twin.kind, adapter.kind} <= {"wired", "wifi"}
-                    and twin.up
-                    and adapter.up
+    """docker0, and a virtual machine's NAT adapter, share addresses harmlessly while unused."""
+    everyone = range(len(s.machines))
+    used = {endpoint.address for index in everyone for endpoint in s.advertised(index)}
+    used.update(address for index in everyone for address in s.master_addresses(index))
+    for one, other in itertools.combinations(everyone, 2):
+        real = [a for a in s.machines[one].adapters if a.kind in ("wired", "wifi")]
+        for ip in reachable_addresses(real):
+            twin = s.machines[other].adapter_of(ip)
+            if twin and twin.up and (ip in used or (s.network.probed and not s.path)):
+                yield s.finding(
+                    "address-duplicate",
+                    other,
+                    f"{s.label(one)} and {s.label(other)} both have the address {ip}.",
+                    [s.network.why_dead(other, one, ip)],
+                    Fix("Train on another adapter, or give one of them another address."),
+                    "warning" if s.path else "error",
                 )
-                if twin and real and not is_loopback(ip) and not needs_scope(ip):
-                    yield s.finding(
-                        "address-duplicate",
-                        other,
-                        f"{s.label(one)} and {s.label(other)} both have the address {ip}.",
-                        [f"It is on {adapter.name} of the one, and {twin.name} of the other."],
-                        Fix("Give one of them another address. A cloned machine often keeps it."),
-                        "warning" if s.path else "error",
-                    )
 
 
 @rule(follows=("nat", "address-duplicate"))

@@ -51,6 +51,8 @@ def master_address(s: Situation) -> Iterator[Finding]:
             continue
         if any(_leads_to_master(s, index, address) for address in lookup.addresses):
             continue
+        if s.network.probed and not s.path:
+            continue  # no address of the master would be right, and another finding says why
         start = f'MASTER_ADDR on {machine.label} is "{lookup.name}"'
         code, evidence = "master-addr-wrong", [f"{s.label(master)} runs rank 0, so has the store."]
         if lookup.addresses and lookup.addresses != (lookup.name,):

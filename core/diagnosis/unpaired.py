@@ -11,7 +11,7 @@ from ..pairing.peers import PORTS
 from ..probes.model import Dial, Outcome
 from ..probes.summary import OUTCOMES
 from ..text import counted, listed
-from ..trial.as_is import DEFAULT_PORT
+from ..trial.as_is import DEFAULT_PORT, number, rank_variable
 from .blocks import need
 from .rule import rule
 from .situation import Situation
@@ -45,14 +45,15 @@ def attempts(s: Situation, index: int) -> list[Dial]:
 def own_needs(s: Situation, index: int, *, hosting: bool) -> tuple[Need, ...]:
     """The ports of the job itself. Pairing's lie among them."""
     machine, found = s.machines[index], []
-    port = s.seats[index].port or DEFAULT_PORT
+    port, rank = s.seats[index].port or DEFAULT_PORT, number(machine, rank_variable(machine) or "")
+    is_master = hosting if rank is None else rank == 0
     likely = [dial for dial in attempts(s, index) if dial.outcome in _TELLING[:3]]
     likely = [dial for dial in likely if dial.neighbour] or likely
     for dial in sorted(likely, key=lambda d: ":" in d.address)[: _missing(s)]:
         own_port = PORTS["host" if hosting else "join"]
         inward = [machine.ephemeral_ports, (own_port, own_port)]
         outward = [machine.ephemeral_ports, (dial.port, dial.port)]
-        (inward if hosting else outward).insert(0, (port, port))
+        (inward if is_master else outward).insert(0, (port, port))
         found.append(need(s, index, "in", dial.address, dial.source_address, inward))
         found.append(need(s, index, "out", dial.address, dial.source_address, outward))
     return tuple(found)
@@ -130,7 +131,7 @@ def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
         return (
             f"No other machine has reached {s.label(index)}, and it knows of none.",
             "A firewall here can keep out announcements too, so if the other side is running, "
-            "give this one its address with --peer.",
+            "give this one its address (--peer in a terminal).",
         )
     address, outcome = dials[0].address, dials[0].outcome
     if outcome == "refused" and address in s.evidence.unpaired.announced:

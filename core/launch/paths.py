@@ -59,6 +59,20 @@ def dials_today(outline: Outline, source: str, target: str) -> bool:
     return outline.backend != "gloo" or not on_linux or sort_key(source) > sort_key(target)
 
 
+def meets_block(outline: Outline, endpoints: Endpoints, source: int, target: int) -> bool:
+    """Whether the backend would dial any of the data ports that did not open.
+
+    Gloo binds with SO_REUSEADDR, for which Linux picks from the lower half of the range.
+    """
+    address, machine = endpoints[target].address, outline.machines[target]
+    low, high = machine.ephemeral_ports
+    if outline.backend == "gloo" and machine.system == "linux":
+        high = (low + high) // 2 + 1
+    dials = outline.network.dials(source, target, address, "data")
+    shut = any(dial.outcome != "open" and dial.port <= high for dial in dials)
+    return shut and dials_today(outline, endpoints[source].address, address)
+
+
 def port_for(outline: Outline, endpoints: Endpoints) -> int | None:
     """The best master port: free, and if possible open to every machine."""
     free, address = outline.free_ports(outline.master), endpoints[outline.master].address
@@ -97,13 +111,18 @@ def _problems(outline: Outline, endpoints: Endpoints) -> Iterator[tuple[str, str
         reach = network.reach(source, target, address)
         if reach == "dead":
             yield "dead", network.why_dead(source, target, address)
+        elif reach == "nat" and target == outline.master:
+            yield "dead", f"{machines[target].label} is behind NAT."
         elif reach == "not-checked":
             yield "not-checked", f"{address} has not been dialled."
         elif target == outline.master and port and _closed(outline, source, address, port):
             yield "blocked", f"{pair} on port {port}."
         elif reach != "open":
-            needed = dials_today(outline, endpoints[source].address, address)
-            yield "blocked" if needed else "one-way", f"{pair} on the data ports."
+            needed = meets_block(outline, endpoints, source, target)
+            yield (
+                "blocked" if needed else "one-way",
+                f"{pair} on {'the' if needed else 'some'} data ports.",
+            )
     for quality in network.qualities(endpoints):
         if quality.mtu_limit:
             yield "blocked", f"Packets larger than {quality.mtu_limit} bytes vanish."

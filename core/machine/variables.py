@@ -1,15 +1,12 @@
 """The distributed settings: the only variables that are collected, shown or sent."""
 
-import io
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..errors import BadInput
-from ..files import read_text
+from .env_file import read_env_file
 
-MAX_ENV_FILE_BYTES = 2**20
 MAX_VALUE_LENGTH = 1000
 
 RENDEZVOUS = ("MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "RANK")
@@ -41,14 +38,10 @@ TUNING = (
 
 KNOWN = (*FROM_LAUNCHER, *TUNING)
 
-_SHELL_PREFIX = re.compile(
-    r'^[ \t]*(?:set[ \t]+"(?P<quoted>.*)"[ \t]*$|set[ \t]+|\$env:)', re.IGNORECASE | re.MULTILINE
-)
-
 
 def collect(env_file: Path | None = None) -> dict[str, str]:
     """The settings in the environment, overlaid with the file's. Empty ones count as unset."""
-    found = {**os.environ, **(_read_env_file(env_file) if env_file else {})}
+    found = {**os.environ, **(read_env_file(env_file, KNOWN) if env_file else {})}
     settings = {
         name: found[name].encode(errors="replace").decode() for name in KNOWN if name in found
     }
@@ -61,24 +54,3 @@ def collect(env_file: Path | None = None) -> dict[str, str]:
 
 def without_settings(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if name not in KNOWN}
-
-
-def _read_env_file(path: Path) -> dict[str, str]:
-    """Reads `NAME=value` lines, also behind sh's `export`, cmd's `set` or PowerShell's `$env:`."""
-    from dotenv import dotenv_values
-    from dotenv.parser import parse_stream
-
-    text = "\n".join(read_text(path, MAX_ENV_FILE_BYTES).splitlines())
-    text = _SHELL_PREFIX.sub(lambda match: match["quoted"] or "", text)
-    usable = []
-    for line in parse_stream(io.StringIO(text)):
-        source = line.original.string.strip()
-        if line.value is not None:
-            usable.append(source)
-        elif source.removeprefix("export ").upper().startswith(KNOWN):
-            raise BadInput(f"{path}: cannot read {source[:80]!r}. Write it as NAME=value.")
-    values = dotenv_values(stream=io.StringIO("\n".join(usable)))
-    settings = {name.upper(): value or "" for name, value in values.items()}
-    if not settings.keys() & set(KNOWN):
-        raise BadInput(f"{path} sets no distributed variable, such as MASTER_ADDR=192.168.1.10.")
-    return settings

@@ -23,6 +23,10 @@ class Code:
     A phrase has none, so that nothing of it is announced.
     """
 
+    @property
+    def looks_mistyped(self) -> bool:
+        return self.secret.isdigit() and len(self.secret) in (9, 11)
+
 
 def new_code() -> Code:
     digits = f"{secrets.randbelow(10**10):010d}"

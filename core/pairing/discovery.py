@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from zeroconf import InterfaceChoice, IPVersion, ServiceStateChange, Zeroconf
 from zeroconf.asyncio import AsyncServiceBrowser, AsyncServiceInfo, AsyncZeroconf
@@ -27,6 +27,7 @@ class Announcement:
     nameplate: str
     port: int
     addresses: Sequence[str]
+    withdrawn: bool = False
 
 
 async def announce_and_browse(
@@ -46,6 +47,7 @@ async def announce_and_browse(
         server=f"unhang-{instance}.local.",
         parsed_addresses=list(own[:MAX_ADDRESSES]),
     )
+    heard: dict[str, Announcement] = {}
     lookups: dict[str, asyncio.Task[None]] = {}
 
     async def look_up(name: str) -> None:
@@ -54,7 +56,8 @@ async def announce_and_browse(
             told = info.decoded_properties
             addresses = [canonical(a) for a in info.parsed_addresses() if not needs_scope(a)]
             side, plate = told.get("side") or "", (told.get("plate") or "")[:2]
-            found(Announcement(side, plate, info.port, addresses[:MAX_ADDRESSES]))
+            heard[name] = Announcement(side, plate, info.port, addresses[:MAX_ADDRESSES])
+            found(heard[name])
         else:
             del lookups[name]
 
@@ -62,7 +65,10 @@ async def announce_and_browse(
         zeroconf: Zeroconf, service_type: str, name: str, state_change: ServiceStateChange
     ) -> None:
         is_new = name != ours.name and name not in lookups and len(lookups) < MAX_ANNOUNCERS
-        if is_new and state_change is not ServiceStateChange.Removed:
+        if state_change is ServiceStateChange.Removed:
+            if name in heard:
+                found(replace(heard.pop(name), withdrawn=True))
+        elif is_new:
             lookups[name] = asyncio.create_task(look_up(name))
 
     browser = AsyncServiceBrowser(zeroconf.zeroconf, _SERVICE, handlers=[changed])

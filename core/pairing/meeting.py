@@ -51,6 +51,9 @@ class Meeting:
         self._servers: list[asyncio.Server] = []
         self._targets: set[tuple[str, int]] = set()
         self._typed: set[str] = set()
+        self._configured: set[str] = set()
+        self._answered: set[str] = set()
+        """Where unhang has answered and refused, so that the network is not in the way."""
         self._met: set[str | None] = set()
         self._own = reachable_addresses(read_adapters())
         self.port: int | None = None
@@ -63,8 +66,9 @@ class Meeting:
     async def __aenter__(self) -> Self:
         self.port = await self._listen(PORTS[self._side]) or await self._listen(0)
         # Many users have already opened the master port, and no other.
-        if self._side == "host":
-            await self._listen(self._master_port)
+        await self._listen(self._master_port)
+        if self._side == "join" and self._code.looks_mistyped:
+            self._note("The codes that unhang makes have ten digits. Is one missing, or extra?")
         with contextlib.suppress(BadInput):
             master = parse_peer(self._variables.get("MASTER_ADDR", ""))
             self._start(self._seek(Peer(master.host), typed=False))
@@ -84,7 +88,10 @@ class Meeting:
 
     def outstanding(self) -> list[tuple[tuple[str, int], Outcome]]:
         """The attempts, each address's pairing port before its master port."""
-        return sorted(self.attempts.items(), key=lambda item: item[0][1] == self._master_port)
+        open_questions = [
+            item for item in self.attempts.items() if item[0][0] not in self._answered
+        ]
+        return sorted(open_questions, key=lambda item: item[0][1] == self._master_port)
 
     async def next(self) -> Channel:
         arrival = await self._arrivals.get()
@@ -142,15 +149,11 @@ class Meeting:
                 if not typed:
                     continue
                 self._note(f"{peer.host} is this machine's own address, not the other one's.")
-            if typed:
-                self._typed.add(canonical(address))
+            (self._typed if typed else self._configured).add(canonical(address))
             self._add_target(address, peer.port or PORTS[other_side(self._side)])
 
     def _add_target(self, address: str, port: int) -> None:
-        choices = [(port, 0.0)]
-        if self._side == "join":
-            choices.append((self._master_port, SECOND_CHOICE_DELAY))
-        for choice, delay in choices:
+        for choice, delay in (port, 0.0), (self._master_port, SECOND_CHOICE_DELAY):
             if (address, choice) not in self._targets and len(self._targets) < MAX_TARGETS:
                 self._targets.add((address, choice))
                 self._start(self._keep_dialling(address, choice, delay))
@@ -191,7 +194,7 @@ class Meeting:
     async def _shake(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, dialled: bool
     ) -> bool:
-        """True when there is nothing more to try at this address."""
+        """True when it has led to a pairing."""
         address = canonical((writer.get_extra_info("peername") or ["?"])[0])
         channel = None
         try:
@@ -201,33 +204,47 @@ class Meeting:
                 self._arrivals.put_nowait(channel)
         except WrongCode as error:
             self._refused(address, error.repeated)
-            return self._side == "join"
         except OtherVersion as error:
-            self._mismatched(address, error.newer, dialled)
-            return True
+            self._mismatched(address, error.newer)
         finally:
             if channel is None:
                 writer.close()
         return channel is not None
 
+    def _is_our_host(self, address: str) -> bool:
+        """A host that only announced itself, under a phrase, may be someone else's."""
+        if self._side == "host":
+            return False
+        if self._typed:
+            return address in self._typed
+        return address in self._configured or (
+            bool(self._code.nameplate) and address in self.announced
+        )
+
     def _refused(self, address: str, repeated: bool) -> None:
         left = self._handshaker.guesses_left
-        if self._side == "join" and (not self._typed or address in self._typed):
+        self._answered.add(address)
+        if self._is_our_host(address):
             wrong = f"The code is wrong: {address} is hosting with another. Check it for typos."
             loop = asyncio.get_running_loop()
             loop.call_later(WRONG_CODE_GRACE, self._arrivals.put_nowait, UnhangError(wrong))
         elif left <= 0:
             retired = f"The code is retired after {MAX_GUESSES} wrong codes. Start with a new one."
             self._arrivals.put_nowait(UnhangError(retired))
+        elif self._side == "join":
+            self._note(
+                f"{address} is hosting with another code. If it is yours, the code is wrong."
+            )
         elif not repeated:
             self._note(f"{address} tried a wrong code. {left} more will retire this one.")
 
-    def _mismatched(self, address: str, newer: bool, dialled: bool) -> None:
+    def _mismatched(self, address: str, newer: bool) -> None:
         text = (
             f"{address} runs {'a newer' if newer else 'an older'}, incompatible version of unhang. "
             "Install the same version on every machine."
         )
-        if self._side == "join" and dialled and (not self._typed or address in self._typed):
+        self._answered.add(address)
+        if self._is_our_host(address):
             self._arrivals.put_nowait(UnhangError(text))
         else:
             self._note(text)
@@ -256,6 +273,11 @@ class Meeting:
                 f"{addresses[0]} is waiting too, but with a different code. Is one mistyped?"
             )
             return
+        if announcement.withdrawn:
+            self.announced = [address for address in self.announced if address not in addresses]
+            self._answered.update(addresses)
+            return
+        self._answered.difference_update(addresses)
         for address in addresses:
             if address not in self.announced:
                 self.announced.append(address)

@@ -26,6 +26,8 @@ from .neighbours import with_neighbours
 _WORKER = "probe_worker.py"
 _START_PATIENCE = 20.0
 _ANSWER_PATIENCE = 30.0
+_SAMPLED = (0.03, 0.12, 0.21, 0.3, 0.39, 0.48, 0.72, 0.95)
+"""Mostly from the lower half, where gloo's ports lie on Linux."""
 _AT_ONCE = 200
 """Keeps the worker's sockets under the usual limit of 1024 open files."""
 
@@ -66,10 +68,10 @@ class Prober:
     async def listen(
         self, token: str, ports: Sequence[int], ephemeral: PortRange
     ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """The given ports that opened, and one at each end and each third of the range."""
+        """The given ports that opened, and some across the ephemeral range."""
         low, high = ephemeral
-        starts = [(low, 1), (low + (high - low) // 3, 1), (high - (high - low) // 3, 1), (high, -1)]
-        spread = [[p for n in range(300) if low <= (p := at + n * by) <= high] for at, by in starts]
+        starts = [low + int((high - low) * fraction) for fraction in _SAMPLED]
+        spread = [list(range(start, min(start + 300, high + 1))) for start in starts]
         opened = await self._ask(do="listen", token=token, ports=[[p] for p in ports] + spread)
         return tuple(filter(None, opened[: len(ports)])), tuple(filter(None, opened[len(ports) :]))
 

@@ -108,8 +108,14 @@ class Survey:
             if target == source:
                 continue
             ports = [port for port in master_ports if port in listening.master_ports]
+            # Several diallers share the samples between them.
+            data = (
+                listening.data_ports[source % 2 :: 2]
+                if len(self._listening) > 3
+                else listening.data_ports
+            )
             for address in plausible_addresses(evidence, source, target, master):
-                yield from ((target, address, port, "data") for port in listening.data_ports)
+                yield from ((target, address, port, "data") for port in data)
                 # With two machines, either might be made the master.
                 if target == master or len(self._listening) == 2:
                     yield from ((target, address, port, "master") for port in ports)

@@ -16,6 +16,7 @@ from unhang.core.trial.model import Lane, Span, Trial
 NAMES = ("alpha", "beta", "gamma", "delta")
 TORCH = Torch("2.13.0+cpu", backends=("gloo",), libuv=True)
 DATA_PORTS = (32768, 60999)
+SAMPLED_PORTS = (33614, 44000, 59587)
 
 
 def adapter(name, *networks, kind="wired", up=True, **fields):
@@ -52,7 +53,7 @@ def machine(index, *more_adapters, world=2, env=None, resolves_to=None, **fields
 def probed(*machines, outcome=lambda dial: "open", **fields):
     """Evidence in which each address on a shared network has been dialled."""
     evidence, dials = Evidence(labelled(machines), **fields), []
-    ports = [(29500, "master"), (29501, "master"), *((port, "data") for port in DATA_PORTS)]
+    ports = [(29500, "master"), (29501, "master"), *((port, "data") for port in SAMPLED_PORTS)]
     for source, target in itertools.permutations(range(len(machines)), 2):
         own = [address for a in machines[source].adapters for address in a.addresses]
         busy = [busy.port for busy in machines[target].busy_ports]

@@ -159,3 +159,23 @@ def test_a_cut_link_is_reported_on_both_sides(lab, stage):
     links.drop(beta, "input", "iif eth0")
     assert_ended_cleanly(host, alpha, "beta has not answered")
     assert_ended_cleanly(joiner, beta, "alpha has not answered")
+
+
+def test_the_master_port_is_enough_whichever_side_hosts(lab, bare):
+    alpha, beta = lab.pair()
+    alpha.firewall("tcp dport { 29500, 32768-47000 }")
+    beta.firewall()
+    report, _ = checkup(beta, alpha, flags=bare)
+    assert {code for code, _ in findings(report)} == {"torch-missing"}
+
+
+def test_two_checkups_on_one_network_keep_apart(lab, bare):
+    alpha, beta, gamma = lab.lan("alpha", "beta", "gamma")
+    for host in alpha, beta, gamma:
+        host.env.clear()
+    other_team = alpha.unhang("host", "--code", "another phrase", "--json", *bare)
+    joiner = beta.unhang("join", CODE, "--json", *bare).expect("hosting with another code")
+    gamma.unhang("host", "--code", CODE, *bare)
+    assert [machine["name"] for machine in joiner.wait().report["machines"]] == ["gamma", "beta"]
+    other_team.expect("knows of none").process.send_signal(signal.SIGINT)
+    assert ("peer-unreachable", None) not in findings(other_team.wait().report)

@@ -83,7 +83,7 @@ def test_the_window_asks_before_it_sets_up_a_copy(hosts):
     alpha, beta = hosts
     wizard = Wizard(alpha)
     wizard.press("Over SSH")
-    wizard.type("SSH", "trainer", enter=True)
+    wizard.type("Log in to", "trainer", enter=True)
     wizard.expect("Set up a private copy")
     assert not (beta.home / ".cache/unhang").exists()
     wizard.press("Yes")

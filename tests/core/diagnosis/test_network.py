@@ -56,8 +56,19 @@ def test_the_direction_that_gloo_does_not_dial_is_a_warning_until_a_trial_fails(
 
 
 def test_a_lucky_trial_does_not_excuse_a_partly_open_range():
-    evidence = dropping(lambda dial: dial.target == 0 and dial.port == 60999)
+    evidence = dropping(lambda dial: dial.target == 0 and dial.port == 44000)
     assert found(with_trial(evidence, "as-is", "passed")) == [("data-ports-blocked", "alpha")]
+
+
+def test_gloo_does_not_need_the_upper_half_of_the_range():
+    evidence = dropping(lambda dial: dial.target == 0 and dial.port > 50000)
+    assert (found(evidence), found(evidence, "warning")) == ([], [("data-ports-blocked", "alpha")])
+    assert report(evidence).plan
+
+
+def test_an_unused_address_that_both_have_is_harmless():
+    nat_adapter = adapter("enp0s3", "10.0.2.15/24")
+    assert report(probed(machine(0, nat_adapter), machine(1, nat_adapter))).findings == ()
 
 
 def test_a_blocked_master_port_is_planned_around():

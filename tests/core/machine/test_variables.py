@@ -22,6 +22,9 @@ def clean_environment(monkeypatch):
         "@echo off\r\nSET MASTER_ADDR=192.168.1.10\r\n"
         'set "GLOO_SOCKET_IFNAME=Wi-Fi 2"\r\npython train.py',
         "$env:MASTER_ADDR = \"192.168.1.10\"\n$Env:GLOO_SOCKET_IFNAME='Wi-Fi 2'",
+        "export MASTER_ADDR=192.168.1.10 GLOO_SOCKET_IFNAME='Wi-Fi 2'; export MASTER_ADDR",
+        "H=192.168.1.10; RANK=3\nunset RANK\n"
+        'MASTER_ADDR=$H \\\n  GLOO_SOCKET_IFNAME="Wi-Fi 2" python train.py WORLD_SIZE=9',
         "#!/bin/sh\nset -e\nIP=192.168.1.10\nMASTER_ADDR=${IP}\nRANK=\n"
         "GLOO_SOCKET_IFNAME='Wi-Fi 2'",
     ],
@@ -42,11 +45,13 @@ def test_only_distributed_settings_are_collected_and_the_file_wins(tmp_path, mon
     ("content", "cause"),
     [
         (b"RANK=0\nMASTER_ADDR: 192.168.1.10", "NAME=value"),
+        (b"MASTER_ADDR=$(hostname -I)", "only a shell"),
+        (b"export RANK=$1", "only a shell"),
         (b"A=1", "sets no distributed variable"),
         (b"RANK=" + b"1" * 2000, "longer than"),
         (b"#" * 2**21, "larger than"),
     ],
-    ids=["yaml", "unrelated", "long value", "large file"],
+    ids=["yaml", "command", "argument", "unrelated", "long value", "large file"],
 )
 def test_unusable_env_files(tmp_path, content, cause):
     (tmp_path / "job.env").write_bytes(content)

@@ -1,0 +1,70 @@
+"""The variables that a .env file, or a sh, cmd or PowerShell script, assigns. Nothing is run."""
+
+import contextlib
+import io
+import itertools
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import BadInput
+from ..files import read_text
+
+MAX_BYTES = 2**20
+
+_WINDOWS_PREFIX = re.compile(r'set\s+"(?P<quoted>.*)"$|set\s+|\$env:', re.IGNORECASE)
+_SEVERAL_WORDS = re.compile(r";|^unset\s|=\S*\s+(\w+=|python|torchrun|accelerate)|[\"']\s+\w")
+
+
+def read_env_file(path: Path, wanted: tuple[str, ...]) -> dict[str, str]:
+    """A variable that the file unsets is empty."""
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
+
+    text = "\n".join(read_text(path, MAX_BYTES).splitlines()).replace("\\\n", " ")
+    usable = []
+    for line in itertools.chain.from_iterable(map(_assignments, text.split("\n"))):
+        parsed = next(parse_stream(io.StringIO(line)), None)
+        if parsed and parsed.value is not None:
+            usable.append(re.sub(r"\$([A-Za-z_]\w*)", r"${\1}", line))
+        elif line.upper().startswith(wanted):
+            raise BadInput(f"{path}: cannot read {line[:80]!r}. Write it as NAME=value.")
+    values = dotenv_values(stream=io.StringIO("\n".join(usable)))
+    settings = {n.upper(): value or "" for n, value in values.items() if n.upper() in wanted}
+    for name, value in settings.items():
+        if re.search(r"[$`]|%\w", value):
+            raise BadInput(
+                f"{path}: only a shell can work out {name}={value[:80]}. Write its value."
+            )
+    if not settings:
+        raise BadInput(f"{path} sets no distributed variable, such as MASTER_ADDR=192.168.1.10.")
+    return settings
+
+
+def _assignments(line: str) -> Iterator[str]:
+    """One line for each assignment, in the form that dotenv reads."""
+    line = line.strip()
+    if match := _WINDOWS_PREFIX.match(line):
+        yield (match["quoted"] or line[match.end() :]).rstrip(";")
+        return
+    if _SEVERAL_WORDS.search(line):
+        with contextlib.suppress(ValueError):
+            yield from _shell_assignments(line)
+            return
+    yield line
+
+
+def _shell_assignments(line: str) -> list[str]:
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=";")
+    lexer.whitespace_split = True
+    found = []
+    for _, group in itertools.groupby(lexer, lambda word: word == ";"):
+        words = list(group)
+        if words[0] == "unset":
+            found += [f"{name}=" for name in words[1:]]
+        words = words[words[0] in ("export", "env") :]
+        for word in itertools.takewhile(lambda word: re.match(r"\w+=", word), words):
+            name, _, value = word.partition("=")
+            found.append(f"{name}={value}")
+    return found
