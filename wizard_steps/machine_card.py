@@ -31,7 +31,7 @@ def _network(machine: Machine) -> QWidget:
     usable = [a for a in machine.adapters if a.up and a.addresses and a.kind != "loopback"]
     usable.sort(key=lambda adapter: adapter.kind == "virtual")
     lines: list[Part] = [
-        row(Line(adapter.addresses[0].ip), name := Line(adapter.name, "muted"), grow=name)
+        row(Line(adapter.usual_address or ""), name := Line(adapter.name, "muted"), grow=name)
         for adapter in usable[:SHOWN_ADAPTERS]
     ]
     if more := usable[SHOWN_ADAPTERS:]:

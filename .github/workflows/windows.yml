@@ -24,6 +24,8 @@ jobs:
         run: '& (Resolve-Path "out *\launch.ps1") tests\lab\train.py'
       - name: Test
         if: ${{ !cancelled() }}
+        env:
+          PYTHONUTF8: "1" # the tests' own data files are UTF-8
         run: python -m pytest -m "not lab and not long and not gpu"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4

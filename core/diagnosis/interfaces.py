@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ..addresses import version
 from ..findings import Finding, Fix, Severity
 from ..launch import quoting
 from ..launch.paths import can_use
@@ -67,9 +66,8 @@ def adapters_of(machine: Machine) -> str:
 
 
 def _described(adapter: Adapter) -> str:
-    address = min((address.ip for address in adapter.addresses), key=version)
     mark = {"vpn": ", VPN", "virtual": ", virtual"}.get(adapter.kind, "")
-    return f"{adapter.name} ({address}{mark if adapter.up else ', not connected'})"
+    return f"{adapter.name} ({adapter.usual_address}{mark if adapter.up else ', not connected'})"
 
 
 @rule(follows=("backend-unavailable",))

@@ -96,7 +96,7 @@ class Situation(Outline):
         if endpoint is None and self.alone:
             likely = (a for a in machine.adapters if a.up and a.kind in ("wired", "wifi"))
             if adapter := next((a for a in likely if a.addresses), None):
-                endpoint = Endpoint(adapter.name, adapter.addresses[0].ip)
+                endpoint = Endpoint(adapter.name, adapter.usual_address or "")
         if endpoint is None:
             return Fix(f"Set {variable} on {machine.label} to the adapter that faces the others.")
         if variable == "NCCL_SOCKET_IFNAME":

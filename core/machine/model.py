@@ -29,6 +29,11 @@ class Adapter(Value, frozen=True):
     speed_mbps: int | None = None
     description: Name = ""
 
+    @property
+    def usual_address(self) -> str | None:
+        """The one that people know it by. Windows lists a link-local IPv6 address first."""
+        return min((a.ip for a in self.addresses), key=lambda ip: ":" in ip, default=None)
+
 
 class Lookup(Value, frozen=True):
     """What a name resolved to. Without addresses, `error` says why."""

@@ -11,7 +11,9 @@ from tests.lab.wizard import Wizard, start_display
 # The driver waits for its input with a QSocketNotifier, which on Windows takes only sockets.
 DRIVER = """
 import queue, sys, threading, types
-from PySide6 import QtCore
+from PySide6 import QtCore, QtGui
+
+QtGui.QGuiApplication.setDesktopSettingsAware(False)  # Wine 8 has no accent colour to ask for
 
 lines, real = queue.SimpleQueue(), sys.stdin
 threading.Thread(target=lambda: [lines.put(line) for line in real], daemon=True).start()
@@ -33,7 +35,7 @@ import tests.lab.wizard_driver
 class WindowsWizard(Wizard):
     def __init__(self, windows):
         (windows.host.home / "driver.py").write_text(DRIVER)
-        options = {"stdin": subprocess.PIPE, "env": {"WINEQT_QPA_PLATFORM": "windows"}}
+        options = {"stdin": subprocess.PIPE, "env": {"WINEQT_QPA_PLATFORM": "windows:darkmode=0"}}
         self.program = windows.start(wine.PYTHON, "driver.py", seconds=PATIENCE, **options)
         self._asked = 0
 

@@ -1,4 +1,5 @@
 import shlex
+import subprocess
 import sys
 
 import psutil
@@ -26,7 +27,8 @@ def page(window):
 
 
 def watch(window, code):
-    type_in(window, COMMAND, shlex.join([sys.executable, "-c", code]), enter=True)
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    type_in(window, COMMAND, join([sys.executable, "-c", code]), enter=True)
 
 
 @pytest.mark.parametrize("padding", [0, MAX_SHOWN_PASTE])
@@ -50,7 +52,7 @@ def test_a_script_is_read_and_a_missing_one_is_named(window, page, tmp_path):
 
 @pytest.mark.parametrize(
     ("typed", "reason"),
-    [("", "Type the command"), ("python 'x", "Cannot read that"), ("no-such-tool", "not found")],
+    [("", "Type the command"), ('python "x', "Cannot read that"), ("no-such-tool", "not found")],
 )
 def test_a_bad_command_is_refused_with_the_reason(window, page, typed, reason):
     type_in(window, COMMAND, typed, enter=True)

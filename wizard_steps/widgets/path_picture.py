@@ -110,7 +110,7 @@ class PathPicture(QWidget):
         glyph = QRectF(box.left() + 10, box.center().y() - 10, 20, 20)
         draw(painter, adapter.kind, glyph, "accent" if chosen else "muted")
         first = QRectF(box.left() + 39, box.top() + 6, box.width() - 46, self._line)
-        address = adapter.addresses[0].ip if adapter.addresses else "no address"
+        address = adapter.usual_address or "no address"
         detail = f"{KINDS[adapter.kind]} · {address if adapter.up else 'down'}"
         _write(painter, first, adapter.name, font(bold=chosen), "text" if adapter.up else "muted")
         _write(painter, first.translated(0, self._line), detail, font(0.9), "muted")
