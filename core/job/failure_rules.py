@@ -103,9 +103,10 @@ def init_stalled(world: World) -> Iterator[Finding]:
             "unexplained-failure",
             first,
             f"{world.who(first)} has waited{world.for_how_long(first, first.entered)} "
-            f"{_stage(first)}, although no rank is missing.",
+            f"{_stage(first)}, although enough processes have come.",
             [
                 *map(world.describe_init, world.members),
+                *world.unannounced(first),
                 *(f"rank {a.rank} advertises {a.address}." for s in stores for a in s.arrivals),
                 *stack_lines(world.who(first), first),
             ],

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ..findings import Finding
 from ..text import counted
 from .model import Member
@@ -42,6 +44,12 @@ def rank_missing(world: World) -> Iterator[Finding]:
         return
     if not first.launcher:
         evidence.append("The ranks are still meeting, so the GPUs and NCCL are not involved yet.")
+    given = first.launched.get("MASTER_ADDR", first.address)
+    if meets_locally(first) and not meets_locally(replace(first, address=given)):
+        evidence.append(
+            f"The script replaced MASTER_ADDR={given} with {first.address}. A rank that runs it "
+            "on another machine looks for rank 0 there, and never arrives."
+        )
     cause, fix = _cause(world, first, missing)
     store = world.store(first)
     # With neither a stack nor a connection, the process may not have come to init yet.
@@ -109,11 +117,21 @@ def _cause(world: World, first: Member, missing: str) -> tuple[str, str]:
             f"Start torchrun on each machine, with its own --node-rank. {elsewhere}",
         )
     if first.spawned and len(world.machines) == 1 and len(world.members) == first.spawned:
+        # From the outside, mp.spawn cannot be told from other ways to start processes.
+        starter = "mp.spawn" if world.job.stall else f"Process {first.parent}"
+        started = f"{starter} started {counted(first.spawned, 'process', 'processes')}"
+        here = (
+            f"start {world.size} processes at once (nprocs), or set world_size to {first.spawned}"
+        )
+        if meets_locally(first):
+            return (
+                f"{started} for a world of {world.size}.",
+                f"Either {here}. For a job across machines, the address must not be loopback.",
+            )
         return (
-            f"mp.spawn started {counted(first.spawned, 'process', 'processes')} "
-            f"for a world of {world.size}.",
-            f"Pass nprocs={world.size} to mp.spawn, or set world_size to {first.spawned}. "
-            "If the rest is meant for another machine, start it there with a rank offset.",
+            f"{started} for a world of {world.size}, and no more have come from another machine.",
+            f"If the rest is meant for another machine, start it there with a rank offset, and "
+            f"test the path with `unhang host` and `unhang join`. Otherwise {here}.",
         )
     watched_all = meets_locally(first) or len(world.job.stations) > 1
     start = "init_process_group starts no processes: each rank is one run of the script."

@@ -81,6 +81,8 @@ class Member(Value, frozen=True, kw_only=True):
     """Innermost frame last."""
     busy: bool = False
     """It computes, or runs the user's code."""
+    has_remote_peers: bool = False
+    """It is connected to another machine, where a world of unknown size may have more ranks."""
     resolved: tuple[Ip, ...] | None = None
     """What `address` means on its machine. None if that was not looked up."""
     dialling: tuple[tuple[Ip, int], ...] = ()

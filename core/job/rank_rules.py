@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ..addresses import is_loopback
 from ..findings import Finding
 from ..text import counted, listed
 from .model import Member
@@ -76,6 +77,29 @@ def rank_duplicate(world: World) -> Iterator[Finding]:
             evidence = [world.describe_init(member)]
             yield world.finding("rank-duplicate", member, summary, evidence, _GLOBAL_RANK)
             return
+        if sign := _twin_elsewhere(world, member):
+            summary = f"A process on another machine also claims to be rank {member.rank}."
+            evidence = [*map(world.describe_init, world.members), sign, *world.unannounced(member)]
+            yield world.finding("rank-duplicate", member, summary, evidence, _GLOBAL_RANK)
+            return
+
+
+def _twin_elsewhere(world: World, member: Member) -> str | None:
+    """Enough processes have come, but with too few ranks between them."""
+    store, station = world.store(member), world.station(member)
+    if not store or member.stage != "backend" or not world.unannounced(member):
+        return None
+
+    def is_foreign(address: str | None) -> bool:
+        return bool(address and not is_loopback(address) and address not in station.addresses)
+
+    for arrival in store.arrivals:
+        elsewhere = arrival.host != station.name and is_foreign(arrival.address)
+        if elsewhere and arrival.rank == member.rank:
+            return f"The store's record of rank {member.rank} is from {arrival.address}."
+    if member.rank == 0 and member.resolved and all(map(is_foreign, member.resolved)):
+        return f"The store is held by a rank 0 at {member.address}, which is not this machine."
+    return None
 
 
 def port_is_not_the_launchers(world: World) -> Iterator[Finding]:

@@ -16,7 +16,8 @@ class Wait:
     call: Entry
     awaited: tuple[Member, ...]
     """The watched ranks that have not made the matching call."""
-    unwatched: tuple[int, ...]
+    unwatched: tuple[int | None, ...]
+    """None stands for ranks whose numbers are not known."""
     overdue: bool
 
 
@@ -40,7 +41,8 @@ def waits(world: World) -> list[Wait]:
                 overdue = world.has_waited(member, call.entered)
                 overdue &= not (call.kind == "span" and member.busy)
             unwatched = tuple(rank for rank in ranks if rank not in seen)
-            found.append(Wait(member, call, awaited, unwatched, overdue))
+            unknown = (None,) if member.has_remote_peers and not world.size else ()
+            found.append(Wait(member, call, awaited, unwatched or unknown, overdue))
     return found
 
 

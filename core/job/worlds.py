@@ -71,6 +71,19 @@ class World:
         place = (member.address, member.port)
         return next((s for s in self.station(member).stores if (s.address, s.port) == place), None)
 
+    def unannounced(self, member: Member) -> list[str]:
+        """A line of evidence, if the store has counted a whole world and lacks some ranks."""
+        store = self.store(member)
+        if not store or not store.arrivals or uses_agent_store(member):
+            return []
+        absent = set(range(self.size)) - {arrival.rank for arrival in store.arrivals}
+        if not absent or (store.clients or 0) < self.size:
+            return []
+        return [
+            f"The store has counted {store.clients} processes, but has no address for "
+            f"{named(absent)}: those failed, or two processes have the same rank."
+        ]
+
     def who(self, member: Member) -> str:
         if member.launcher:
             name = "torchrun" if member.rank is None else f"torchrun node {member.rank}"

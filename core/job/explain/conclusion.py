@@ -25,6 +25,14 @@ def conclude(inputs: Sequence[Log | Report]) -> Report:
     from ...replay import replay  # loads every rule of the checkup, which logs do not need
 
     replayed = replay(reports)
+    if all(report.timeline for report in reports) and replayed.errors != reports[0].errors:
+        # A rank that another machine waits for is missing because of what went wrong with it.
+        ordered = sorted(
+            replayed.findings,
+            key=lambda f: (_SEVERITIES.index(f.severity), f.code in ("rank-missing", UNEXPLAINED)),
+        )
+        summary = _summary(ordered) if replayed.errors else "No certain fault was found."
+        replayed = msgspec.structs.replace(replayed, summary=summary, findings=tuple(ordered))
     if all(log.blank for log in logs):
         return replayed
     explained = _explain_logs(logs)
@@ -59,7 +67,8 @@ def _summary(findings: Sequence[Finding]) -> str:
     if errors and all(finding.code == UNEXPLAINED for finding in errors):
         return "The job failed, and not from a cause that unhang knows."
     if errors:
-        return f"Found {counted(len(errors), 'cause')}: {listed(f.code for f in errors)}."
+        codes = dict.fromkeys(finding.code for finding in errors)
+        return f"Found {counted(len(errors), 'cause')}: {listed(codes)}."
     if any(finding.severity == "warning" for finding in findings):
         seen = "No failure was recognised, only something that can cause one."
     elif findings:

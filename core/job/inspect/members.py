@@ -3,12 +3,13 @@
 import contextlib
 import re
 from collections.abc import Sequence
+from typing import Any
 from urllib.parse import urlparse
 
 import psutil
 from msgspec.structs import replace
 
-from ...addresses import canonical, parse_ip
+from ...addresses import canonical, is_loopback, parse_ip
 from ..model import Entry, Member, Stage, Station
 from ..names_worker import POINT_TO_POINT
 from .sightings import Sighting
@@ -104,6 +105,15 @@ def as_member(sighting: Sighting, everyone: Sequence[Sighting]) -> Member | None
         calls=_calls(sighting) if stage == "ready" else (),
         stack=stack.lines if stack else (),
         busy=sighting.busy,
+        has_remote_peers=any(map(_leaves_machine, sighting.sockets)),
+    )
+
+
+def _leaves_machine(socket: Any) -> bool:
+    """Ranks do not talk on the system's ports, where loggers and downloads do."""
+    near, far = socket.laddr, socket.raddr
+    return bool(
+        far and far.port >= 1024 and far.ip != near.ip and not is_loopback(canonical(far.ip))
     )
 
 

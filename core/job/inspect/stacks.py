@@ -85,6 +85,9 @@ def _stack(frames: tuple[_Frame, ...]) -> Stack:
         for frame in inside
         if frame.name in _DDP_CALLS or (frame.name in known and "c10d" in frame.filename)
     ]
+    innermost = frames[0].filename.replace("\\", "/")
+    if innermost.endswith("nn/parallel/distributed.py") and frames[0].name.endswith("forward"):
+        calls = ["DDP forward"]  # an early pass waits there, to agree on the order of gradients
     shown = [frame for frame in frames if "_unhang" not in frame.filename][:MAX_FRAMES]
     return Stack(
         lines=tuple(f"{f.filename}:{f.line} in {f.name}"[-400:] for f in reversed(shown)),

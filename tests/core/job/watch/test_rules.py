@@ -3,8 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
+from unhang.core.job.explain import explain_files
 from unhang.core.job.judge import judge
 from unhang.core.job.model import Arrival, Entry, Job, Member, Station, Store
+from unhang.core.job.reporting import report_on
 
 
 def joining(rank, **fields):
@@ -121,3 +123,46 @@ def test_worlds_of_one_are_a_fault_only_where_one_world_was_meant():
 
     assert codes(alone(1, "2"), alone(2, "2")) == [("separate-worlds", "error")]
     assert codes(alone(1, "1"), alone(2, "1")) == []
+
+
+@pytest.mark.parametrize(
+    ("own", "ranks", "duplicate"),
+    [
+        ("10.0.0.1", [0], True),  # its record has been overwritten
+        ("10.0.0.2", [0], True),  # it has overwritten the record, in a store that is not its own
+        ("10.0.0.1", [0, 1], False),  # a container, seen from its host
+        ("10.0.0.1", [1], False),
+    ],
+)
+def test_a_twin_on_a_machine_that_is_not_watched(own, ranks, duplicate):
+    writer = "alpha" if own == "10.0.0.2" else "beta"
+    arrivals = tuple(Arrival(rank, writer, "10.0.0.2", 5000) for rank in ranks)
+    store = Store(29500, "10.0.0.1", "answered", 2, arrivals)
+    member = joining(0, stage="backend", resolved=("10.0.0.1",))
+    found = codes(member, addresses=(own,), stores=(store,))
+    assert (found == [("rank-duplicate", "error")]) == duplicate
+
+
+def test_in_a_world_of_unknown_size_the_awaited_rank_may_be_elsewhere():
+    def look(**fields):
+        members = tuple(
+            ready(rank, call(name, stream=name), world_size=None, **fields)
+            for rank, name in enumerate(["barrier", "recv"])
+        )
+        station = Station(name="alpha", now=9.0, members=members)
+        return [f.code for f in judge(Job((station,), stall=0.0))]
+
+    assert look() == ["collective-mismatch"]
+    assert look(has_remote_peers=True) == ["rank-unwatched"]
+
+
+def test_saved_reports_of_two_machines_give_the_cause_first(tmp_path):
+    replaced = {"address": "localhost", "launched": {"MASTER_ADDR": "10.0.0.1"}}
+    stores = Store(29500, "localhost", "answered", 1), Store(29500, "localhost", "refused")
+    for rank, name in enumerate(["alpha", "beta"]):
+        members = (joining(rank, **replaced),)
+        job = Job((Station(name=name, now=99.0, members=members, stores=(stores[rank],)),), 30.0)
+        (tmp_path / name).write_bytes(report_on(job, "watch", judge(job), []).to_json())
+    report = explain_files([tmp_path / "alpha", tmp_path / "beta"])
+    assert report.summary == "Found 2 causes: master-addr-loopback and rank-missing."
+    assert "replaced MASTER_ADDR=10.0.0.1" in report.findings[1].evidence[-1]
