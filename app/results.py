@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.console import Console
 
 from ..core.evidence import Evidence
+from ..core.export import LAUNCHERS_FOLDER
 from ..core.launch.quoting import sh
 from ..core.machine.model import Machine
 from ..core.report import Report
@@ -66,8 +67,17 @@ def print_report(out: Console, report: Report) -> None:
         names = listed(node.label for node in report.plan.nodes)
         say(out, f"Backend: {report.plan.backend}. {report.plan.backend_reason}")
         say(out, f"Path: {report.plan.path_reason}")
-        say(out, f"{script.name} has just run on {names}. Start your job there with:", "bold")
+        start = "Start your job with:"
+        if len(report.plan.nodes) > 1:
+            start = "Each has its own copy. Start your job on all of them, here with:"
+        say(out, f"{script.name} has just run on {names}. {start}", "bold")
         say_verbatim(out, f"{as_typed(script)} train.py", "bold cyan", 4)
+        if len(report.plan.nodes) > 1:
+            say(
+                out,
+                f"Settings for Accelerate, Lightning and mp.spawn are in {script.parent / LAUNCHERS_FOLDER}.",
+                "dim",
+            )
         if untried := [Path(path).name for path in report.scripts if Path(path) != script]:
             say(out, f"{listed(untried)} holds the same plan, but was not run.", "dim")
 

@@ -8,7 +8,7 @@ from .diagnosis.verdict import Diagnosis, diagnose
 from .evidence import Check, Evidence
 from .launch.scripts import script_to_validate
 from .report import MachineSummary, Report, Verdict
-from .text import listed
+from .text import counted, listed
 from .trial.model import Trial
 
 
@@ -44,6 +44,11 @@ def _verdict(s: Situation, diagnosis: Diagnosis) -> tuple[Verdict, str]:
     has_errors = any(finding.severity == "error" for finding in diagnosis.findings)
     if s.evidence.unpaired:
         if unpaired.is_obstructed(s) or any(reading.blockers for reading in s.evidence.readings):
+            if len(s.machines) > 1 and not s.complete:
+                return (
+                    "blocked",
+                    f"{counted(s.evidence.waiting_for, 'machine')} could not be reached.",
+                )
             return "blocked", "The machines cannot reach each other."
         return "unfinished", " ".join(
             [

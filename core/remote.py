@@ -12,6 +12,7 @@ from .evidence import Evidence
 from .operations import Lanes, Operation, Returns
 from .pairing.channel import Channel, PeerLost
 from .state import Stage, State
+from .tasks import within
 from .trial.model import Lane, Trial
 from .values import Index, Text, Value
 
@@ -82,7 +83,7 @@ class RemoteStation:
         self._replies[number] = asyncio.get_running_loop().create_future()
         self.channel.send(Call(number, operation))  # type: ignore[arg-type]
         try:
-            reply = await asyncio.wait_for(self._replies[number], ANSWER_PATIENCE)
+            reply = await within(ANSWER_PATIENCE, self._replies[number])
         except TimeoutError:
             raise PeerLost(f"{self.channel.name} has stopped answering requests.") from None
         finally:

@@ -3,7 +3,7 @@
 import asyncio
 import concurrent.futures
 import threading
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -22,6 +22,12 @@ async def in_thread(function: Callable[[], T]) -> T:
 
     threading.Thread(target=work, daemon=True).start()
     return await asyncio.wrap_future(future)
+
+
+async def within(seconds: float, work: Awaitable[T]) -> T:
+    """Like `asyncio.wait_for`, which in Python 3.11 can swallow a cancellation."""
+    async with asyncio.timeout(seconds):
+        return await work
 
 
 async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

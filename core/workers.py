@@ -9,6 +9,7 @@ from importlib import resources
 from pathlib import Path
 
 from .processes import child_options, kill_tree, tie
+from .tasks import within
 
 _EXIT_PATIENCE = 3.0
 
@@ -43,7 +44,7 @@ async def stop(process: Process) -> None:
     if process.stdin:
         process.stdin.close()
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(process.wait(), _EXIT_PATIENCE)
+        await within(_EXIT_PATIENCE, process.wait())
 
 
 def tail(log: Path, characters: int = 1500) -> str:

@@ -61,7 +61,7 @@ def _finding(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Find
     if not any(block.stops_job for block in blocks):
         evidence.append(
             "Gloo does not meet this today: it has only the higher address dial the lower, and on "
-            "the lower half of the range. NCCL would, and so might gloo after a change of addresses."
+            "the lower half of the range. NCCL would, and so might gloo if addresses change."
         )
     if not at_master:
         return s.finding(CODES[1], culprit, data, evidence, _fix(s, culprit, blocks), severity)
@@ -112,7 +112,12 @@ def _fix(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Fix:
             if need.direction == "in"
         )
         where = "the router, access point or security group" if culprit is None else "the firewall"
-        fix = Fix(f"In {where}, allow TCP {allowed}.")
+        also = (
+            " If there is none, check that both route over the same link."
+            if culprit is None
+            else ""
+        )
+        fix = Fix(f"In {where}, allow TCP {allowed}.{also}")
     if s.path and s.path.usable and any(block.stops_job for block in blocks):
         pairs = zip(s.machines, s.path.endpoints, strict=True)
         way = listed(f"{endpoint.interface} on {machine.label}" for machine, endpoint in pairs)

@@ -89,14 +89,19 @@ def unusable_address(s: Situation) -> Iterator[Finding]:
 
 def _steer(machine: Machine, name: str, address: str, *, takes_name: bool) -> Fix:
     if machine.system == "linux":
-        line = f"{address} {machine.name} # unhang"
         if not machine.name.replace("-", "").replace(".", "").isalnum():
             return Fix(f"Make {address} the first address of {machine.label}'s host name.")
+
+        def edit_hosts(script: str) -> str:
+            """In place, because a container's /etc/hosts cannot be replaced."""
+            write = f"{'sudo ' if machine.sudo else ''}tee /etc/hosts >/dev/null"
+            return f"""hosts=$(sed {script} /etc/hosts) && printf '%s\\n' "$hosts" | {write}"""
+
+        first = quoting.sh(f"1i {address} {machine.name} # unhang")
         return Fix(
-            "Make the host name resolve to that address first, and unset GLOO_SOCKET_IFNAME. "
-            "Remove any line of /etc/hosts that gives it a loopback address.",
-            (f"echo {quoting.sh(line)} | sudo tee -a /etc/hosts",),
-            ("sudo sed -i '/ # unhang$/d' /etc/hosts",),
+            "Make the host name resolve to that address, and leave GLOO_SOCKET_IFNAME unset.",
+            (edit_hosts(f"-e 's/^127.0.1.1/#unhang &/' -e {first}"),),
+            (edit_hosts("-e 's/^#unhang //' -e '/ # unhang$/d'"),),
         )
     quoted, as_admin = quoting.powershell(name), "from a PowerShell run as administrator"
     if not takes_name:

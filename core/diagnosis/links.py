@@ -195,7 +195,10 @@ def no_path(s: Situation) -> Iterator[Finding]:
     """They paired, perhaps over SSH, but no address of one leads to it from the other."""
     if s.network.probed and not s.path:
         evidence = s.network.account([d for d in s.evidence.dials if d.purpose == "data"])
-        fix = Fix("Put the machines on one network, or connect them all to one VPN.")
+        fix = Fix(
+            "Put the machines on one network or one VPN. If they are, turn off the client or port "
+            "isolation of the access point or switch."
+        )
         summary = "No adapters connect the machines directly, which training needs."
         yield s.finding("peer-unreachable", None, summary, evidence[:12], fix)
 

@@ -87,10 +87,10 @@ def ranks_complete(s: Situation) -> Iterator[Finding]:
         )
         yield s.finding("rank-missing", None, summary, _seating(s), fix)
         return
-    outside = [n for n, seat in enumerate(s.seats) if seat.ranks and seat.ranks[-1] >= world]
-    index = outside[0] if outside else s.others(s.master_as_is)[-1]
-    fix = s.set_variable(index, "RANK", missing[0])
-    yield s.finding("rank-missing", index, summary, _seating(s), fix)
+    for index, seat in enumerate(s.seats):
+        if seat.ranks and seat.ranks[0] != _proper_rank(s, index):
+            fix = s.set_variable(index, "RANK", _proper_rank(s, index))
+            yield s.finding("rank-missing", index, summary, _seating(s), fix)
 
 
 RULES = (separate_worlds, world_sizes_agree, ranks_differ, ranks_complete)

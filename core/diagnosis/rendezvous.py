@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ..addresses import is_loopback
 from ..findings import Finding, Fix
+from ..machine.advertised import gloo_interfaces, nccl_setting
 from ..machine.variables import RENDEZVOUS
 from ..text import listed
 from ..trial.as_is import DEFAULT_PORT, number
@@ -40,6 +41,22 @@ def leftovers(s: Situation) -> Iterator[Finding]:
                 fix = s.set_variable(index, name, None)
                 evidence = [f"Its value is {value!r}."]
                 yield s.finding("setting-invalid", index, summary, evidence, fix, "warning")
+
+
+@rule(suspect=True)
+def settings_agree(s: Situation) -> Iterator[Finding]:
+    meshes = {len(gloo_interfaces(machine)) or 1 for machine in s.machines}
+    uneven = ["GLOO_SOCKET_IFNAME"] if s.backend == "gloo" and len(meshes) > 1 else []
+    for name in (*s.disagreements, *uneven):
+        what = "names unequal numbers of adapters" if name in uneven else "is not the same"
+        yield s.finding(
+            "setting-mismatch",
+            None,
+            f"{name} {what} on the machines, so their ranks expect different things of each other.",
+            [f"On {m.label} it is {nccl_setting(m, name) or 'unset'}." for m in s.machines],
+            Fix(f"Set {name} alike on every machine, or on none."),
+            "error" if name in ("TORCH_DISTRIBUTED_DEBUG", *uneven) else "warning",
+        )
 
 
 @rule(follows=("separate-worlds",))
@@ -150,6 +167,7 @@ RULES = (
     master_address,
     master_ports_agree,
     master_port_free,
+    settings_agree,
     leftovers,
     unset_values,
 )

@@ -6,7 +6,7 @@ from functools import cached_property
 from ..findings import Finding, Fix, Severity
 from ..launch.model import Endpoint, Path, Plan
 from ..launch.outline import Outline
-from ..launch.paths import find_paths, gloo_pin, judge, path_as_is, port_for, script_pins
+from ..launch.paths import find_paths, gloo_pin, judge, port_for, script_pins
 from ..launch.planner import make_plan
 from ..launch.quoting import assignment
 from ..machine.advertised import gloo_choice
@@ -29,10 +29,10 @@ class Situation(Outline):
 
     @property
     def ways_in_use(self) -> list[tuple[Endpoint, ...]]:
-        """The path that the user has now, and the best one."""
-        return [
-            way for way in (path_as_is(self), self.path.endpoints if self.path else None) if way
-        ]
+        """The paths that the user has now, and the best one. Gloo uses all that are listed."""
+        advertised = [self.advertised(index) for index in range(len(self.machines))]
+        now = list(zip(*advertised, strict=False))[: None if self.backend == "gloo" else 1]
+        return [*now, *([self.path.endpoints] if self.path else [])]
 
     @cached_property
     def port(self) -> int | None:
@@ -65,7 +65,12 @@ class Situation(Outline):
             return self.path.endpoints[index]
         for dial in self.evidence.dials:
             adapter = self.machines[index].adapter_of(dial.source_address or "")
-            if dial.source == index and dial.purpose == "pairing" and adapter:
+            if (
+                dial.source == index
+                and dial.purpose == "pairing"
+                and adapter
+                and adapter.kind != "virtual"
+            ):
                 return Endpoint(adapter.name, dial.source_address or "")
         return None
 
@@ -107,7 +112,9 @@ class Situation(Outline):
                 f'itself. No value of {variable} does that, not even "{endpoint.interface}".'
             )
         if pin is None:
-            return Fix(f"Make gloo on {machine.label} use {endpoint.address}, as described below.")
+            return Fix(
+                f"Make gloo on {machine.label} use {endpoint.address}: see interface-unusable."
+            )
         why = (
             f"Unset {variable} on {machine.label}. Its host name gives gloo {endpoint.address}, "
             f'which the name "{endpoint.interface}" does not.'

@@ -125,6 +125,8 @@ def peer_unreachable(s: Situation) -> Iterator[Finding]:
 
 def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
     assert s.evidence.unpaired
+    if not reachable_addresses(s.machines[index].adapters):
+        return f"{s.label(index)} is not on any network.", ""
     if not dials:
         if len(s.machines) > 1 and not s.complete:
             return f"The checkup lacks {counted(_missing(s), 'machine')}.", ""
@@ -138,6 +140,12 @@ def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
         outcome = "rejected"
     owners = [f"{m.label} at " for m in s.machines if m.adapter_of(address)]
     cause, advice = _CAUSES[outcome]
+    via = s.machines[index].adapter_of(dials[0].source_address or "")
+    if via and via.kind == "virtual" and not dials[0].neighbour:
+        cause = f"it routes that address into {via.name}, a virtual adapter on the same subnet"
+        advice = (
+            f"Remove {via.name}, or move it to another subnet (in Docker: default-address-pools)."
+        )
     return f"{s.label(index)} cannot reach {''.join(owners[:1])}{address}: {cause}.", advice
 
 

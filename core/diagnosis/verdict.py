@@ -116,7 +116,7 @@ def _weigh(s: Situation, found: list[tuple[Rule, Finding]]) -> list[Finding]:
         return [*(finding for _, finding in found), trials.unexplained(s, failed, "warning")]
     suspects = [f for rule, f in found if f.severity == "warning" and _suspect(rule, f)]
     if failed.kind != "as-is":  # the plan had already cleared every stray setting
-        suspects = [finding for finding in suspects if finding.code != "setting-invalid"]
+        suspects = [finding for finding in suspects if not finding.code.startswith("setting-")]
     if not suspects:
         return [*(finding for _, finding in found), trials.unexplained(s, failed, "error")]
     return [replace(f, severity="error") if f in suspects else f for _, f in found]

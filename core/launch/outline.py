@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..addresses import is_loopback
 from ..evidence import Evidence
-from ..machine.advertised import gloo_endpoints, nccl_endpoints
+from ..machine.advertised import gloo_endpoints, nccl_endpoints, nccl_setting
 from ..machine.model import Backend, BusyPort, Machine
 from ..probes.summary import Network
 from ..text import counted
@@ -49,6 +49,18 @@ class Outline:
             *(self.seats[index].port for index in self.order),
         ]
         return list(dict.fromkeys([*filter(None, ports), *_SPARE_PORTS]))[:32]
+
+    @property
+    def disagreements(self) -> list[str]:
+        """Variables that change the protocol, and that differ between the machines."""
+
+        def effect(machine: Machine, name: str) -> object:
+            value = nccl_setting(machine, name).upper()
+            return value == "DETAIL" if name == "TORCH_DISTRIBUTED_DEBUG" else value or "0"
+
+        names = ["TORCH_DISTRIBUTED_DEBUG", "TORCH_GLOO_LAZY_INIT"]
+        names += ["NCCL_NET", "NCCL_IB_DISABLE"] if self.backend == "nccl" else []
+        return [name for name in names if len({effect(m, name) for m in self.machines}) > 1]
 
     def busy(self, index: int, port: int | None) -> BusyPort | None:
         return next((busy for busy in self.machines[index].busy_ports if busy.port == port), None)

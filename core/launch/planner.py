@@ -59,6 +59,10 @@ def _node(outline: Outline, path: Path, port: int, index: int) -> Node:
     settings = [
         *_rendezvous(outline, path, port, index, first_rank),
         *_kept(machine),
+        *(
+            Setting(name, None, "It differed between the machines.")
+            for name in outline.disagreements
+        ),
         *_backend(outline, machine, endpoint),
         *_chosen(outline, index),
     ]

@@ -1,12 +1,11 @@
 """Name look-ups, timed, and never waited for past a limit."""
 
-import asyncio
 import socket
 import time
 from collections.abc import Callable
 
 from ..addresses import canonical
-from ..tasks import in_thread
+from ..tasks import in_thread, within
 from .model import Lookup
 
 PATIENCE = 2.0
@@ -41,6 +40,6 @@ async def _timed(name: str, resolve: Callable[[], list[str]], patience: float) -
         return Lookup(name, addresses, round(time.monotonic() - began, 3), error)
 
     try:
-        return await asyncio.wait_for(in_thread(attempt), patience)
+        return await within(patience, in_thread(attempt))
     except TimeoutError:
         return Lookup(name, (), patience, f"no answer within {patience:g} s", finished=False)

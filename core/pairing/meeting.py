@@ -12,7 +12,7 @@ from ..machine.adapters import reachable_addresses, read_adapters
 from ..machine.names import look_up
 from ..probes.model import Outcome
 from ..probes.probe_worker import outcome_of
-from ..tasks import cancel_all
+from ..tasks import cancel_all, within
 from . import sockets
 from .channel import Channel
 from .code import Code
@@ -184,7 +184,7 @@ class Meeting:
             LOOKS_DROPPED, self.attempts.setdefault, key, "dropped"
         )
         try:
-            return await asyncio.wait_for(sockets.dial(address, port), CONNECT_PATIENCE)
+            return await within(CONNECT_PATIENCE, sockets.dial(address, port))
         except OSError as error:
             self.attempts[key] = outcome_of(error, time.monotonic() - began)
             raise

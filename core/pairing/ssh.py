@@ -18,7 +18,7 @@ from .. import workers
 from ..addresses import canonical, parse_ip
 from ..errors import BadInput, UnhangError
 from ..processes import child_environment, child_options
-from ..tasks import in_thread
+from ..tasks import in_thread, within
 from . import private_copy
 from .channel import Channel
 from .code import Code, new_code
@@ -64,7 +64,7 @@ class Carrier:
                 self._send(source.read_text("utf-8"))
                 await self._hear()
             self._send({"code": code.text, "python": python, "copy": private_copy.name()})
-            told = await asyncio.wait_for(self._hear(), INSTALL_PATIENCE)
+            told = await within(INSTALL_PATIENCE, self._hear())
             if "missing" in told:
                 told = await self._install(told, may_install, tell)
             channel = await self._shake(code)
@@ -87,7 +87,7 @@ class Carrier:
             with contextlib.suppress(TimeoutError):
                 if self._process.stdin:
                     self._process.stdin.close()
-                await asyncio.wait_for(self._process.wait(), _EXIT_PATIENCE)
+                await within(_EXIT_PATIENCE, self._process.wait())
             await workers.stop(self._process)
 
     async def _start(self) -> None:
@@ -127,7 +127,7 @@ class Carrier:
             )
         tell(f"Setting up unhang in {folder} on {self._destination}. To remove it, delete that.")
         self._send(await in_thread(lambda: private_copy.parcel(str(told.get("platform")))))
-        return await asyncio.wait_for(self._hear(), INSTALL_PATIENCE)
+        return await within(INSTALL_PATIENCE, self._hear())
 
     async def _shake(self, code: Code) -> Channel:
         assert self._process and self._process.stdin and self._process.stdout

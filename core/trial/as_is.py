@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..addresses import is_loopback
 from ..machine.model import Machine
 from ..machine.variables import FROM_LAUNCHER
 
@@ -34,11 +35,19 @@ def rank_variable(machine: Machine) -> str | None:
 
 
 def node_order(machines: Sequence[Machine]) -> list[int]:
-    """The machines by the ranks that they claim. If those clash, the host comes first."""
+    """The master first, and then the machines by the ranks that they claim."""
     claims = _claims(machines, [1] * len(machines))
-    if 0 in claims and len(set(claims)) == len(claims):
-        return sorted(range(len(machines)), key=claims.__getitem__)
-    return sorted(range(len(machines)), key=lambda n: n != (claims.index(0) if 0 in claims else 0))
+    at_zero = [index for index, claim in enumerate(claims) if claim == 0]
+    named = _named_master(machines)
+    master = named if named in at_zero or not at_zero else at_zero[0]
+    return sorted(range(len(machines)), key=lambda index: (index != master, claims[index]))
+
+
+def _named_master(machines: Sequence[Machine]) -> int:
+    """The machine that most MASTER_ADDR values point to, or else the host."""
+    addresses = [a for m in machines if m.master_name for a in m.master_name.addresses[:1]]
+    votes = [sum(not is_loopback(a) and bool(m.adapter_of(a)) for a in addresses) for m in machines]
+    return votes.index(max(votes))
 
 
 def seats(machines: Sequence[Machine], procs: Sequence[int]) -> list[Seat]:
@@ -93,10 +102,9 @@ def _claims(machines: Sequence[Machine], procs: Sequence[int]) -> list[int]:
     """Each machine's first rank. One that names none gets the lowest that is free."""
     named = [number(machine, rank_variable(machine) or "") for machine in machines]
     taken = {r + n for r, p in zip(named, procs, strict=True) if r is not None for n in range(p)}
-    claims = []
-    for claim, count in zip(named, procs, strict=True):
-        if claim is None:
-            claim = min(set(range(len(taken) + 1)) - taken)
-            taken.update(range(claim, claim + count))
-        claims.append(claim)
+    claims, master = [claim or 0 for claim in named], _named_master(machines)
+    for index in sorted(range(len(machines)), key=lambda index: index != master):
+        if named[index] is None:
+            claims[index] = min(set(range(len(taken) + 1)) - taken)
+            taken.update(range(claims[index], claims[index] + procs[index]))
     return claims

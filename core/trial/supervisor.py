@@ -21,6 +21,7 @@ from ..machine.model import Torch
 from ..machine.variables import KNOWN, without_settings
 from ..operations import RunRanks
 from ..processes import child_environment, kill_tree
+from ..tasks import within
 from .lanes import read_lane, with_notes
 from .model import Lane
 from .trial_worker import MARK
@@ -100,7 +101,7 @@ class Supervisor:
                 return lanes
             progress(lanes)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), _SCRIPT_EXIT_PATIENCE)
+                await within(_SCRIPT_EXIT_PATIENCE, process.wait())
             if process.returncode == 0:
                 return lanes
             ending = f"status {process.returncode}" if process.returncode else "a hang"

@@ -6,7 +6,7 @@ Where only the probes matter, the training interpreter has no torch, which skips
 import pytest
 
 from tests.lab import links
-from tests.lab.hosts import Lab, plain_torch_trains
+from tests.lab.hosts import PYTHON, Lab, plain_torch_trains
 from tests.lab.rows import checkup, finding, findings
 
 
@@ -168,3 +168,28 @@ def test_plain_torch_dials_itself_at_a_shared_address(lab):
     alpha, beta = one_address_on_both(lab)
     assert not plain_torch_trains(alpha, beta)
     assert checkup(alpha, beta)[0]["verdict"] == "fixed"
+
+
+def test_an_adapters_second_address_is_reached_through_the_host_name(lab, probe):
+    alpha, beta = lab.pair()
+    alpha.sh("ip -4 addr flush dev eth0")
+    alpha.add_address("eth0", "10.9.9.1/24", f"{alpha.address}/24")
+    alpha.set_hosts("127.0.1.1 alpha")
+    before = alpha.sh("cat /etc/hosts")
+    fix = finding(probe(alpha, beta), "interface-unusable")["fix"]
+    alpha.sh("\n".join(fix["commands"]))
+    assert findings(probe(alpha, beta)) == []
+    alpha.sh("\n".join(fix["undo"]))
+    assert alpha.sh("cat /etc/hosts") == before
+
+
+@pytest.mark.long
+def test_gloo_listens_in_the_lower_half_of_the_range_only(lab):
+    alpha, _ = lab.pair()
+    forty_groups = (
+        "import psutil, torch.distributed as d; "
+        "groups = [d.ProcessGroupGloo(d.HashStore(), 0, 1) for _ in range(40)]; "
+        "print(*(c.laddr.port for c in psutil.Process().net_connections()))"
+    )
+    ports = [int(port) for port in alpha.run(PYTHON, "-c", forty_groups).stdout.split()]
+    assert len(ports) == 40 and max(ports) <= (32768 + 60999) // 2 + 1

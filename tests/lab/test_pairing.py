@@ -179,3 +179,12 @@ def test_two_checkups_on_one_network_keep_apart(lab, bare):
     assert [machine["name"] for machine in joiner.wait().report["machines"]] == ["gamma", "beta"]
     other_team.expect("knows of none").process.send_signal(signal.SIGINT)
     assert ("peer-unreachable", None) not in findings(other_team.wait().report)
+
+
+def test_a_bridge_that_shadows_the_peers_network_is_named(lab, bare):
+    _, beta, _ = lab.routed()
+    beta.idle_adapter("br-1a2b", "192.168.77.1/24")
+    report = beta.unhang("join", CODE, "--wait", 3, "--json", *bare).wait().report
+    unreachable = finding(report, "peer-unreachable")
+    assert "br-1a2b" in unreachable["summary"]
+    assert f"--peer {beta.address}" in unreachable["fix"]["summary"]

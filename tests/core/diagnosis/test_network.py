@@ -95,6 +95,14 @@ def test_a_firewall_that_has_been_opened_is_still_why_the_job_failed():
     assert (finding.code, finding.fix.commands) == ("master-port-blocked", ())
 
 
+def test_every_adapter_in_gloos_list_must_be_open():
+    env = {"GLOO_SOCKET_IFNAME": "eth0,eth1"}
+    machines = [machine(n, adapter("eth1", f"10.0.0.{n + 1}/24"), env=env) for n in (0, 1)]
+    evidence = probed(*machines, outcome=lambda d: "dropped" if d.address == "10.0.0.1" else "open")
+    assert found(evidence) == [("data-ports-blocked", "alpha")]
+    assert planned(evidence, 0)["GLOO_SOCKET_IFNAME"] == "eth0"
+
+
 def measured(address="192.168.77.10", **fields):
     return Quality(1, 0, address, address[:-2] + "20", (0.2,), 400, **{"resent": 0, **fields})
 

@@ -15,6 +15,7 @@ from tests.core.builders import (
 from unhang.core.machine.model import BusyPort, Lookup, Wishes
 
 UNSET = dict.fromkeys(("MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "RANK"))
+AT_BETA = {"MASTER_ADDR": "192.168.77.20"}
 
 
 def pair(alpha=None, beta=None):
@@ -82,7 +83,13 @@ def test_address_families():
         ({}, {"RANK": "one"}, [("setting-invalid", "beta")]),
         ({}, {"RANK": "0"}, [("rank-duplicate", "beta")]),
         ({}, {"RANK": "2"}, [("rank-missing", "beta")]),
-        ({"RANK": "1"}, {"RANK": "2"}, [("rank-missing", "beta")]),
+        ({"RANK": "1"}, {"RANK": "2"}, [("rank-missing", "alpha"), ("rank-missing", "beta")]),
+        ({**UNSET, **AT_BETA}, {**UNSET, **AT_BETA}, []),
+        (AT_BETA, {**AT_BETA, "RANK": "0"}, [("rank-duplicate", "alpha")]),
+        ({"TORCH_DISTRIBUTED_DEBUG": "DETAIL"}, {}, [("setting-mismatch", None)]),
+        ({"TORCH_DISTRIBUTED_DEBUG": "detail"}, {"TORCH_DISTRIBUTED_DEBUG": "DETAIL"}, []),
+        ({"TORCH_DISTRIBUTED_DEBUG": "INFO"}, {}, []),
+        ({"GLOO_SOCKET_IFNAME": "eth0,eth0"}, {}, [("setting-mismatch", None)]),
         ({"WORLD_SIZE": "4"}, {}, [("world-size-mismatch", "alpha")]),
         ({"WORLD_SIZE": "4"}, {"WORLD_SIZE": "4"}, [("rank-missing", None)]),
         (
