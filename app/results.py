@@ -75,7 +75,7 @@ def print_report(out: Console, report: Report) -> None:
         if len(report.plan.nodes) > 1:
             say(
                 out,
-                f"Settings for Accelerate, Lightning and mp.spawn are in {script.parent / LAUNCHERS_FOLDER}.",
+                f"For Accelerate, Lightning or mp.spawn, see {script.parent / LAUNCHERS_FOLDER}.",
                 "dim",
             )
         if untried := [Path(path).name for path in report.scripts if Path(path) != script]:

@@ -116,7 +116,7 @@ class Conductor:
 
     async def _dial(self) -> None:
         s = self._board.situation
-        ports = [s.seats[s.master_as_is].port or 0, *s.free_ports(s.master)[:2]]
+        ports = [s.seats[s.master_as_is].port or 0, *s.free_ports(s.master)[:2], s.ephemeral_spare]
         dials = await self._survey.dial(s.evidence, s.master, list(dict.fromkeys(ports)))
         self._board.record(dials=dials, qualities=(), readings=())
 

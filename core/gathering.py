@@ -67,7 +67,8 @@ class Vigil:
         await asyncio.sleep(min(QUIET, wait))
         while (left := wait - (time.monotonic() - self._began)) > 0:
             await self._review(still_trying=True)
-            if is_obstructed(self._board.situation):
+            peers = {reading.need.peer for reading in self._board.evidence.readings}
+            if is_obstructed(self._board.situation) and all(map(self._meeting.was_given, peers)):
                 await self._station.firewall.fix_if_agreed()
             await asyncio.sleep(min(_REVIEW_INTERVAL, left))
         await self._review(still_trying=False)

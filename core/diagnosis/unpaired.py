@@ -105,6 +105,12 @@ def peer_unreachable(s: Situation) -> Iterator[Finding]:
             for d in dials
             if d.address in unpaired.announced
         ]
+        if (
+            (named := s.machines[index].master_name)
+            and dials
+            and dials[0].address in named.addresses
+        ):
+            evidence.append(f"{dials[0].address} is what MASTER_ADDR names on {label}.")
         evidence += unpaired.notes
         for reading in s.evidence.readings:
             if reading.machine == index and (reading.blockers or reading.need.direction == "in"):
@@ -130,6 +136,8 @@ def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
     if not dials:
         if len(s.machines) > 1 and not s.complete:
             return f"The checkup lacks {counted(_missing(s), 'machine')}.", ""
+        if s.evidence.unpaired.notes:
+            return f"{s.label(index)} has not been paired yet.", "Check the code and the address."
         return (
             f"No other machine has reached {s.label(index)}, and it knows of none.",
             "A firewall here can keep out announcements too, so if the other side is running, "

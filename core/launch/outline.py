@@ -48,7 +48,7 @@ class Outline:
             *(self.machines[index].wishes.port for index in self.order),
             *(self.seats[index].port for index in self.order),
         ]
-        return list(dict.fromkeys([*filter(None, ports), *_SPARE_PORTS]))[:32]
+        return list(dict.fromkeys([*filter(None, ports), *_SPARE_PORTS, self.ephemeral_spare]))[:32]
 
     @property
     def disagreements(self) -> list[str]:
@@ -64,6 +64,12 @@ class Outline:
 
     def busy(self, index: int, port: int | None) -> BusyPort | None:
         return next((busy for busy in self.machines[index].busy_ports if busy.port == port), None)
+
+    @property
+    def ephemeral_spare(self) -> int:
+        """For a firewall that admits the data ports, and no free port besides."""
+        low, high = self.machines[self.master].ephemeral_ports
+        return high - (high - low) // 7
 
     def free_ports(self, index: int) -> list[int]:
         return [port for port in self.port_preferences if not self.busy(index, port)]

@@ -34,9 +34,11 @@ async def announce_and_browse(
     side: Side, nameplate: str, port: int, own: Sequence[str], found: Callable[[Announcement], None]
 ) -> None:
     """Runs until it is cancelled."""
-    only_v6 = all(version(address) == 6 for address in own)
+    # Linux lets one socket join only 20 groups, and a container host has more adapters.
+    four = [address for address in own if version(address) == 4][:MAX_ADDRESSES]
     zeroconf = AsyncZeroconf(
-        interfaces=InterfaceChoice.All, ip_version=IPVersion.V6Only if only_v6 else IPVersion.V4Only
+        interfaces=four or InterfaceChoice.All,
+        ip_version=IPVersion.V4Only if four else IPVersion.V6Only,
     )
     instance = secrets.token_hex(6)
     ours = AsyncServiceInfo(

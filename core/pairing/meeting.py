@@ -86,6 +86,10 @@ class Meeting:
     def add_peer(self, peer: Peer) -> None:
         self._start(self._seek(peer, typed=True))
 
+    def was_given(self, address: str) -> bool:
+        """Whether the user named it. Anyone on the network can announce an address."""
+        return address in self._typed | self._configured
+
     def outstanding(self) -> list[tuple[tuple[str, int], Outcome]]:
         """The attempts, each address's pairing port before its master port."""
         open_questions = [
@@ -265,6 +269,10 @@ class Meeting:
     def _heard(self, announcement: "Announcement") -> None:
         # docker0 has one address on both machines, and dialling it would reach this one.
         addresses = [a for a in announcement.addresses if a not in self._own]
+        if self._side == announcement.side == "host" and addresses and not announcement.withdrawn:
+            self._note(
+                f"{addresses[0]} is hosting too. If that is the other machine, one must join."
+            )
         if announcement.side != other_side(self._side) or not announcement.addresses:
             return
         addresses = addresses or [announcement.addresses[0]]

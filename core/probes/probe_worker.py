@@ -213,19 +213,20 @@ class Target:
 
     def knock(self) -> dict[str, Any]:
         result: dict[str, Any] = {"source_address": source_address(self._address)}
-        try:
-            connection = self._connect()
-        except OSError as error:
-            return {
-                **result,
-                "outcome": outcome_of(error, 0) if result["source_address"] else "no-route",
-            }
-        with connection:
+        for _ in range(2):
             try:
-                seen_as = self._greet(connection)
-            except OSError:
-                return {**result, "outcome": "stranger"}
-        return {**result, "outcome": "open", "seen_as": seen_as}
+                connection = self._connect()
+            except OSError as error:
+                outcome = outcome_of(error, 0) if result["source_address"] else "no-route"
+                return {**result, "outcome": outcome}
+            with connection:
+                try:
+                    return {**result, "outcome": "open", "seen_as": self._greet(connection)}
+                except socket.timeout:
+                    continue  # a lossy path, or a stranger who says nothing
+                except OSError:
+                    break
+        return {**result, "outcome": "stranger"}
 
     def measure(self, round_trips: int) -> dict[str, Any]:
         with self._open() as connection:
@@ -315,12 +316,15 @@ class Target:
 
     def _count_loss(self, round_trips: int) -> tuple[int, int]:
         """Small messages on several connections, so that one loss does not hold up the rest."""
+        connections: list[socket.socket] = []
+        sent = 0
         with contextlib.ExitStack() as stack:
-            connections = [stack.enter_context(self._open()) for _ in range(LOSS_CONNECTIONS)]
-            before = [self._resent(connection) for connection in connections]
-            idle, waiting, sent = connections, [], 0
+            for _ in range(LOSS_CONNECTIONS):
+                with contextlib.suppress(OSError):
+                    connections.append(stack.enter_context(self._open()))
+            idle, waiting = list(connections), []
             deadline = time.monotonic() + STALL
-            while sent < round_trips and time.monotonic() < deadline:
+            while connections and sent < round_trips and time.monotonic() < deadline:
                 for connection in idle:
                     connection.sendall(_HEADER.pack(b"d", 1))
                 sent += len(idle)
@@ -329,15 +333,19 @@ class Target:
                 for connection in idle:
                     _receive(connection, 1)
                     waiting.remove(connection)
-            for connection in waiting:
-                _receive(connection, 1)
-            return sent, sum(map(self._resent, connections)) - sum(before)
+            deadline = time.monotonic() + REPLY_PATIENCE
+            resent = sum(self._resent(c, c in waiting, deadline) for c in connections)
+            return sent, min(sent, resent)
 
-    def _resent(self, connection: socket.socket) -> int:
+    def _resent(self, connection: socket.socket, owed: bool, deadline: float) -> int:
         """One lost reply makes both ends resend, so the larger count is taken, not the sum."""
-        ours = (_tcp_info(connection) or (0,))[0]
-        connection.sendall(_HEADER.pack(b"r", 0))
-        return max(ours, int(struct.unpack("!I", _receive(connection, 4))[0]))
+        theirs = 0
+        with contextlib.suppress(OSError):
+            connection.settimeout(max(BIN, deadline - time.monotonic()))
+            _receive(connection, int(owed))
+            connection.sendall(_HEADER.pack(b"r", 0))
+            theirs = struct.unpack("!I", _receive(connection, 4))[0]
+        return max(theirs, (_tcp_info(connection) or (0,))[0])
 
     def _find_limit(self, order: bytes, segment: int, patience: float, limits: list[int]) -> None:
         """Each message is one packet. A limit counts only if three searches stall at it."""

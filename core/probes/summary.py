@@ -100,7 +100,10 @@ class Network:
             return f"{address} is link-local, so {dialler.label} cannot tell where to dial it."
         if twin := dialler.adapter_of(address):
             return f"{dialler.label} has {address} too, on {twin.name}, so it would dial itself."
-        return " ".join(self.account(self.dials(source, target, address, "data")))
+        dials = self.dials(source, target, address, "data")
+        silent = any(dial.outcome in ("dropped", "rejected", "refused") for dial in dials)
+        either = ["Either no route leads there, or a firewall closes it."] if silent else []
+        return " ".join([*self.account(dials), *either])
 
     def account(self, dials: Sequence[Dial]) -> list[str]:
         """A sentence for each different thing that happened to these dials."""
@@ -128,6 +131,8 @@ class Network:
 def _ports_at(address: str, ports: Sequence[int]) -> str:
     if len(ports) == 1:
         return with_port(address, ports[0])
+    if len(ports) > 3:
+        return f"{address} on {len(ports)} ports from {min(ports)} to {max(ports)}"
     return f"{address} on ports {listed(sorted(ports))}"
 
 

@@ -28,6 +28,8 @@ from .model import Dial, Purpose, Quality
 from .neighbours import adapter_towards
 
 _ADDRESSES_AN_ADAPTER = 4
+_MEASURING_ATTEMPTS = 3
+"""The lossiest links are the ones on which a measurement breaks off."""
 _RECHECKED = 128
 _ROUND_TRIPS = 400
 """A machine's share. At 1% loss, about eight of them need a resend."""
@@ -84,9 +86,12 @@ class Survey:
         assert dial.target is not None and dial.source_address
         share = max(48, _ROUND_TRIPS // (len(self._stations) - 1))
         quality = Quality(dial.source, dial.target, dial.address, dial.source_address)
-        with contextlib.suppress(Failed):
-            measured = await self._stations[dial.source].perform(Measure(self._target(dial), share))
-            return msgspec.structs.replace(quality, **msgspec.structs.asdict(measured))
+        for _ in range(_MEASURING_ATTEMPTS):
+            with contextlib.suppress(Failed):
+                measured = await self._stations[dial.source].perform(
+                    Measure(self._target(dial), share)
+                )
+                return msgspec.structs.replace(quality, **msgspec.structs.asdict(measured))
         return quality
 
     async def flood(self, dial: Dial, *, outward: bool) -> tuple[float, ...]:

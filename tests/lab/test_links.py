@@ -7,7 +7,7 @@ import pytest
 
 from tests.lab import links
 from tests.lab.hosts import PYTHON, Lab, plain_torch_trains
-from tests.lab.rows import checkup, finding, findings
+from tests.lab.rows import ROWS, checkup, finding, findings
 
 
 @pytest.fixture
@@ -193,3 +193,9 @@ def test_gloo_listens_in_the_lower_half_of_the_range_only(lab):
     )
     ports = [int(port) for port in alpha.run(PYTHON, "-c", forty_groups).stdout.split()]
     assert len(ports) == 40 and max(ports) <= (32768 + 60999) // 2 + 1
+
+
+def test_a_busy_port_behind_a_narrow_firewall_needs_no_new_rule(lab, probe):
+    alpha, beta = ROWS["port_is_held"].build(lab)
+    alpha.firewall("tcp dport { 29500, 32768-60999 }")
+    assert findings(probe(alpha, beta)) == [("master-port-busy", "alpha")]

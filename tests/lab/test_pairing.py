@@ -177,7 +177,7 @@ def test_two_checkups_on_one_network_keep_apart(lab, bare):
     joiner = beta.unhang("join", CODE, "--json", *bare).expect("hosting with another code")
     gamma.unhang("host", "--code", CODE, *bare)
     assert [machine["name"] for machine in joiner.wait().report["machines"]] == ["gamma", "beta"]
-    other_team.expect("knows of none").process.send_signal(signal.SIGINT)
+    other_team.expect("peer-unreachable").process.send_signal(signal.SIGINT)
     assert ("peer-unreachable", None) not in findings(other_team.wait().report)
 
 
@@ -188,3 +188,14 @@ def test_a_bridge_that_shadows_the_peers_network_is_named(lab, bare):
     unreachable = finding(report, "peer-unreachable")
     assert "br-1a2b" in unreachable["summary"]
     assert f"--peer {beta.address}" in unreachable["fix"]["summary"]
+
+
+def test_fix_opens_nothing_to_a_machine_that_has_only_announced_itself(lab, bare):
+    alpha, beta = lab.pair()
+    for host in alpha, beta:
+        host.env.clear()
+        host.firewall()
+    before = alpha.sh("nft list ruleset")
+    report, _ = checkup(alpha, beta, flags=[*bare, "--fix"], wait=7)
+    assert finding(report, "peer-unreachable")["fix"]["commands"]
+    assert alpha.sh("nft list ruleset") == before
