@@ -1,6 +1,9 @@
 """What watching costs a DDP training loop, whether memory stays bounded, and inspect's time.
 
-python -m tests.benchmarks.watch [ROUNDS]
+python -m tests.benchmarks.watch [SECONDS]
+
+Two runs of one job differ by more than watching costs. So a single job trains for SECONDS, in
+blocks that take turns: watched, and with torch's own functions put back and the watcher suspended.
 """
 
 import os
@@ -14,29 +17,60 @@ import psutil
 from tests.core.job.watch.helpers import JOBS, free_port
 from unhang.core.job.watch import watch
 
-STEPS = 300
-MANY_CALLS = 200_000
+BLOCK_SECONDS = 0.5
+"""Short against drift. The watcher catches up when resumed, so its share is counted high."""
+WARM_UP_STEPS = 20
+MANY_CALLS = 50_000
+SELF = [sys.executable, "-m", __spec__.name]
+UNHANG = [sys.executable, "-m", "unhang.app"]
 
 
-def train(rank):
+def train(rank, seconds):
     import torch
+    import torch.distributed as dist
 
-    torch.distributed.init_process_group("gloo", rank=rank, world_size=2)
+    dist.init_process_group("gloo", rank=rank, world_size=2)
+    ddp = torch.nn.parallel.DistributedDataParallel
     layers = [torch.nn.Linear(512, 512), torch.nn.ReLU(), torch.nn.Linear(512, 512)]
-    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
+    model = ddp(torch.nn.Sequential(*layers))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     batch = torch.randn(128, 512)
-    for step in range(-20, STEPS):
-        if step == 0:
+    places = [(dist, "all_reduce"), (ddp, "forward"), (torch.autograd, "backward")]
+    wrappers = {place: getattr(*place) for place in places}
+    watcher = next(p for p in psutil.Process().parents() if "unhang.app" in p.cmdline())
+
+    def step_seconds(steps, watched):
+        for place, wrapper in wrappers.items():
+            setattr(*place, wrapper if watched else wrapper.__wrapped__)
+        if rank == 0 and not watched:
+            watcher.suspend()
+        try:
             began = time.perf_counter()
-        optimizer.zero_grad()
-        loss = model(batch).square().mean()
-        loss.backward()
-        optimizer.step()
-        torch.distributed.all_reduce(loss.detach())
-    if rank == 0:
-        print((time.perf_counter() - began) / STEPS, flush=True)
-    torch.distributed.destroy_process_group()
+            for _ in range(steps):
+                optimizer.zero_grad()
+                loss = model(batch).square().mean()
+                loss.backward()
+                optimizer.step()
+                dist.all_reduce(loss.detach())
+            return (time.perf_counter() - began) / steps
+        finally:
+            if rank == 0 and not watched:
+                watcher.resume()
+
+    def as_on_rank_0(number):
+        dist.broadcast(shared := torch.tensor(float(number)), 0)
+        return shared.item()
+
+    step_seconds(WARM_UP_STEPS, True)
+    steps = max(1, round(BLOCK_SECONDS / as_on_rank_0(step_seconds(WARM_UP_STEPS, True))))
+    end, pairs = time.monotonic() + seconds, 0
+    while as_on_rank_0(pairs < 2 or time.monotonic() < end):
+        pairs += 1
+        order = (False, True) if pairs % 2 else (True, False)
+        times = {watched: step_seconds(steps, watched) for watched in order}
+        if rank == 0:
+            print("pair", times[False], times[True], flush=True)
+    dist.destroy_process_group()
 
 
 def call_often():
@@ -56,14 +90,19 @@ def call_often():
     print(seconds[recorded] - seconds[recorded.__wrapped__], memory[-1] / memory[-2], flush=True)
 
 
-def numbers(part, watched, **options):
+def compare_steps(seconds):
+    """Prints the ratio and how well it is known, and returns the time of a plain step."""
     os.environ["MASTER_PORT"] = free_port()
-    command = [sys.executable, "-m", __spec__.name, part]
-    if not watched:
-        return [float(subprocess.check_output(command).split()[-1])]
-    lines = []
-    assert watch(command, on_output=lines.append, **options).status == 0, lines
-    return [float(word) for word in lines[-1].split()]
+    command = [*UNHANG, "watch", "--", *SELF, "train", str(seconds)]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    pairs = [[*map(float, line.split()[1:])] for line in lines if line.startswith("pair")]
+    plain, watched = map(statistics.mean, zip(*pairs, strict=True))
+    margin = 2 * statistics.stdev(b - a for a, b in pairs) / len(pairs) ** 0.5 / plain
+    print(f"DDP step: {plain * 1e3:.2f} ms plain, {watched * 1e3:.2f} ms watched")
+    print(f"  ratio {watched / plain:.3f} +/- {margin:.3f} (95%, {len(pairs)} pairs of blocks)")
+    if margin > 0.01:
+        print("  That is too coarse to resolve 2%. Use an idle machine, or more seconds.")
+    return plain
 
 
 def inspect_seconds():
@@ -73,25 +112,23 @@ def inspect_seconds():
             while not psutil.Process(job.pid).net_connections():
                 time.sleep(0.1)
             began = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "unhang.app", "inspect"], capture_output=True)
+            subprocess.run([*UNHANG, "inspect"], capture_output=True)
             return time.perf_counter() - began
         finally:
             job.kill()
 
 
-def main(rounds=5):
-    steps = {False: [], True: []}
-    for number in range(rounds):
-        for watched in (False, True) if number % 2 else (True, False):
-            steps[watched] += numbers("train", watched)
-    plain, watched = (statistics.median(steps[key]) for key in (False, True))
-    spread = (max(steps[False]) - min(steps[False])) / plain
-    print(f"DDP step: {plain * 1e3:.2f} ms plain, {watched * 1e3:.2f} ms watched")
-    print(f"  ratio {watched / plain:.3f}; the plain runs themselves spread by {spread:.1%}")
-    own = []
-    cost, growth = numbers(
-        "calls", True, on_update=lambda _: own.append(psutil.Process().memory_info().rss)
+def main(seconds=90):
+    plain = compare_steps(seconds)
+    os.environ["MASTER_PORT"] = free_port()
+    own, lines = [], []
+    outcome = watch(
+        [*SELF, "calls"],
+        on_output=lines.append,
+        on_update=lambda _: own.append(psutil.Process().memory_info().rss),
     )
+    assert outcome.status == 0, lines
+    cost, growth = map(float, lines[-1].split())
     print(f"One recorded call: {cost * 1e6:.1f} us; two a step are {2 * cost / plain:.2%} of it")
     print(f"Memory after {MANY_CALLS} calls, against after a tenth of them: {growth:.3f} in a rank")
     print(f"  the watcher's at the end, against halfway: {own[-1] / own[len(own) // 2]:.3f}")
@@ -100,10 +137,10 @@ def main(rounds=5):
 
 if __name__ == "__main__":
     os.environ.update(MASTER_ADDR="127.0.0.1", OMP_NUM_THREADS="1")
-    if sys.argv[1:] == ["train"]:
+    if sys.argv[1:2] == ["train"]:
         import torch
 
-        torch.multiprocessing.spawn(train, nprocs=2)
+        torch.multiprocessing.spawn(train, (int(sys.argv[2]),), nprocs=2)
     elif sys.argv[1:] == ["calls"]:
         call_often()
     else:
