@@ -13,6 +13,7 @@ from .widgets.controls import Button, Fold
 from .widgets.layout import Card, Part, Slot, heading, holder, tiled
 from .widgets.notes import banner, remark
 from .widgets.theme import Mark
+from .worth import WorthPanel
 
 CHECK_MARKS: dict[str, Mark] = {
     "passed": "passed",
@@ -31,12 +32,12 @@ class LiveTestPage(Page):
         self.planned = TrialCard("With the launch script")
         self.latency, self.bandwidth = LinkCard("Latency"), LinkCard("Bandwidth")
         self._link = holder(tiled([self.latency, self.bandwidth]))
-        self._findings = Findings(self)
+        self._findings, self.worth = Findings(self), WorthPanel(self)
         self.arrange(
             "Does it train?",
             "Real PyTorch runs a small job twice: with your present settings, then with the plan.",
             *(self._verdict, self.as_is, self.planned, self._rungs),
-            *(self._heading, self._findings, self._link, self._checks),
+            *(self._heading, self._findings, self._link, self.worth, self._checks),
         )
 
     def refresh(self) -> None:
@@ -54,6 +55,7 @@ class LiveTestPage(Page):
         self._findings.present(state.findings)
         measured = [self.latency.show_latency(view), self.bandwidth.show_bandwidth(view)]
         self._link.setVisible(any(measured))
+        self.worth.refresh()
         self._checks.fill(report and report.checks, self._list_checks)
 
     def _say(self) -> Iterator[Part]:

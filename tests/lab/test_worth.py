@@ -8,6 +8,7 @@ import pytest
 from tests.lab import wine
 from tests.lab.hosts import PYTHON, UNHANG, wait_for
 from tests.lab.links import shape
+from tests.lab.wizard import Wizard, assert_nothing_left
 
 pytestmark = pytest.mark.slow
 
@@ -161,3 +162,26 @@ def test_on_windows(lab):
         assert report["validated"] == "launch.cmd", program.stderr
         assert report["evidence"]["sweep"]["state"] == "finished", program.stderr
         wait_for(lambda machine=machine: not machine.pythons(), 30, "the ranks to end")
+
+
+@pytest.mark.long
+def test_the_window_stops_a_sweep_and_measures_again(lab):
+    hosts = alpha, beta = lab.pair()
+    shape(hosts, "100mbit")
+    wizard = Wizard(alpha)
+    wizard.press("Get a code")
+    joiner = beta.unhang("join", wizard.code(), "--peer", alpha.address)
+    joiner.expect("Verdict: works", 240)
+    wizard.press("Live test", "Measure", "Stop measuring")
+    wizard.expect("(?s)It works as it is.*The sweep was stopped")
+    wizard.press("Measure again")
+    wizard.type("Model size", "25M")
+    wizard.type("Step time on one machine", "120ms")
+    wizard.expect("starts to pay at a gradient accumulation of")
+    wizard.ask("close")
+    wizard.assert_ended()
+    assert joiner.wait().returncode == 0, joiner.output
+    assert saved(beta)["evidence"]["sweep"]["state"] == "finished"
+    assert not list(beta.home.glob("unhang-out/*.bak"))
+    assert_nothing_left(alpha)
+    beta.assert_nothing_left()
