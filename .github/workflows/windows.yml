@@ -26,6 +26,7 @@ jobs:
         if: ${{ !cancelled() }}
         env:
           PYTHONUTF8: "1" # the tests' own data files are UTF-8
+          QT_QPA_FONTDIR: C:\Windows\Fonts # Qt's offscreen platform finds none by itself
         run: python -m pytest -m "not lab and not long and not gpu"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4

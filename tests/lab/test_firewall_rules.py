@@ -1,7 +1,6 @@
 """Reading, opening and restoring the real firewalls, judged by real TCP connections."""
 
 import os
-import pty
 from pathlib import Path
 
 import msgspec
@@ -332,7 +331,7 @@ def test_a_terminal_is_asked_for_the_password_once(pair):
         "printf 'Defaults timestamp_timeout=0\nnobody ALL=(ALL) ALL\n' > /etc/sudoers.d/lab"
     )
     readings = msgspec.json.encode(read(alpha, IN, IN6, user=user)).decode()
-    keyboard, terminal = pty.openpty()
+    keyboard, terminal = os.openpty()
     command = ("setsid", "--ctty", "--wait", *user, PYTHON, DRIVER, "apply", readings)
     applying = alpha.start(*command, stdin=terminal)
     assert b"password" in os.read(keyboard, 1000)
