@@ -75,7 +75,7 @@ def _environments() -> Iterator[tuple[Path, str]]:
         listing = (home / ".conda/environments.txt").read_text("utf-8", "replace")
         yield from ((Path(line), "conda") for line in listing.splitlines() if line.strip())
     # Windows installers also use the last two: for one user, and for all.
-    parents = [home, *filter(None, map(os.environ.get, ("LOCALAPPDATA", "PROGRAMDATA")))]
+    parents = [str(home), *filter(None, map(os.environ.get, ("LOCALAPPDATA", "PROGRAMDATA")))]
     for root in (Path(parent, name) for parent in parents for name in _CONDA_HOMES):
         yield from ((folder, "conda") for folder in [root, *sorted(root.glob("envs/*"))])
     for name in _ENVIRONMENT_FOLDERS:
