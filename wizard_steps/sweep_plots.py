@@ -7,13 +7,14 @@ from PySide6.QtWidgets import QWidget
 
 from ..core.worth import words
 from ..core.worth.model import Sweep
-from ..core.worth.sweep_worker import LARGEST, SMALLEST
 from .widgets.layout import Part, Slot, column, holder, row, tiled
 from .widgets.legend import legend_entry
 from .widgets.plots import Curves, Plot
 from .widgets.text import Text
 
 HEIGHT = 170
+SMALLEST, LARGEST = 2**6, 2**26
+"""The ends of the axis of sizes, in bytes."""
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,9 @@ from ..remote import Failed, Performer
 from ..tasks import first_of, together
 from ..trial.supervisor import IMPORT_PATIENCE
 from .model import Sweep
-from .sweep_worker import BUDGET
 
-MEASURING_PATIENCE = 4 * BUDGET
-"""From the first size to the end. The ranks keep to their budget unless the link stalls."""
+MEASURING_PATIENCE = 40.0
+"""From the first size to the end. The ranks need a quarter of it, unless the link stalls."""
 
 _TICK = 0.2
 

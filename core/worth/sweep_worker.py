@@ -15,7 +15,6 @@ import threading
 import time
 from typing import Any
 
-POINTS = "points"
 BUDGET = 10.0
 """Seconds of measuring. A size is begun only if it is expected to end within them."""
 SMALLEST, LARGEST = 2**6, 2**26
@@ -89,7 +88,7 @@ class Rank:
             seconds, copy, spent = self.slowest(*own)
             point = {"size": size, "seconds": round(seconds, 8), "copy_seconds": round(copy, 8)}
             if tells:
-                with open(POINTS, "a") as points:
+                with open("points", "a") as points:
                     points.write(json.dumps(point) + "\n")
             fastest = min(fastest, seconds)
             size = next_size(size, seconds, fastest, spent)

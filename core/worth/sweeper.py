@@ -16,9 +16,8 @@ from ..machine.variables import without_settings
 from ..processes import child_environment
 from ..tasks import first_of
 from .model import Point
-from .sweep_worker import POINTS
 
-_WORKER = "sweep_worker.py"
+_WORKER, _POINTS = "sweep_worker.py", "points"
 
 
 class Sweeper:
@@ -51,9 +50,9 @@ class Sweeper:
 
     def points(self) -> tuple[Point, ...]:
         """Those of the latest run, so far."""
-        if not self._folder or not (self._folder / POINTS).exists():
+        if not self._folder or not (self._folder / _POINTS).exists():
             return ()
-        *whole_lines, _ = (self._folder / POINTS).read_bytes().split(b"\n")
+        *whole_lines, _ = (self._folder / _POINTS).read_bytes().split(b"\n")
         return tuple(msgspec.json.decode(line, type=Point) for line in whole_lines)
 
     def stop(self) -> None:
