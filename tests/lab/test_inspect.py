@@ -1,5 +1,9 @@
 """`unhang inspect` on real jobs. Each host has its own process list, so sees only its own."""
 
+import contextlib
+import time
+
+import psutil
 import pytest
 
 from tests.core.job.watch.helpers import JOBS, line_of
@@ -31,9 +35,20 @@ def station(report):
     return report["timeline"]["evidence"]["stations"][0]
 
 
+def is_idle(host):
+    processes = host.processes()
+    with contextlib.suppress(psutil.Error):
+        for _ in range(5):
+            time.sleep(0.05)
+            if any(process.status() != psutil.STATUS_SLEEPING for process in processes):
+                return False
+        return bool(processes)
+
+
 def finding(host, code, **options):
     """Looks until the job has got as far as its fault. No other error may be seen on the way."""
     reports = []
+    wait_for(lambda: is_idle(host), what="the job to come to rest")  # a look costs far more
 
     def found():
         reports.append(look(host, **options))
@@ -79,11 +94,17 @@ def test_a_spawn_of_too_few_processes(host):
         ("other_order", "collective-mismatch"),
         pytest.param("unlike_sizes", "world-size-mismatch", marks=long),
         pytest.param("uneven_batches", "collective-mismatch", marks=long),
+        pytest.param("validation_on_rank_zero", "collective-mismatch", marks=long),
     ],
 )
 def test_other_mistakes(host, job, code):
     host.start(PYTHON, JOBS, job, "2")
     assert finding(host, code)["severity"] == "error"
+
+
+def test_worlds_of_one(host):
+    host.start(PYTHON, JOBS, "lasting_worlds_of_one", "2")
+    assert finding(host, "separate-worlds")
 
 
 def test_a_slow_rank_is_no_error(host):
@@ -103,12 +124,14 @@ def test_an_advertised_loopback_address(lab):
     for host in (alpha, beta):
         host.env["WORLD_SIZE"] = "3"  # so that both keep waiting
         host.start(PYTHON, JOBS, "plain")
+    wait_for(lambda: is_idle(alpha) and is_idle(beta))
     wait_for(lambda: any(s["arrivals"] for s in station(look(beta))["stores"]))
     for host in (alpha, beta):
         found = {f["code"]: f for f in look(host)["findings"]}["hostname-loopback"]
         assert (found["machine"], "127.0.1.1" in found["summary"]) == ("beta", True)
 
 
+@long
 def test_localhost_on_the_second_machine(host):
     host.start(PYTHON, JOBS, "plain", env={"RANK": "1", "WORLD_SIZE": "2"})
     assert finding(host, "master-addr-loopback")

@@ -31,6 +31,7 @@ def test_a_job_whose_other_machine_is_not_watched(lab):
     assert (errors(job), job.returncode, other.wait().returncode) == ([], 0, 0)
 
 
+@long
 def test_a_rank_that_comes_after_the_stall_takes_the_finding_back(lab):
     alpha, beta = lab.pair()
     job = alpha.unhang("watch", "--stall", "1", "--", PYTHON, JOBS, "plain")
@@ -72,6 +73,7 @@ def test_machines_whose_clocks_differ_share_one_timeline(lab):
     assert second["left"] == pytest.approx(first["left"], abs=1)
 
 
+@long
 def test_a_mismatch_between_machines(lab):
     host, _ = across(*lab.pair(), PYTHON, JOBS, "disagreeing")
     (found,) = errors(host)

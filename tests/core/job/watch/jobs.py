@@ -74,6 +74,11 @@ def worlds_of_one(_):
     barrier()
 
 
+def lasting_worlds_of_one(rank):
+    worlds_of_one(rank)
+    wait_for_file("never")
+
+
 def other_order(rank):
     init(rank)
     if rank == 0:
@@ -121,6 +126,15 @@ def uneven_batches(rank):
         model(torch.ones(2, 8)).sum().backward()  # backward
         time.sleep(0.02)
     barrier()  # after the epoch
+
+
+def validation_on_rank_zero(rank):
+    init(rank)
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 4))
+    for _ in range(2):
+        model(torch.ones(2, 8)).sum().backward()
+        if rank == 0:
+            all_reduce(torch.ones(1))
 
 
 def crash(rank):
@@ -235,7 +249,7 @@ def with_offset(index):
 
 if __name__ == "__main__":
     job, *how = sys.argv[1:]
-    if job in ("uneven_batches", "uneven_with_join"):
+    if job in ("uneven_batches", "uneven_with_join", "validation_on_rank_zero"):
         __import__("torch.optim").optim.SGD([torch.ones(1)], 0.1)  # its imports, once for all
     if how:
         method = how[1] if how[1:] else "fork"

@@ -96,7 +96,7 @@ def test_an_early_return_past_a_barrier():
     ("job", "code", "comment"),
     [
         ("worlds_of_one", "separate-worlds", "init"),
-        ("both_receive", "collective-mismatch", "receives"),
+        pytest.param("both_receive", "collective-mismatch", "receives", marks=pytest.mark.long),
         ("crash", "unexplained-failure", "raises"),
         pytest.param("same_rank", "rank-duplicate", "init", marks=pytest.mark.long),
         pytest.param("unlike_sizes", "world-size-mismatch", "init", marks=pytest.mark.long),
@@ -168,6 +168,7 @@ def test_correct_ddp(job):
     assert "DDP backward" in {call.name for call in healthy(job, 2).timeline.calls}
 
 
+@pytest.mark.long
 def test_cancelling_ends_the_job_and_keeps_the_finding():
     cancel, lines = threading.Event(), []
     outcome = watch(
