@@ -58,7 +58,7 @@ class Vigil:
     def __init__(
         self, meeting: Meeting, station: Station, board: Board, *, hosting: bool, wanted: int
     ) -> None:
-        self._meeting, self._station, self._board = meeting, station, board
+        self._ledger, self._station, self._board = meeting.ledger, station, board
         self._hosting, self._wanted = hosting, wanted
         self._began = time.monotonic()
 
@@ -68,16 +68,16 @@ class Vigil:
         while (left := wait - (time.monotonic() - self._began)) > 0:
             await self._review(still_trying=True)
             peers = {reading.need.peer for reading in self._board.evidence.readings}
-            if is_obstructed(self._board.situation) and all(map(self._meeting.was_given, peers)):
+            if is_obstructed(self._board.situation) and all(map(self._ledger.was_given, peers)):
                 await self._station.firewall.fix_if_agreed()
             await asyncio.sleep(min(_REVIEW_INTERVAL, left))
         await self._review(still_trying=False)
 
     async def _review(self, *, still_trying: bool) -> None:
-        board, meeting, own = self._board, self._meeting, await self._station.facts()
-        known = await in_thread(SYSTEM.neighbours) if meeting.attempts else None
+        board, ledger, own = self._board, self._ledger, await self._station.facts()
+        known = await in_thread(SYSTEM.neighbours) if ledger.attempts else None
         dials = []
-        for (address, port), outcome in meeting.outstanding():
+        for address, port, outcome in ledger.outstanding():
             if not is_loopback(address) and not any(
                 m.adapter_of(address) for m in board.evidence.machines
             ):
@@ -88,7 +88,7 @@ class Vigil:
                 )
         waited = round(time.monotonic() - self._began, 1)
         unpaired = Unpaired(
-            waited, self._wanted, tuple(meeting.announced), tuple(meeting.notes), still_trying
+            waited, self._wanted, tuple(ledger.announced), tuple(ledger.notes), still_trying
         )
         first, *rest = board.evidence.machines
         machines = (msgspec.structs.replace(first, torch=own.torch), *rest)

@@ -47,7 +47,7 @@ async def stop(process: Process) -> None:
         await within(_EXIT_PATIENCE, process.wait())
 
 
-def tail(log: Path, characters: int = 1500) -> str:
+def tail(log: Path, characters: int = 3500) -> str:
     with contextlib.suppress(OSError), log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - characters))
         return file.read(characters).decode(errors="replace").strip()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..addresses import is_loopback
 from ..findings import Finding, Fix
 from ..machine.advertised import gloo_interfaces, nccl_setting
-from ..machine.variables import RENDEZVOUS
+from ..machine.variables import DEBUG_LEVELS, RENDEZVOUS
 from ..text import listed
 from ..trial.as_is import DEFAULT_PORT, number
 from .rule import rule
@@ -24,6 +24,18 @@ def unreadable_values(s: Situation) -> Iterator[Finding]:
                 evidence = [f"Its value is {machine.variables[name]!r}."]
                 fix = s.set_variable(index, name, planned)
                 yield s.finding("setting-invalid", index, summary, evidence, fix)
+
+
+@rule()
+def debug_level(s: Situation) -> Iterator[Finding]:
+    name = "TORCH_DISTRIBUTED_DEBUG"
+    for index, machine in enumerate(s.machines):
+        if (value := machine.variables.get(name, "OFF")).upper() not in DEBUG_LEVELS:
+            summary = f"{name} on {machine.label} has a value with which torch cannot be imported."
+            evidence = [f"It is {value!r}, and must be {listed(DEBUG_LEVELS, 'or')}."]
+            yield s.finding(
+                "setting-invalid", index, summary, evidence, s.set_variable(index, name, None)
+            )
 
 
 @rule(suspect=True)
@@ -164,6 +176,7 @@ def unset_values(s: Situation) -> Iterator[Finding]:
 
 RULES = (
     unreadable_values,
+    debug_level,
     master_address,
     master_ports_agree,
     master_port_free,

@@ -50,5 +50,7 @@ def _blame(lane: Lane) -> tuple[bool, int, float]:
 
 def _gist(error: str) -> str:
     lines = [line.strip() for line in error.splitlines() if line.strip()]
+    if crashes := [line for line in lines if line.startswith("Fatal Python error")]:
+        return crashes[0][:300]
     is_traceback = any(line.startswith("Traceback") for line in lines)
     return (lines[-1 if is_traceback else 0] if lines else "")[:300]

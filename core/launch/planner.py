@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..addresses import version
 from ..machine.advertised import gloo_address, gloo_choice
 from ..machine.model import Machine
-from ..machine.variables import TUNING
+from ..machine.variables import DEBUG_LEVELS, TUNING
 from ..text import listed
 from .model import Endpoint, Node, Path, Plan, Setting
 from .outline import Outline
@@ -116,6 +116,8 @@ def _kept(machine: Machine) -> Iterator[Setting]:
     for name, value in machine.variables.items():
         if name in _CLEARED:
             yield Setting(name, None, _CLEARED[name])
+        elif name == "TORCH_DISTRIBUTED_DEBUG" and value.upper() not in DEBUG_LEVELS:
+            yield Setting(name, None, "Torch does not know this level.")
         elif name in TUNING:
             yield Setting(name, value, "Kept as you have it.")
 

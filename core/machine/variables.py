@@ -36,6 +36,8 @@ TUNING = (
 )
 """What a plan may set or clear. None of these names a file or a program."""
 
+DEBUG_LEVELS = ("OFF", "INFO", "DETAIL")
+
 KNOWN = (*FROM_LAUNCHER, *TUNING)
 
 

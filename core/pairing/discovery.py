@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from zeroconf import InterfaceChoice, IPVersion, ServiceStateChange, Zeroconf
 from zeroconf.asyncio import AsyncServiceBrowser, AsyncServiceInfo, AsyncZeroconf
@@ -27,7 +27,6 @@ class Announcement:
     nameplate: str
     port: int
     addresses: Sequence[str]
-    withdrawn: bool = False
 
 
 async def announce_and_browse(
@@ -49,7 +48,6 @@ async def announce_and_browse(
         server=f"unhang-{instance}.local.",
         parsed_addresses=list(own[:MAX_ADDRESSES]),
     )
-    heard: dict[str, Announcement] = {}
     lookups: dict[str, asyncio.Task[None]] = {}
 
     async def look_up(name: str) -> None:
@@ -58,8 +56,7 @@ async def announce_and_browse(
             told = info.decoded_properties
             addresses = [canonical(a) for a in info.parsed_addresses() if not needs_scope(a)]
             side, plate = told.get("side") or "", (told.get("plate") or "")[:2]
-            heard[name] = Announcement(side, plate, info.port, addresses[:MAX_ADDRESSES])
-            found(heard[name])
+            found(Announcement(side, plate, info.port, addresses[:MAX_ADDRESSES]))
         else:
             del lookups[name]
 
@@ -67,10 +64,7 @@ async def announce_and_browse(
         zeroconf: Zeroconf, service_type: str, name: str, state_change: ServiceStateChange
     ) -> None:
         is_new = name != ours.name and name not in lookups and len(lookups) < MAX_ANNOUNCERS
-        if state_change is ServiceStateChange.Removed:
-            if name in heard:
-                found(replace(heard.pop(name), withdrawn=True))
-        elif is_new:
+        if is_new and state_change is not ServiceStateChange.Removed:
             lookups[name] = asyncio.create_task(look_up(name))
 
     browser = AsyncServiceBrowser(zeroconf.zeroconf, _SERVICE, handlers=[changed])

@@ -10,13 +10,13 @@ from ..addresses import canonical, is_loopback, parse_ip
 from ..errors import BadInput, UnhangError
 from ..machine.adapters import reachable_addresses, read_adapters
 from ..machine.names import look_up
-from ..probes.model import Outcome
 from ..probes.probe_worker import outcome_of
 from ..tasks import cancel_all, within
 from . import sockets
 from .channel import Channel
 from .code import Code
 from .handshake import MAX_GUESSES, Handshaker, OtherVersion, Stranger, WrongCode
+from .ledger import Ledger
 from .peers import PORTS, Peer, Side, other_side, parse_peer
 
 if TYPE_CHECKING:
@@ -43,32 +43,27 @@ class Meeting:
     def __init__(
         self, side: Side, code: Code, variables: Mapping[str, str], tell: Callable[[str], None]
     ) -> None:
-        self._side, self._code, self._variables, self._tell = side, code, variables, tell
+        self._side, self._code, self._variables = side, code, variables
         self._handshaker = Handshaker(side, code)
         self._arrivals: asyncio.Queue[Channel | UnhangError] = asyncio.Queue()
         self._tasks: set[asyncio.Task[None]] = set()
         self._greeting: list[asyncio.StreamWriter] = []
         self._servers: list[asyncio.Server] = []
         self._targets: set[tuple[str, int]] = set()
-        self._typed: set[str] = set()
-        self._configured: set[str] = set()
-        self._answered: set[str] = set()
-        """Where unhang has answered and refused, so that the network is not in the way."""
+        self.ledger = Ledger(tell)
         self._met: set[str | None] = set()
         self._own = reachable_addresses(read_adapters())
         self.port: int | None = None
         """Where this side listens."""
-        self.attempts: dict[tuple[str, int], Outcome] = {}
-        """The latest outcome at each address and port that has not led to a pairing."""
-        self.announced: list[str] = []
-        self.notes: list[str] = []
 
     async def __aenter__(self) -> Self:
         self.port = await self._listen(PORTS[self._side]) or await self._listen(0)
         # Many users have already opened the master port, and no other.
         await self._listen(self._master_port)
         if self._side == "join" and self._code.looks_mistyped:
-            self._note("The codes that unhang makes have ten digits. Is one missing, or extra?")
+            self.ledger.note(
+                "The codes that unhang makes have ten digits. Is one missing, or extra?"
+            )
         with contextlib.suppress(BadInput):
             master = parse_peer(self._variables.get("MASTER_ADDR", ""))
             self._start(self._seek(Peer(master.host), typed=False))
@@ -86,17 +81,6 @@ class Meeting:
     def add_peer(self, peer: Peer) -> None:
         self._start(self._seek(peer, typed=True))
 
-    def was_given(self, address: str) -> bool:
-        """Whether the user named it. Anyone on the network can announce an address."""
-        return address in self._typed | self._configured
-
-    def outstanding(self) -> list[tuple[tuple[str, int], Outcome]]:
-        """The attempts, each address's pairing port before its master port."""
-        open_questions = [
-            item for item in self.attempts.items() if item[0][0] not in self._answered
-        ]
-        return sorted(open_questions, key=lambda item: item[0][1] == self._master_port)
-
     async def next(self) -> Channel:
         arrival = await self._arrivals.get()
         if isinstance(arrival, UnhangError):
@@ -112,11 +96,6 @@ class Meeting:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-
-    def _note(self, text: str) -> None:
-        if text not in self.notes and len(self.notes) < 20:
-            self.notes.append(text)
-            self._tell(text)
 
     async def _listen(self, port: int) -> int | None:
         if (listener := sockets.listen(port)) is None:
@@ -147,13 +126,15 @@ class Meeting:
             found = await look_up(peer.host, LOOKUP_PATIENCE)
             addresses = found.addresses
             if not addresses and typed:
-                self._note(f"The name {peer.host} does not resolve here. Give its IP address.")
+                self.ledger.note(
+                    f"The name {peer.host} does not resolve here. Give its IP address."
+                )
         for address in addresses:
             if is_loopback(address) or canonical(address) in self._own:
                 if not typed:
                     continue
-                self._note(f"{peer.host} is this machine's own address, not the other one's.")
-            (self._typed if typed else self._configured).add(canonical(address))
+                self.ledger.note(f"{peer.host} is this machine's own address, not the other one's.")
+            (self.ledger.typed if typed else self.ledger.configured).add(canonical(address))
             self._add_target(address, peer.port or PORTS[other_side(self._side)])
 
     def _add_target(self, address: str, port: int) -> None:
@@ -168,11 +149,11 @@ class Meeting:
         while key[0] not in self._met:
             try:
                 reader, writer = await self._connect(address, port)
-                self.attempts.pop(key, None)
+                self.ledger.attempts.pop(key, None)
                 if await self._shake(reader, writer, dialled=True):
                     return
             except Stranger:
-                self.attempts[key] = "stranger"
+                self.ledger.attempts[key] = "stranger"
                 if delay:
                     return  # It may be the store of a running job, which is best left alone.
                 await asyncio.sleep(CONNECT_PATIENCE)
@@ -185,12 +166,12 @@ class Meeting:
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         key, began = (canonical(address), port), time.monotonic()
         provisional = asyncio.get_running_loop().call_later(
-            LOOKS_DROPPED, self.attempts.setdefault, key, "dropped"
+            LOOKS_DROPPED, self.ledger.attempts.setdefault, key, "dropped"
         )
         try:
             return await within(CONNECT_PATIENCE, sockets.dial(address, port))
         except OSError as error:
-            self.attempts[key] = outcome_of(error, time.monotonic() - began)
+            self.ledger.attempts[key] = outcome_of(error, time.monotonic() - began)
             raise
         finally:
             provisional.cancel()
@@ -216,18 +197,14 @@ class Meeting:
         return channel is not None
 
     def _is_our_host(self, address: str) -> bool:
-        """A host that only announced itself, under a phrase, may be someone else's."""
-        if self._side == "host":
-            return False
-        if self._typed:
-            return address in self._typed
-        return address in self._configured or (
-            bool(self._code.nameplate) and address in self.announced
+        by_nameplate = bool(self._code.nameplate)
+        return self._side == "join" and self.ledger.is_the_one_meant(
+            address, by_nameplate=by_nameplate
         )
 
     def _refused(self, address: str, repeated: bool) -> None:
         left = self._handshaker.guesses_left
-        self._answered.add(address)
+        self.ledger.answered.add(address)
         if self._is_our_host(address):
             wrong = f"The code is wrong: {address} is hosting with another. Check it for typos."
             loop = asyncio.get_running_loop()
@@ -236,22 +213,22 @@ class Meeting:
             retired = f"The code is retired after {MAX_GUESSES} wrong codes. Start with a new one."
             self._arrivals.put_nowait(UnhangError(retired))
         elif self._side == "join":
-            self._note(
+            self.ledger.note(
                 f"{address} is hosting with another code. If it is yours, the code is wrong."
             )
         elif not repeated:
-            self._note(f"{address} tried a wrong code. {left} more will retire this one.")
+            self.ledger.note(f"{address} tried a wrong code. {left} more will retire this one.")
 
     def _mismatched(self, address: str, newer: bool) -> None:
         text = (
             f"{address} runs {'a newer' if newer else 'an older'}, incompatible version of unhang. "
             "Install the same version on every machine."
         )
-        self._answered.add(address)
+        self.ledger.answered.add(address)
         if self._is_our_host(address):
             self._arrivals.put_nowait(UnhangError(text))
         else:
-            self._note(text)
+            self.ledger.note(text)
 
     async def _discover(self) -> None:
         await asyncio.sleep(SECOND_CHOICE_DELAY)
@@ -264,31 +241,25 @@ class Meeting:
                 self._side, self._code.nameplate, self.port, self._own, self._heard
             )
         except (OSError, RuntimeError) as error:
-            self._note(f"This machine cannot announce itself on the network ({error}).")
+            self.ledger.note(f"This machine cannot announce itself on the network ({error}).")
 
     def _heard(self, announcement: "Announcement") -> None:
         # docker0 has one address on both machines, and dialling it would reach this one.
         addresses = [a for a in announcement.addresses if a not in self._own]
-        if self._side == announcement.side == "host" and addresses and not announcement.withdrawn:
-            self._note(
+        if self._side == announcement.side == "host" and addresses:
+            self.ledger.note(
                 f"{addresses[0]} is hosting too. If that is the other machine, one must join."
             )
         if announcement.side != other_side(self._side) or not announcement.addresses:
             return
         addresses = addresses or [announcement.addresses[0]]
         if announcement.nameplate != self._code.nameplate:
-            self._note(
+            self.ledger.note(
                 f"{addresses[0]} is waiting too, but with a different code. Is one mistyped?"
             )
             return
-        if announcement.withdrawn:
-            self.announced = [address for address in self.announced if address not in addresses]
-            self._answered.update(addresses)
-            return
-        self._answered.difference_update(addresses)
         for address in addresses:
-            if address not in self.announced:
-                self.announced.append(address)
+            self.ledger.heard(address)
             self._add_target(address, announcement.port)
 
 

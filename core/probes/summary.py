@@ -100,6 +100,8 @@ class Network:
             return f"{address} is link-local, so {dialler.label} cannot tell where to dial it."
         if twin := dialler.adapter_of(address):
             return f"{dialler.label} has {address} too, on {twin.name}, so it would dial itself."
+        if (adapter := self.machines[target].adapter_of(address)) and not adapter.up:
+            return f"{adapter.name} on {self.machines[target].label} is down, or has no link."
         dials = self.dials(source, target, address, "data")
         silent = any(dial.outcome in ("dropped", "rejected", "refused") for dial in dials)
         either = ["Either no route leads there, or a firewall closes it."] if silent else []

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import json
 import os
+import signal
 import time
 from asyncio.subprocess import Process
 from collections.abc import Callable, Mapping, Sequence
@@ -51,8 +52,10 @@ class Supervisor:
         workers.place_worker(__package__, _WORKER, self._folder)
         log, told = self._folder / "torch.log", dict[str, Any]()
         began = time.monotonic()
+        # A wrong value of this one would fail the import. Each rank reads it for itself.
+        variables = {n: v for n, v in self._variables.items() if n != "TORCH_DISTRIBUTED_DEBUG"}
         try:
-            self._warm = await self._start([self._python, _WORKER, "serve"], self._variables, log)
+            self._warm = await self._start([self._python, _WORKER, "serve"], variables, log)
             async with asyncio.timeout(IMPORT_PATIENCE):
                 told.update(await self._ask(list(interfaces)))
                 while not told.get("ready"):
@@ -60,7 +63,7 @@ class Supervisor:
         except TimeoutError:
             told["error"] = f"importing torch took more than {IMPORT_PATIENCE:g} s"
         except (OSError, EOFError, ValueError) as error:
-            told["error"] = workers.tail(log) or str(error) or "it ended without a word"
+            told["error"] = workers.tail(log) or str(error) or await self._how_it_ended()
         self._forks = told.get("forks", False)
         if "error" in told:
             self._warm = None
@@ -115,6 +118,13 @@ class Supervisor:
 
     async def close(self) -> None:
         await asyncio.gather(*map(workers.stop, self._children))
+
+    async def _how_it_ended(self) -> str:
+        assert self._warm
+        await workers.stop(self._warm)
+        status = self._warm.returncode or 0
+        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        return f"the interpreter ended without a word ({how})"
 
     def _begin(self) -> tuple[Path, float]:
         self._stop.clear()

@@ -220,6 +220,7 @@ class Rank:
         import torch
         import torch.distributed as dist
 
+        getattr(dist, "set_debug_level_from_env", lambda: None)()
         device = torch.device("cpu")
         if self.backend == "nccl":
             device = torch.device("cuda", self.local_rank)

@@ -44,7 +44,7 @@ def row(verdict, code=None, machine=None, names=("eth0", "eth0")):
 def start_checkup(host, *joiners, flags=(), host_flags=(), wait=60):
     shared = ["--json", "--wait", wait, *flags]
     hosting = ["--code", CODE, "--machines", 1 + len(joiners), *host_flags]
-    return [host.unhang("host", *hosting, *shared)] + [
+    return [host.unhang("host", *shared, *hosting)] + [
         joiner.unhang("join", CODE, *shared) for joiner in joiners
     ]
 

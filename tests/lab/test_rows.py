@@ -46,7 +46,7 @@ def test_from_plain_torch_to_the_users_own_script(lab, name):
 
 def test_with_firewalls_on_both_each_shows_its_own_fix(lab):
     hosts = ROWS["firewalls_on_both"].build(lab)
-    reports = checkup(*hosts, wait=7)
+    reports = checkup(*hosts, wait=7, host_flags=["--wait", 9])
     for host, other, report in zip(hosts, reversed(hosts), reports, strict=True):
         assert report["verdict"] == "blocked"
         assert findings(report) == [("peer-unreachable", host.name)]

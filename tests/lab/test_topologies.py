@@ -95,11 +95,16 @@ def a_master_name_that_only_the_master_knows(alpha, beta):
     beta.set_hosts(f"{beta.address} beta")
 
 
+def debugging_on_one_side(alpha, beta):
+    alpha.env["TORCH_DISTRIBUTED_DEBUG"] = "DETAIL"
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("fault", "code"),
     [
         (stale_hosts_entry, "hostname-wrong-address"),
+        (debugging_on_one_side, "setting-mismatch"),
         (two_families, "address-family-mismatch"),
         (worlds_of_one, "separate-worlds"),
         (a_rank_that_nobody_starts, "rank-missing"),

@@ -89,6 +89,7 @@ def test_address_families():
         ({"TORCH_DISTRIBUTED_DEBUG": "DETAIL"}, {}, [("setting-mismatch", None)]),
         ({"TORCH_DISTRIBUTED_DEBUG": "detail"}, {"TORCH_DISTRIBUTED_DEBUG": "DETAIL"}, []),
         ({"TORCH_DISTRIBUTED_DEBUG": "INFO"}, {}, []),
+        ({"TORCH_DISTRIBUTED_DEBUG": "1"}, {}, [("setting-invalid", "alpha")]),
         ({"GLOO_SOCKET_IFNAME": "eth0,eth0"}, {}, [("setting-mismatch", None)]),
         ({"WORLD_SIZE": "4"}, {}, [("world-size-mismatch", "alpha")]),
         ({"WORLD_SIZE": "4"}, {"WORLD_SIZE": "4"}, [("rank-missing", None)]),
