@@ -35,6 +35,7 @@ class ExportPage(Page):
     def __init__(self, remembered: Remembered) -> None:
         super().__init__(remembered)
         self._saved: tuple[dict[str, bytes], Path] | None = None
+        self._saved_sweep: object = None
         self._summary, self._script, self._result, self._share = (Slot() for _ in range(4))
         self.folder = PathField("Folder", remembered.out or str(Path.cwd()), folder=True)
         self.folder.edit.returnPressed.connect(self.save)
@@ -80,7 +81,8 @@ class ExportPage(Page):
             yield remark("info", why, "muted")
 
     def _is_saved(self) -> bool:
-        return self._saved is not None and self._saved[0] == scripts_of(self.view)
+        same_sweep = self._saved_sweep == self.view.state.evidence.sweep
+        return self._saved is not None and self._saved[0] == scripts_of(self.view) and same_sweep
 
     def save(self) -> bool:
         report, scripts = self.view.state.report, scripts_of(self.view)
@@ -94,6 +96,7 @@ class ExportPage(Page):
             self._result.fill(problem, lambda: [remark("failed", problem)])
             return False
         self._saved, self.remembered.out = (scripts, folder), str(folder)
+        self._saved_sweep = self.view.state.evidence.sweep
         self._result.fill(self._saved, lambda: self._say_saved(next(iter(scripts))))
         self.changed.emit()
         return True
