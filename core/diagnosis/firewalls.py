@@ -72,10 +72,8 @@ def _finding(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Find
 
 
 def _severity(s: Situation, blocks: Sequence[Block]) -> Severity:
-    """A trial can pass by luck when only some ports are open, or the direction is random."""
-    by_luck = s.machines[0].system == "windows" or any(
-        dial.outcome == "open" for block in blocks for dial in block.dials
-    )
+    """A trial can pass by luck when only some ports are open."""
+    by_luck = any(dial.outcome == "open" for block in blocks for dial in block.dials)
     stops = any(block.stops_job for block in blocks)
     return "error" if stops and (by_luck or not s.passed_as_is) else "warning"
 

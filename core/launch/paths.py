@@ -52,11 +52,9 @@ def script_pins(machine: Machine) -> bool:
 def dials_today(outline: Outline, source: str, target: str) -> bool:
     """Whether the backend connects in this direction.
 
-    On Linux, gloo has the higher address dial the lower. On Windows it compares the random
-    ports first, and NCCL dials both ways.
+    Gloo has the higher address dial the lower, on Windows too. NCCL dials both ways.
     """
-    on_linux = all(machine.system == "linux" for machine in outline.machines)
-    return outline.backend != "gloo" or not on_linux or sort_key(source) > sort_key(target)
+    return outline.backend != "gloo" or sort_key(source) > sort_key(target)
 
 
 def meets_block(outline: Outline, endpoints: Endpoints, source: int, target: int) -> bool:

@@ -92,8 +92,10 @@ def test_the_exported_script_trains_where_no_variable_would(lab):
 
 
 @pytest.mark.long
-def test_a_healthy_pair_works(lab):
-    report = checkup(*map(wine.Windows, lab.pair(("Wi-Fi", "Ethernet"))))
+def test_a_firewall_at_the_higher_address_does_not_stop_gloo(lab):
+    hosts = lab.pair(("Wi-Fi", "Ethernet"))
+    hosts[1].firewall()
+    report = checkup(*map(wine.Windows, hosts))
     assert report["verdict"] == "works"
     assert not errors(report)
 

@@ -90,3 +90,15 @@ def test_a_reserved_range_is_stepped_over():
     evidence = probed(laptop(0, ipv6=False, busy_ports=reserved), laptop(1, ipv6=False))
     assert found(evidence) == [("master-port-busy", "alpha")]
     assert report(evidence).plan.port not in range(29450, 29550)
+
+
+def test_windows_gloo_dials_only_the_lower_address():
+    def blocking(target):
+        pair = laptop(0, ipv6=False), laptop(1, ipv6=False)
+        return probed(*pair, outcome=lambda d: "dropped" if d.target == target else "open")
+
+    assert found(blocking(0)) == [("master-port-blocked", "alpha")]
+    assert (found(blocking(1)), found(blocking(1), "warning")) == (
+        [],
+        [("data-ports-blocked", "beta")],
+    )
