@@ -1,5 +1,6 @@
 """Which address each backend would give the other machines to dial."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from ..addresses import is_loopback, version
@@ -75,13 +76,17 @@ def nccl_endpoints(machine: Machine) -> list[Endpoint]:
     """NCCL meets on the first of these, and may send data over any."""
     pattern = nccl_setting(machine, "NCCL_SOCKET_IFNAME")
     family = {"AF_INET": 4, "AF_INET6": 6}.get(nccl_setting(machine, "NCCL_SOCKET_FAMILY"))
+    # Older releases also take libvirt's bridges, and adapters without a link.
+    release = [int(n) for n in re.findall(r"\d{1,5}", machine.torch.nccl if machine.torch else "")]
+    old = bool(release) and release < [2, 24]
+    defaults = [default.removesuffix(",virbr") if old else default for default in _NCCL_DEFAULTS]
     candidates: dict[str, Endpoint] = {}
     for wanted in [family] if family else [4, 6]:
         for adapter in machine.adapters:
             for address in adapter.addresses:
-                if adapter.up and version(address.ip) == wanted and address.ip != "::1":
+                if (adapter.up or old) and version(address.ip) == wanted and address.ip != "::1":
                     candidates.setdefault(adapter.name, Endpoint(adapter.name, address.ip))
-    for attempt in [pattern] if pattern else _NCCL_DEFAULTS:
+    for attempt in [pattern] if len(pattern) > 1 else defaults:
         if found := [e for name, e in candidates.items() if _nccl_matches(attempt, name)]:
             return found
     return []

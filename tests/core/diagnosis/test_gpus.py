@@ -94,6 +94,13 @@ def test_what_nccl_matches(pattern, names):
     assert [endpoint.interface for endpoint in nccl_endpoints(subject)] == names
 
 
+def test_older_nccl_also_matches_an_idle_libvirt_bridge():
+    bridge = adapter("virbr0", "192.168.122.1/24", kind="virtual", up=False)
+    old = replace(CUDA, nccl="2.21.5", gpus=(H100,))
+    assert len(nccl_endpoints(gpu_machine(0, bridge))) == 1
+    assert len(nccl_endpoints(gpu_machine(0, bridge, torch=old))) == 2
+
+
 def test_nccls_own_choice_lands_on_an_adapter_that_leads_nowhere():
     idle = adapter("ib0", "10.55.0.2/24")
     assert found(probed(gpu_machine(0), gpu_machine(1, idle))) == [

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import pytest
+
+from unhang.core.trial.conduct import EXPLAINED_PATIENCE, NETWORK_PATIENCE, patience
+from unhang.core.trial.lanes import nccl_notes, read_lane
+from unhang.core.trial.model import Lane, Span, Trial
+from unhang.core.trial.supervisor import IMPORT_PATIENCE
+
+HERE = Path(__file__).parent
+
+
+def test_the_interface_and_transport_come_from_nccls_own_log():
+    notes = nccl_notes((HERE / "nccl_sockets.log").read_text())
+    assert notes[0] == "Bootstrap: Using lo:127.0.0.1<0>"
+    assert notes[-2:] == ("NET/Socket : Using [0]lo:127.0.0.1<0>", "via NET/Socket/0")
+
+
+def test_nccls_warnings_are_kept():
+    log = (HERE.parent / "job/explain/logs/nccl_noif.1.log").read_text()
+    assert "WARN Bootstrap : no socket interface found" in nccl_notes(log)
+
+
+def test_a_lane_so_far_has_its_stages_and_the_latest_stack(tmp_path):
+    (tmp_path / "0.events").write_text(
+        '{"at": 101, "stage": "store"}\n{"at": 102, "stack": "old"}\n'
+        '{"at": 103, "stage": "init", "rank": 4}\n{"at": 104, "stack": "here"}\n{"at": 105, "pas'
+    )
+    lane = read_lane(Lane(1, 0, None), tmp_path, began=100)
+    assert (lane.state, lane.rank, lane.stack) == ("running", 4, "here")
+    assert lane.spans == (Span("start", 0, 1), Span("store", 1, 3), Span("init", 3))
+
+
+@pytest.mark.parametrize(
+    ("stages", "explained", "expected"),
+    [
+        (("init", "init"), False, NETWORK_PATIENCE["gloo"]),
+        (("init", "store"), True, EXPLAINED_PATIENCE["gloo"]),
+        (("store", "start"), True, IMPORT_PATIENCE),
+    ],
+)
+def test_an_explained_stall_is_cut_short_but_a_slow_import_is_not(stages, explained, expected):
+    lanes = tuple(Lane(n, 0, n, spans=(Span(stage, 0),)) for n, stage in enumerate(stages))
+    trial = Trial("as-is", "As is", "gloo", lanes=lanes)
+    assert patience(trial, explained=explained, slow_lookups=0) == expected
