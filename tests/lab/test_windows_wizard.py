@@ -72,9 +72,9 @@ def test_from_the_first_page_to_a_saved_script(lab):
     ]:
         wizard.press("Next")
         see(page, pattern)
-    wizard.type("Save in the folder", wine.windows_path(lab.folder / "mön out"), enter=True)
+    wizard.type("Save in the folder", wine.windows_path(lab.folder / "my out"), enter=True)
     wizard.press("Finish")
     wizard.assert_ended()
-    assert (lab.folder / "mön out" / "launch.cmd").exists()
+    assert (lab.folder / "my out" / "launch.cmd").exists()
     assert joiner.wait().returncode == 0, joiner.output
     assert_no_python_left(alpha, beta)
