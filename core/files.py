@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 import secrets
-import tempfile
 from pathlib import Path
 
 from .errors import BadInput
@@ -34,7 +33,9 @@ def read_text(path: Path, limit: int) -> str:
 def ensure_writable(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        # Not tempfile, which on Windows retries without end in a folder that an ACL forbids.
+        (probe := folder / f".{secrets.token_hex(4)}").touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         raise BadInput(f"Cannot write to the folder {folder}: {error.strerror}.") from None
 

@@ -22,11 +22,14 @@ from .probes.neighbours import with_neighbours
 from .probes.probe_worker import source_address
 from .state import Invitation
 from .station import Station
-from .tasks import in_thread
+from .tasks import first_of, in_thread
 
 QUIET = 5.0
 """After this long without contact, say what has been tried."""
+AFTER_ANNOUNCEMENT = 1.5
+"""Two sides that hear each other pair at once, unless something is in the way."""
 _REVIEW_INTERVAL = 1.0
+_POLL = 0.05
 
 
 def invitation(code: Code, machine: Machine, meeting: Meeting) -> Invitation:
@@ -64,7 +67,7 @@ class Vigil:
 
     async def keep(self, wait: float) -> None:
         """Returns when the wait is over."""
-        await asyncio.sleep(min(QUIET, wait))
+        await first_of(asyncio.sleep(min(QUIET, wait)), self._until_clearly_stuck())
         while (left := wait - (time.monotonic() - self._began)) > 0:
             await self._review(still_trying=True)
             peers = {reading.need.peer for reading in self._board.evidence.readings}
@@ -72,6 +75,11 @@ class Vigil:
                 await self._station.firewall.fix_if_agreed()
             await asyncio.sleep(min(_REVIEW_INTERVAL, left))
         await self._review(still_trying=False)
+
+    async def _until_clearly_stuck(self) -> None:
+        while not self._ledger.announced:
+            await asyncio.sleep(_POLL)
+        await asyncio.sleep(AFTER_ANNOUNCEMENT)
 
     async def _review(self, *, still_trying: bool) -> None:
         board, ledger, own = self._board, self._ledger, await self._station.facts()

@@ -27,7 +27,7 @@ CONNECT_PATIENCE = 4.0
 LOOKS_DROPPED = 1.2
 """A connection that is still silent after one resent SYN is shown as dropped meanwhile."""
 REDIAL = 0.3
-SECOND_CHOICE_DELAY = 0.5
+SECOND_CHOICE_DELAY = 0.15
 """Announcements and the master port wait this long, since a direct dial makes them needless."""
 LOOKUP_PATIENCE = 30.0
 WRONG_CODE_GRACE = 1.5

@@ -20,9 +20,9 @@ import time
 from collections.abc import Callable
 from typing import Any, Literal
 
-KNOCK_PATIENCE = 1.3
+KNOCK_PATIENCE = 0.8
 """Long enough for several fresh attempts, which is how loss is told from a firewall."""
-KNOCK_INTERVAL = 0.15
+KNOCK_INTERVAL = 0.08
 REPLY_PATIENCE = 4.0
 """For a connection that is open, on a machine that is busy importing torch."""
 STALL = 0.6

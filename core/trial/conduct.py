@@ -1,6 +1,7 @@
 """The host's side of a trial: start every machine's ranks, and decide when to stop waiting."""
 
 import asyncio
+import contextlib
 import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,18 +11,18 @@ import msgspec
 from ..machine.model import Machine
 from ..operations import RunRanks, RunScript, StopTrial
 from ..remote import Performer
-from ..tasks import first_of, together
+from ..tasks import first_of, together, within
 from .model import Lane, Trial
 from .supervisor import IMPORT_PATIENCE
 
 NETWORK_PATIENCE = {"gloo": 20.0, "nccl": 60.0}
 """For a stage that takes milliseconds, or with NCCL seconds, when all is well."""
-EXPLAINED_PATIENCE = {"gloo": 1.0, "nccl": 5.0}
+EXPLAINED_PATIENCE = {"gloo": 0.6, "nccl": 5.0}
 """Long enough to show the stall, when the evidence has already said why."""
-HEAD_START = 0.1
-"""A rank that finds the store not yet listening sleeps for up to a second before it retries."""
+HEAD_START = 1.0
+"""At most, for the master to open its store. A rank that finds none sleeps before it retries."""
 
-_TICK = 0.1
+_TICK = 0.05
 _IMPORTING = ("start", "ddp-step")
 
 
@@ -60,6 +61,7 @@ async def conduct(
     lanes: dict[int, tuple[Lane, ...]] = {}
     began = advanced = time.monotonic()
     reason = ""
+    store_is_opening = asyncio.Event()
 
     def current() -> Trial:
         every = tuple(lane for machine in sorted(lanes) for lane in lanes[machine])
@@ -70,12 +72,15 @@ async def conduct(
         nonlocal advanced
         if _progress(told) != _progress(lanes.get(machine, ())):
             advanced = time.monotonic()
+        if machine == master and any(lane.stage != "start" or lane.error for lane in told):
+            store_is_opening.set()
         lanes[machine] = tuple(msgspec.structs.replace(lane, machine=machine) for lane in told)
 
     async def run_on(machine: int) -> None:
         stations[machine].on_lanes = functools.partial(heard, machine)
         if machine != master and isinstance(orders[machine], RunRanks):
-            await asyncio.sleep(HEAD_START)
+            with contextlib.suppress(TimeoutError):
+                await within(HEAD_START, store_is_opening.wait())
         heard(machine, await stations[machine].perform(orders[machine]))
 
     async def run_all() -> None:

@@ -4,7 +4,6 @@ python -m tests.benchmarks.checkup [ROW...]
 """
 
 import contextlib
-import statistics
 import sys
 import time
 
@@ -28,7 +27,7 @@ def measure(row):
     """Seconds until the cause is on screen and until the end, and the engine's peak MB."""
     with scratch_lab() as lab:
         hosts, began = row.build(lab), time.monotonic()
-        programs = start_checkup(*hosts, wait=5)
+        programs = start_checkup(*hosts, wait=2.5)
         engine, cause, ended, memory = programs[0].process, None, None, 0
         shown = row.code or "As is, with gloo: passed"
         while any(program.returncode is None for program in programs):
@@ -45,18 +44,14 @@ def measure(row):
 
 def main():
     plain_job()  # warms the disk cache
-    rows, plain, results = [ROWS[name] for name in sys.argv[1:] or ROWS], [], []
-    for number, row in enumerate(rows):
-        if number % 4 == 0:
-            plain.append(plain_job())
-        results.append(measure(row))
-    unit = statistics.median(plain)
-    print(f"plain job: {unit:.1f} s, the median of {', '.join(f'{s:.1f}' for s in plain)}")
-    print(f"{'row':32}{'verdict':9}{'cause':>7}{'verdict and script':>20}{'engine':>9}")
-    for row, (cause, ended, memory) in zip(rows, results, strict=True):
-        print(
-            f"{row.name:32}{row.verdict:9}{cause / unit:6.2f}×{ended / unit:19.2f}×{memory:6.0f} MB"
-        )
+    print(f"{'row':32}{'verdict':9}{'plain job':>10}{'cause':>8}{'saved':>8}{'engine':>9}")
+    before = plain_job()
+    for row in [ROWS[name] for name in sys.argv[1:] or ROWS]:
+        cause, ended, memory = measure(row)
+        after = plain_job()
+        unit, before = (before + after) / 2, after  # a shared machine's speed drifts
+        ratios = f"{cause / unit:7.2f}×{ended / unit:7.2f}×"
+        print(f"{row.name:32}{row.verdict:9}{unit:8.1f} s{ratios}{memory:6.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

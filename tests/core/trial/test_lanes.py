@@ -42,4 +42,6 @@ def test_a_lane_so_far_has_its_stages_and_the_latest_stack(tmp_path):
 def test_an_explained_stall_is_cut_short_but_a_slow_import_is_not(stages, explained, expected):
     lanes = tuple(Lane(n, 0, n, spans=(Span(stage, 0),)) for n, stage in enumerate(stages))
     trial = Trial("as-is", "As is", "gloo", lanes=lanes)
-    assert patience(trial, explained=explained, slow_lookups=0) == expected
+    assert (
+        patience(trial, explained=explained, slow_lookups=0, starting=IMPORT_PATIENCE) == expected
+    )
