@@ -1,9 +1,11 @@
 """IP addresses as text, in one spelling."""
 
+import functools
 import ipaddress
 from ipaddress import IPv4Address, IPv6Address
 
 
+@functools.lru_cache(maxsize=4096)  # the rules ask about the same few addresses many times
 def parse_ip(text: str) -> IPv4Address | IPv6Address | None:
     try:
         ip = ipaddress.ip_address(text.partition("%")[0])
@@ -21,6 +23,7 @@ def version(text: str) -> int:
     return 6 if ":" in text else 4
 
 
+@functools.lru_cache(maxsize=4096)
 def is_loopback(text: str) -> bool:
     """Whether a connection to this address stays on the machine that makes it."""
     ip = parse_ip(text)

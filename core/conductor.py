@@ -106,8 +106,10 @@ class Conductor:
         )
         with self._survives("probes"):
             async with self._survey.listening(board.situation.port_preferences) as busy:
-                for index, ports in enumerate(busy):
-                    self._update(index, busy_ports=ports)
+                pairs = zip(board.evidence.machines, busy, strict=True)
+                board.record(
+                    machines=tuple(msgspec.structs.replace(m, busy_ports=b) for m, b in pairs)
+                )
                 if not alone:
                     await self._dial()
                     await together([self._read_firewalls(), self._measure()])

@@ -51,7 +51,11 @@ def _again(report: Report) -> Report:
     if not report.evidence or not report.evidence.machines:
         return report
     interruption = report.summary if report.verdict == "unfinished" else None
-    return replace(conclude(report.command, report.evidence, interruption), scripts=report.scripts)
+    again = conclude(report.command, report.evidence, interruption)
+    if again.verdict == "unfinished":
+        # Today's plan may differ from the one whose script was run. What happened then stands.
+        return replace(report, findings=again.findings)
+    return replace(again, scripts=report.scripts)
 
 
 def _is_one_side(report: Report) -> bool:

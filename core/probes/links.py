@@ -35,17 +35,17 @@ async def measure_links(
     results = dict(zip(dials, await together(map(survey.measure, dials)), strict=True))
     record(tuple(results.values()))
 
-    async def flood(dial: Dial) -> None:
-        if results[dial].mtu_limit or results[dial].mbps_out or not results[dial].latency_ms:
-            return
-        for field, outward in ("mbps_out", True), ("mbps_back", False):
+    async def flood(dial: Dial, field: str, outward: bool) -> None:
+        quality = results[dial]
+        if quality.latency_ms and not (quality.mtu_limit or getattr(quality, field)):
             samples = await survey.flood(dial, outward=outward)
-            results[dial] = msgspec.structs.replace(results[dial], **{field: samples})
-            record(tuple(results.values()))
+            results[dial] = msgspec.structs.replace(quality, **{field: samples})
 
     for path in links:
         for number, pairs in enumerate(_rounds(count)):
-            await together(flood(path[pair]) for pair in pairs if pair in path)
+            for way in ("mbps_out", True), ("mbps_back", False):
+                await together(flood(path[pair], *way) for pair in pairs if pair in path)
+                record(tuple(results.values()))
             speeds = [speed for dial in path.values() if (speed := results[dial].mbps)]
             # One round has tried every machine. A second tells which end of a slow pair is slow.
             all_tried = number > 0 or count % 2 == 0

@@ -27,7 +27,7 @@ REPLY_PATIENCE = 4.0
 """For a connection that is open, on a machine that is busy importing torch."""
 STALL = 0.6
 """A packet and its first resend have both vanished."""
-LOSS_CONNECTIONS = 8
+TRIPS_A_CONNECTION = 50
 BIN = 0.05
 WARM_UP_BINS, MEASURED_BINS = 2, 7
 """Throughput is sampled after TCP's slow start."""
@@ -319,7 +319,7 @@ class Target:
         connections: list[socket.socket] = []
         sent = 0
         with contextlib.ExitStack() as stack:
-            for _ in range(LOSS_CONNECTIONS):
+            for _ in range(max(2, round_trips // TRIPS_A_CONNECTION)):
                 with contextlib.suppress(OSError):
                     connections.append(stack.enter_context(self._open()))
             idle, waiting = list(connections), []

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -77,3 +78,21 @@ def test_a_peers_markup_stays_text():
     hostile = machine(1, adapter("```\n<img src=x>\x1b[2J", "10.0.0.1/8"))
     text = markdown(report(probed(machine(0), hostile)))
     assert text.count("````") == 2 and text.endswith("````\n") and "\x1b" not in text
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def test_a_report_of_format_1_opens_whole():
+    """From two lab hosts, with the paths shortened. It must never be regenerated."""
+    file = Path(__file__).parent / "reports/format-1-checkup.json"
+    saved = load_report(file)
+    assert holds(json.loads(saved.to_json()), json.loads(file.read_bytes()))
+    again = replay([saved])
+    assert again.verdict == "fixed"
+    assert [finding.code for finding in again.errors] == ["hostname-loopback", "data-ports-blocked"]
