@@ -48,7 +48,7 @@ class Conductor:
         with self._survives("firewall fix"):
             if any(await together(station.perform(op.OfferFix()) for station in self._stations)):
                 await self._probe_again()
-        await self._try_plan()
+        await self.try_plan()
 
     async def attend(self, conclude: Callable[[], None]) -> None:
         """After the verdict: test again on request, and go on by itself once a firewall opens."""
@@ -64,7 +64,7 @@ class Conductor:
                 self.firewall_changed.clear()
                 await self._probe_again()
                 if not self._board.state.scripts:
-                    await self._try_plan()
+                    await self.try_plan()
             conclude()
 
     async def sweep(self) -> None:
@@ -192,7 +192,7 @@ class Conductor:
         explained = any(finding.severity == "error" for finding in self._board.state.findings)
         await self._conduct(trial, orders, master, explained=explained)
 
-    async def _try_plan(self) -> None:
+    async def try_plan(self) -> None:
         plan = self._board.situation.plan
         if not plan or (plan.backend == "nccl" and not await self._climb()):
             return

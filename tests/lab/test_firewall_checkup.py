@@ -53,7 +53,7 @@ def test_fix_goes_on_to_the_live_test_and_undo_restores_the_rules(lab, firewall)
 def test_consent_on_one_machine_changes_nothing_on_the_other(lab):
     alpha, beta = lab.pair()
     firewalls.iptables(beta, action="REJECT")
-    beta.sh("iptables -A OUTPUT -p tcp --syn --dport 29500:29600 -j DROP")
+    beta.sh("iptables -A OUTPUT -p tcp --syn --dport 29500:58000 -j DROP")
     before = firewalls.snapshot(beta)
     report, _ = checkup(alpha, beta, host_flags=["--fix"])
     assert (report["verdict"], findings(report)) == ("blocked", [("master-port-blocked", "beta")])

@@ -24,6 +24,8 @@ DEFAULT_STALL = 30.0
 STARTING_POLL = 0.25
 TRAINING_POLL = 1.0
 """Slower, since reading the records takes processor time from the job."""
+FLOWING_POLLS = 4
+"""While every rank keeps making calls, only one poll in so many reads the records."""
 
 _UNSEEN = (
     "If the job does use torch.distributed, it was out of sight: in a container, on another "
@@ -86,7 +88,7 @@ def watch(
 ) -> Outcome:
     """Run the command, and return when it has ended.
 
-    `on_update` gets the report so far, about once a second. `on_output` gets each line with its
+    `on_update` gets the report so far, every second or few. `on_output` gets each line with its
     line end, from another thread; without it, the job has this process's streams.
     """
     judge_alone = Judge(stall)
@@ -128,6 +130,7 @@ def _follow(
     cancel: threading.Event | None,
 ) -> Outcome:
     stopped, judgement = False, None
+    latest: dict[int, int] = {}
     while True:
         if not stopped and cancel and cancel.is_set():
             job.observe()
@@ -147,7 +150,11 @@ def _follow(
         if judgement.final and (status := job.wait(0)) is not None:
             return Outcome(judgement.report, 1 if stopped else status, stopped)
         training = station.members and all(m.stage == "ready" for m in station.members)
-        if station.status is None:
-            job.wait(TRAINING_POLL if training else STARTING_POLL)
-        else:
+        before, latest = latest, {m.pid: m.calls[-1].number for m in station.members if m.calls}
+        flowing = training and latest and all(n > before.get(pid, n) for pid, n in latest.items())
+        if station.status is not None:
             time.sleep(STARTING_POLL)
+        for _ in range(FLOWING_POLLS if flowing else 1):
+            ended = job.wait(TRAINING_POLL if training else STARTING_POLL) is not None
+            if ended or job.interruptions or (cancel and cancel.is_set()):
+                break
