@@ -13,7 +13,8 @@ def peer_hint(firewall, peer):
     return ["--peer", peer.address] if firewall == "firewalld" else []
 
 
-@pytest.mark.parametrize("firewall", one_in_ci(firewalls.FIREWALLS, "ufw"))
+@pytest.mark.parametrize("firewall", firewalls.FIREWALLS)
+@pytest.mark.long
 def test_its_commands_open_the_way_for_the_peer_alone(lab, firewall):
     alpha, beta, stranger = lab.lan("alpha", "beta", "stranger")
     lab.configure(alpha, beta)

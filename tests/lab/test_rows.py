@@ -5,6 +5,12 @@ from tests.lab.rows import ROWS, assert_script_trains, checkup, finding, finding
 
 PAIRING = [name for name in ROWS if name != "firewalls_on_both"]
 
+LEFT_TO_LONG = (
+    *("healthy", "names_do_not_resolve", "master_is_the_other", "ports_differ"),
+    *("both_are_rank_0", "world_sizes_differ"),
+)
+"""These differ from a row that CI runs only in a pure rule, which has its own tests."""
+
 
 def diagnose(row, alpha, beta):
     ours, theirs = checkup(alpha, beta)
@@ -25,7 +31,7 @@ def diagnose(row, alpha, beta):
     beta.assert_nothing_left()
 
 
-@pytest.mark.parametrize("name", PAIRING)
+@pytest.mark.parametrize("name", [name for name in PAIRING if name not in LEFT_TO_LONG])
 def test_the_cause_is_named(lab, name):
     alpha, beta = ROWS[name].build(lab)
     diagnose(ROWS[name], alpha, beta)

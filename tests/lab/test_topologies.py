@@ -41,6 +41,7 @@ def test_a_healthy_routed_pair_works(lab):
     assert (report["verdict"], report["findings"]) == ("works", [])
 
 
+@pytest.mark.long
 def test_the_plan_goes_round_a_blocked_path(lab):
     alpha, beta = lab.pair()
     lab.cable(alpha, "10.9.0.1/24", beta, "10.9.0.2/24", ("eth1", "eth1"))

@@ -48,7 +48,10 @@ OLDEST = ("3.8", "1.10.2", "typing-extensions<4.13", "setuptools<60", "numpy")
 """For `other_python`."""
 
 # Windows Python cannot write to a Unix file under Wine, so its output goes through pipes.
-PIPED = 'set -o pipefail; { timeout -s KILL "$0" wine "$@" 2>&1 >&3 | cat >&2; } 3>&1 | cat'
+# Now and then Wine fails to start a program. It needs some fixed addresses free, so setarch turns
+# off their randomisation.
+WINE = "setarch -R wine"
+PIPED = 'set -o pipefail; { timeout -s KILL "$0" ' + WINE + ' "$@" 2>&1 >&3 | cat >&2; } 3>&1 | cat'
 
 
 def windows_path(path):
@@ -69,7 +72,7 @@ class Windows:
         self._expose_checkout(self.drive_c / "checkout")
         self.env = {**SETTINGS, "WINEPREFIX": str(self.prefix), "PYTHONPATH": r"C:\checkout"}
         # Started apart, so that Wine's services hold no later program's pipes open.
-        steps = "mkdir -p /run/user/0 && wineserver -p && timeout 120 wine wineboot"
+        steps = f"mkdir -p /run/user/0 && wineserver -p && timeout 120 {WINE} wineboot"
         boot = host.run("sh", "-c", steps, env=self.env)
         assert boot.returncode == 0, boot.output
 
@@ -136,7 +139,7 @@ def _fill(folder):
     _pip(python, "3.11", "--no-deps", PINS[0])
     _pip(python, "3.11", *TORCH_NEEDS, *others)
     environment = {**os.environ, **SETTINGS, "WINEPREFIX": str(prefix)}
-    steps = "wine wineboot -i && wine winecfg -v win10 && wineserver -w"
+    steps = f"{WINE} wineboot -i && {WINE} winecfg -v win10 && wineserver -w"
     subprocess.run(["timeout", "600", "sh", "-c", steps], env=environment, check=True)
     # Debian's Wine notes here where its server listens, and each host needs its own.
     (prefix / "wineserver").unlink(missing_ok=True)
