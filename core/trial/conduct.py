@@ -22,7 +22,8 @@ EXPLAINED_PATIENCE = {"gloo": 0.6, "nccl": 5.0}
 HEAD_START = 1.0
 """At most, for the master to open its store. A rank that finds none sleeps before it retries."""
 
-_TICK = 0.05
+_TICK = 0.1
+_CLOCK_STEP = 0.5
 _IMPORTING = ("start", "ddp-step")
 
 
@@ -88,9 +89,12 @@ async def conduct(
 
     async def keep_time() -> None:
         nonlocal reason
+        shown: object = None
         while not reason:
             await asyncio.sleep(_TICK)
-            record(current())
+            # On a small machine, every update takes processor time from the import of torch.
+            if shown != (shown := (dict(lanes), int((time.monotonic() - began) / _CLOCK_STEP))):
+                record(current())
             allowed = patience(
                 current(), explained=explained, slow_lookups=slow_lookups, starting=starting
             )

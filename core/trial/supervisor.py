@@ -31,7 +31,7 @@ IMPORT_PATIENCE = 180.0
 """A CUDA build on a cold or network disk can take minutes to import."""
 
 _WORKER = "trial_worker.py"
-_POLL = 0.04
+_POLL = 0.06
 _FORK_PATIENCE = 10.0
 _SCRIPT_EXIT_PATIENCE = 30.0
 

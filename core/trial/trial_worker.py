@@ -26,6 +26,8 @@ MARK = "unhang:"
 LIFETIME = 900
 """A last resort. The supervisor ends a rank long before this."""
 _WATCH_INTERVAL = 0.2
+_IMPORTING_TICKS = 25
+"""Stacks are taken less often in the stages that import, which they would slow down."""
 _ELEMENTS = {"gloo": 2**16, "nccl": 2**22}
 """Many full packets; and for NCCL, which connects lazily, enough to use every channel."""
 
@@ -169,6 +171,7 @@ class Rank:
     def __init__(self, folder: str, backend: str, world_size: str, until: str, boss: str) -> None:
         self.backend, self.until, self.boss = backend, until, int(boss)
         self.world_size = int(world_size)
+        self.stage = "start"
         self.local_rank = int(os.environ.get("LOCAL_RANK", "0"))
         self.files = os.path.join(folder, str(self.local_rank))
 
@@ -197,16 +200,19 @@ class Rank:
         os._exit(0)
 
     def note(self, **event: Any) -> None:
+        self.stage = event.get("stage", self.stage)
         with open(self.files + ".events", "a") as events:
             events.write(json.dumps({"at": time.time(), **event}) + "\n")
 
     def watch(self) -> None:
         """Keeps the supervisor told of where this rank is, and ends it if that is gone."""
         last = told = ""
-        for _ in range(int(LIFETIME / _WATCH_INTERVAL)):
+        for tick in range(1, int(LIFETIME / _WATCH_INTERVAL)):
             time.sleep(_WATCH_INTERVAL)
             if os.name != "nt" and not os.path.exists(f"/proc/{self.boss}/cwd"):
                 break
+            if self.stage in ("start", "ddp-step") and tick % _IMPORTING_TICKS:
+                continue
             frame = sys._current_frames()[threading.main_thread().ident or 0]
             stack = "".join(traceback.format_stack(frame, limit=8))
             if stack == last != told:

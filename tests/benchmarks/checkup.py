@@ -12,7 +12,7 @@ import psutil
 from tests.lab.hosts import PYTHON, TRAIN, scratch_lab
 from tests.lab.rows import ROWS, start_checkup
 
-_POLL = 0.05
+_POLL = 0.1
 
 
 def plain_job():

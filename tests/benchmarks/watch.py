@@ -3,9 +3,11 @@
 python -m tests.benchmarks.watch [SECONDS]
 
 Two runs of one job differ by more than watching costs. So a single job trains for SECONDS, in
-blocks that take turns: watched, and with torch's own functions put back and the watcher suspended.
+steps that take turns: watched, and with torch's own functions put back. To that difference is added
+all the processor time that the watcher uses meanwhile, as if the job had to wait for it.
 """
 
+import json
 import os
 import statistics
 import subprocess
@@ -17,15 +19,15 @@ import psutil
 from tests.core.job.watch.helpers import JOBS, free_port
 from unhang.core.job.watch import watch
 
-BLOCK_SECONDS = 0.5
-"""Short against drift. The watcher catches up when resumed, so its share is counted high."""
+BATCHES = (128, 512)
+"""Recording costs the same for every step, so its share depends on the step's length."""
 WARM_UP_STEPS = 20
 MANY_CALLS = 50_000
 SELF = [sys.executable, "-m", __spec__.name]
 UNHANG = [sys.executable, "-m", "unhang.app"]
 
 
-def train(rank, seconds):
+def train(rank, seconds, samples):
     import torch
     import torch.distributed as dist
 
@@ -34,7 +36,7 @@ def train(rank, seconds):
     layers = [torch.nn.Linear(512, 512), torch.nn.ReLU(), torch.nn.Linear(512, 512)]
     model = ddp(torch.nn.Sequential(*layers))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    batch = torch.randn(128, 512)
+    batch = torch.randn(samples, 512)
     places = [(dist, "all_reduce"), (ddp, "forward"), (torch.autograd, "backward")]
     wrappers = {place: getattr(*place) for place in places}
     watcher = next(p for p in psutil.Process().parents() if "unhang.app" in p.cmdline())
@@ -42,34 +44,28 @@ def train(rank, seconds):
     def step_seconds(steps, watched):
         for place, wrapper in wrappers.items():
             setattr(*place, wrapper if watched else wrapper.__wrapped__)
-        if rank == 0 and not watched:
-            watcher.suspend()
-        try:
-            began = time.perf_counter()
-            for _ in range(steps):
-                optimizer.zero_grad()
-                loss = model(batch).square().mean()
-                loss.backward()
-                optimizer.step()
-                dist.all_reduce(loss.detach())
-            return (time.perf_counter() - began) / steps
-        finally:
-            if rank == 0 and not watched:
-                watcher.resume()
+        began = time.perf_counter()
+        for _ in range(steps):
+            optimizer.zero_grad()
+            loss = model(batch).square().mean()
+            loss.backward()
+            optimizer.step()
+            dist.all_reduce(loss.detach())
+        return (time.perf_counter() - began) / steps
 
     def as_on_rank_0(number):
         dist.broadcast(shared := torch.tensor(float(number)), 0)
         return shared.item()
 
     step_seconds(WARM_UP_STEPS, True)
-    steps = max(1, round(BLOCK_SECONDS / as_on_rank_0(step_seconds(WARM_UP_STEPS, True))))
-    end, pairs = time.monotonic() + seconds, 0
-    while as_on_rank_0(pairs < 2 or time.monotonic() < end):
-        pairs += 1
-        order = (False, True) if pairs % 2 else (True, False)
-        times = {watched: step_seconds(steps, watched) for watched in order}
-        if rank == 0:
-            print("pair", times[False], times[True], flush=True)
+    began, used, pairs = time.monotonic(), sum(watcher.cpu_times()[:2]), []
+    while as_on_rank_0(len(pairs) < 2 or time.monotonic() < began + seconds):
+        for order in ((False, True), (True, False)) * 5:
+            times = {watched: step_seconds(1, watched) for watched in order}
+            pairs.append((times[False], times[True]))
+    share = (sum(watcher.cpu_times()[:2]) - used) / (time.monotonic() - began)
+    if rank == 0:
+        print(json.dumps([share, pairs]), flush=True)
     dist.destroy_process_group()
 
 
@@ -90,16 +86,18 @@ def call_often():
     print(seconds[recorded] - seconds[recorded.__wrapped__], memory[-1] / memory[-2], flush=True)
 
 
-def compare_steps(seconds):
+def compare_steps(seconds, samples):
     """Prints the ratio and how well it is known, and returns the time of a plain step."""
     os.environ["MASTER_PORT"] = free_port()
-    command = [*UNHANG, "watch", "--", *SELF, "train", str(seconds)]
-    lines = subprocess.check_output(command, text=True).splitlines()
-    pairs = [[*map(float, line.split()[1:])] for line in lines if line.startswith("pair")]
+    command = [*UNHANG, "watch", "--", *SELF, "train", str(seconds), str(samples)]
+    share, pairs = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
     plain, watched = map(statistics.mean, zip(*pairs, strict=True))
     margin = 2 * statistics.stdev(b - a for a, b in pairs) / len(pairs) ** 0.5 / plain
     print(f"DDP step: {plain * 1e3:.2f} ms plain, {watched * 1e3:.2f} ms watched")
-    print(f"  ratio {watched / plain:.3f} +/- {margin:.3f} (95%, {len(pairs)} pairs of blocks)")
+    print(f"  the watcher uses {share:.2%} of a core")
+    print(
+        f"  overhead {watched / plain - 1 + share:.2%} +/- {margin:.2%} (95%, {len(pairs)} pairs)"
+    )
     if margin > 0.01:
         print("  That is too coarse to resolve 2%. Use an idle machine, or more seconds.")
     return plain
@@ -118,8 +116,8 @@ def inspect_seconds():
             job.kill()
 
 
-def main(seconds=90):
-    plain = compare_steps(seconds)
+def main(seconds=45):
+    plain = min(compare_steps(seconds, samples) for samples in BATCHES)
     os.environ["MASTER_PORT"] = free_port()
     own, lines = [], []
     outcome = watch(
@@ -140,7 +138,7 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["train"]:
         import torch
 
-        torch.multiprocessing.spawn(train, (int(sys.argv[2]),), nprocs=2)
+        torch.multiprocessing.spawn(train, tuple(map(int, sys.argv[2:])), nprocs=2)
     elif sys.argv[1:] == ["calls"]:
         call_often()
     else:
