@@ -25,25 +25,36 @@ REDRAW_MS = 100
 
 
 class _Run:
-    """One checkup. It can be cancelled before its thread has finished importing the engine."""
+    """One checkup. It takes requests before its thread has finished importing the engine."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
         self.checkup: Checkup | None = None
-        self._cancelled = threading.Event()
+        self._early: list[Callable[[Checkup], None]] = []
+        self._lock = threading.Lock()
 
     def work(self, on_state: Callable[[State], None]) -> Report:
         from ..core.checkup import Checkup
 
-        self.checkup = Checkup(self.options, on_state)
-        if self._cancelled.is_set():
-            self.checkup.cancel()
-        return self.checkup.run()
+        checkup = Checkup(self.options, on_state)
+        with self._lock:
+            self.checkup = checkup
+            for action in self._early:
+                action(checkup)
+        return checkup.run()
+
+    def submit(self, request: Request) -> None:
+        self._do(lambda checkup: checkup.submit(request))
 
     def cancel(self) -> None:
-        self._cancelled.set()
-        if self.checkup:
-            self.checkup.cancel()
+        self._do(lambda checkup: checkup.cancel())
+
+    def _do(self, action: Callable[[Checkup], None]) -> None:
+        with self._lock:
+            if self.checkup:
+                action(self.checkup)
+            else:
+                self._early.append(action)
 
 
 def _reopen(path: Path) -> View | Report:
@@ -79,8 +90,8 @@ class Session(QObject):
         in_background(self, work, self._end, self._fail, lambda: run is self._run)
 
     def submit(self, request: Request) -> None:
-        if self._run and self._run.checkup:
-            self._run.checkup.submit(request)
+        if self._run:
+            self._run.submit(request)
 
     def answer(self, yes: bool) -> None:
         from ..core.state import Answer

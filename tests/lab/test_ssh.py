@@ -79,15 +79,16 @@ def test_host_keys_are_checked(hosts):
 
 
 @pytest.mark.long
-def test_the_window_asks_before_it_sets_up_a_copy(hosts):
+def test_the_window_asks_before_it_sets_up_a_copy(hosts, tmp_path):
     alpha, beta = hosts
+    alpha.env["VIRTUAL_ENV"] = str(links.without_torch(tmp_path).parents[1])
     wizard = Wizard(alpha)
     wizard.press("Over SSH")
     wizard.type("Log in to", "trainer", enter=True)
     wizard.expect("Set up a private copy")
     assert not (beta.home / ".cache/unhang").exists()
     wizard.press("Yes")
-    wizard.expect("It works as it is")
+    wizard.expect("Paired: alpha and beta")
     wizard.ask("close")
     wizard.assert_ended()
     assert_only_sshd_is_left(beta)
