@@ -86,7 +86,7 @@ def test_apply_opens_the_firewall_and_undo_restores_it(lab, firewall):
     wizard.type("The other machine's address", beta.address, enter=True)
     beta.unhang("join", wizard.code())
     wizard.press("Firewall and ports")
-    wizard.expect(f"(?s)The way is blocked.*{firewall}.*stalled at the stage store")
+    wizard.expect(f"(?s)The way is blocked.*{firewall}.*Paired until the window")
     wizard.press("Apply")
     wizard.expect("Nothing is in the way")
     assert beta.address in firewalls.snapshot(alpha)
