@@ -136,6 +136,12 @@ class Host:
     def set_hosts(self, lines):
         (self.folder / "hosts").write_text(f"127.0.0.1 localhost\n::1 ip6-localhost\n{lines}\n")
 
+    def resolve(self, name, address):
+        """Change one line of /etc/hosts. None removes it."""
+        lines = (self.folder / "hosts").read_text().splitlines()[2:]
+        kept = [line for line in lines if name not in line.split()]
+        self.set_hosts("\n".join([*kept, f"{address} {name}" if address else ""]))
+
     def start(self, *command, env=None, cwd=None, stdin=subprocess.DEVNULL):
         number = next(self._numbers)
         files = [self.folder / f"{number}.{stream}" for stream in ("out", "err")]
@@ -183,11 +189,11 @@ class Host:
         self.sh(f"ip link add {name} type bridge; ip addr add {address} dev {name}")
         self.sh(f"ip link set dev {name} up")
 
-    def firewall(self, *allow, action="drop"):
+    def firewall(self, *allow, action="drop", table="wall"):
         """Stop new inbound TCP, except for what the nft matches in `allow` accept."""
         rules = "".join(f"{match} accept; " for match in allow)
         self.sh(
-            "nft 'table inet wall { chain input { type filter hook input priority 0; "
+            f"nft 'table inet {table} {{ chain input {{ type filter hook input priority 0; "
             f"iif lo accept; ct state established,related accept; {rules}"
             f"meta l4proto tcp {action}; }}; }}'"
         )

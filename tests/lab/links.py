@@ -33,10 +33,10 @@ def drop(host, hook, match):
     host.sh(f"nft 'table inet bad {{ chain on_{hook} {{ {chain} }}; }}'")
 
 
-def send_single_packets(*hosts):
+def send_single_packets(*hosts, interface="eth0"):
     """A veth hands over many packets as one, which no real cable does."""
     for host in hosts:
-        host.sh("ip link set dev eth0 gso_max_segs 1")
+        host.sh(f"ip link set dev {interface} gso_max_segs 1")
 
 
 def dead_name_server(host):

@@ -1,0 +1,122 @@
+"""Runs unhang on a set-up, and holds what it says against what plain torch does."""
+
+from dataclasses import dataclass, field, replace
+
+from tests.lab import links
+from tests.lab.hosts import TRAIN, scratch_lab
+from tests.lab.rows import CODE
+from tests.setups import plain
+from tests.setups.faults import FAULTS
+
+_WAIT = 15
+"""For the other machine, in seconds."""
+_BEYOND_PAIRING = {"wall", "mtu", "route", "place"}
+"""Machines that never meet cannot tell these faults apart. Each shows as peer-unreachable."""
+
+
+@dataclass
+class Outcome:
+    report: dict
+    healthy: bool
+    causes: int = 0
+    script_run: bool = False
+    fixes_run: bool = False
+    misses: list[str] = field(default_factory=list)
+
+
+def judge(recipe, *, trials=True):
+    """Without `trials`, unhang gets an interpreter with no torch, and only its rules are judged."""
+    with scratch_lab() as lab:
+        site = recipe.build(lab)
+        healthy = plain.trains(site.hosts)
+        flags = [] if trials else ["--python", links.without_torch(lab.folder)]
+        outcome = _checkup(recipe, site, flags, healthy)
+        errors = [
+            f
+            for f in outcome.report["findings"]
+            if f["severity"] == "error" and (trials or f["code"] != "torch-missing")
+        ]
+        _weigh(recipe, site, errors, outcome)
+        if trials:
+            _try_script(site, outcome)
+        _try_fixes(site, errors, outcome)
+        return outcome
+
+
+def _checkup(recipe, site, flags, healthy):
+    """As the inviter's screen says: the others are given its address."""
+    inviter, shared = site.hosts[recipe.inviter], ["--json", "--wait", _WAIT, *flags]
+    hosts = [inviter, *site.others(inviter)]
+    programs = [inviter.unhang("host", "--code", CODE, "--machines", len(hosts), *shared)]
+    programs += [h.unhang("join", CODE, "--peer", inviter.address, *shared) for h in hosts[1:]]
+    reports = [program.wait(600).report for program in programs]
+    outcome = Outcome(reports[0], healthy)
+    if any(report["evidence"]["unpaired"] for report in reports):
+        saved = [host.home / "unhang-out/report.json" for host in hosts]
+        outcome.report = inviter.unhang("explain", "--json", *saved).wait().report
+    elif any(report["findings"] != reports[0]["findings"] for report in reports):
+        outcome.misses.append("the machines got different findings")
+    crashed = [check for r in reports for check in r["checks"] if check["state"] == "crashed"]
+    if crashed or any("Traceback" in program.stderr for program in programs):
+        outcome.misses.append(f"something crashed: {crashed}")
+    return outcome
+
+
+def _weigh(recipe, site, errors, outcome):
+    paired = not outcome.report["evidence"]["unpaired"]
+    accounted = []
+    for name, rank in recipe.faults:
+        fault = FAULTS[name]
+        naming = [f for f in errors if _names(f, fault, site.hosts[rank], paired)]
+        accounted += naming
+        if not outcome.healthy and _does_harm(recipe, name, rank):
+            outcome.causes += 1
+            if not naming:
+                outcome.misses.append(f"{name} on {site.hosts[rank].name} was not named")
+    for error in errors:
+        if outcome.healthy or error not in accounted:
+            outcome.misses.append(f"false alarm: {error['code']} on {error['machine']}")
+    if not outcome.healthy and not errors:
+        outcome.misses.append("plain torch fails, and there is no error")
+
+
+def _names(finding, fault, victim, paired):
+    if not paired and _BEYOND_PAIRING & set(fault.changes):
+        return finding["code"] == "peer-unreachable"
+    return finding["code"] in fault.codes and (
+        not fault.blamed or finding["machine"] == victim.name
+    )
+
+
+def _does_harm(recipe, name, rank):
+    """Whether plain torch fails with this fault alone."""
+    if len(recipe.faults) == 1:
+        return True
+    with scratch_lab() as lab:
+        return not plain.trains(replace(recipe, faults=((name, rank),)).build(lab).hosts)
+
+
+def _try_script(site, outcome):
+    verdict = outcome.report["verdict"]
+    if verdict not in (["works"] if outcome.healthy else ["fixed", "blocked"]):
+        outcome.misses.append(f"the verdict is {verdict}")
+    if outcome.report["validated"]:
+        outcome.script_run = True
+        jobs = [host.start("./unhang-out/launch.sh", TRAIN) for host in site.hosts]
+        for job in jobs:
+            if f"trained in a world of {len(jobs)}" not in job.wait(300).stdout:
+                outcome.misses.append(f"the validated script did not train: {job.output[-300:]}")
+
+
+def _try_fixes(site, errors, outcome):
+    """Where every error comes with commands, they alone must make plain torch train."""
+    if not errors or not all(error["fix"]["commands"] for error in errors):
+        return
+    for error in errors:
+        everywhere = "on every machine" in error["fix"]["summary"]
+        for host in (h for h in site.hosts if everywhere or h.name == error["machine"]):
+            shown = host.sh("\n".join(["{", *error["fix"]["commands"], "} >&2", "env -0"]))
+            host.env = dict(line.split("=", 1) for line in shown.split("\0") if line)
+    outcome.fixes_run = True
+    if not plain.trains(site.hosts):
+        outcome.misses.append("plain torch still fails after the fixes")

@@ -1,0 +1,48 @@
+"""What plain torch does on a site. Each rank forks from one import of torch, and enters its host."""
+
+import ctypes
+import multiprocessing
+import os
+import runpy
+import time
+from multiprocessing.connection import wait
+
+from tests.lab.hosts import TRAIN
+
+PATIENCE = 8.0
+"""A forked job trains in under a second."""
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["torch", "torch._dynamo", __name__])
+
+
+def trains(hosts, patience=PATIENCE):
+    ranks = [_FORKS.Process(target=_rank, args=(h.pid, h.env, len(hosts))) for h in hosts]
+    for rank in ranks:
+        rank.start()
+    deadline = time.monotonic() + patience
+    try:
+        while time.monotonic() < deadline and not any(rank.exitcode for rank in ranks):
+            if not (running := [rank.sentinel for rank in ranks if rank.exitcode is None]):
+                break
+            wait(running, deadline - time.monotonic())
+        return all(rank.exitcode == 0 for rank in ranks)
+    finally:
+        for rank in ranks:
+            rank.kill()
+            rank.join()
+
+
+def _rank(host_pid, variables, world):
+    import torch
+
+    for namespace in [
+        os.open(f"/proc/{host_pid}/ns/{n}", os.O_RDONLY) for n in ("net", "uts", "mnt")
+    ]:
+        assert ctypes.CDLL(None).setns(namespace, 0) == 0
+    for stream in 1, 2:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    os.environ.update(variables)
+    torch.set_num_threads(1)
+    torch.distributed.set_debug_level_from_env()
+    assert runpy.run_path(TRAIN)["world"] == world
