@@ -1,9 +1,10 @@
-"""The `unhang` program. It imports little, so that the wizard's first page comes quickly."""
+"""The two programs. They import little, so that the wizard's first page comes quickly."""
 
 import sys
 
 
 def main() -> None:
+    """`unhang`."""
     if len(sys.argv) == 1:
         from .desktop import open_wizard
 
@@ -11,3 +12,21 @@ def main() -> None:
     from .cli import cli
 
     cli(prog_name="unhang")
+
+
+def wizard() -> None:
+    """`unhang-wizard`, to which Windows gives no console."""
+    if sys.stderr is None:
+        from .no_console import reported_in_a_box
+
+        sys.exit(reported_in_a_box(_only_the_window))
+    sys.exit(_only_the_window())
+
+
+def _only_the_window() -> int:
+    if len(sys.argv) > 1:
+        print("unhang-wizard takes no arguments. For the commands: unhang --help", file=sys.stderr)
+        return 2
+    from .desktop import open_wizard
+
+    return open_wizard()

@@ -64,8 +64,15 @@ else:
 
 
 def child_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    """The environment for another program."""
-    return {**os.environ, **(extra or {})}
+    """The environment for another program.
+
+    On Windows, importing PySide6 puts its folder first on PATH, with a C++ runtime in it.
+    """
+    environment = dict(os.environ)
+    if (qt := sys.modules.get("PySide6")) and qt.__file__ and "PATH" in environment:
+        added = os.path.dirname(os.path.realpath(qt.__file__)) + os.pathsep
+        environment["PATH"] = environment["PATH"].replace(added, "", 1)
+    return {**environment, **(extra or {})}
 
 
 def capture(command: Sequence[str], timeout: float) -> subprocess.CompletedProcess[str] | None:

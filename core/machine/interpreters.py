@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import BadInput
+from ..program import is_bundle
 from .system import SYSTEM
 
+_ACTIVE, _OWN = "active environment", "unhang's own"
 _ENVIRONMENT_FOLDERS = (".virtualenvs", ".venvs", "venvs", ".conda/envs", "micromamba/envs")
 _CONDA_HOMES = ("miniconda3", "anaconda3", "miniforge3", "mambaforge")
 
@@ -23,7 +25,7 @@ class Interpreter:
 
 
 def find_interpreters() -> list[Interpreter]:
-    """The default first, then those that have torch."""
+    """The default first, then those that have torch. A bundle has no interpreter of its own."""
     found: dict[tuple[str, str], Interpreter] = {}
     for path, origin in _candidates():
         # A venv's python is a link to its base, so the folder is part of its identity.
@@ -31,7 +33,9 @@ def find_interpreters() -> list[Interpreter]:
         identity = (os.path.normcase(folder), os.path.normcase(program))
         found.setdefault(identity, Interpreter(path, origin, _torch_version(Path(path))))
     interpreters = list(found.values())
-    return interpreters[:1] + sorted(interpreters[1:], key=lambda i: i.torch_version is None)
+    settled = sum(first.origin in (_ACTIVE, _OWN) for first in interpreters[:1])
+    others = sorted(interpreters[settled:], key=lambda i: i.torch_version is None)
+    return interpreters[:settled] + others
 
 
 def with_torch() -> str | None:
@@ -42,9 +46,7 @@ def with_torch() -> str | None:
 def choose_interpreter(typed: str | None) -> str:
     """The absolute path for what `--python` names: a program, or an environment's folder."""
     if typed is None:
-        for path, _ in _candidates():
-            return path
-        raise BadInput("No Python was found on this machine. Name the training one with --python.")
+        return _default()
     text = os.path.expanduser(typed.strip().strip("\"'"))
     if chosen := _python_in(Path(text)) or shutil.which(text):
         return os.path.abspath(chosen)
@@ -52,13 +54,23 @@ def choose_interpreter(typed: str | None) -> str:
     raise BadInput(f"The training interpreter {text} {why}.")
 
 
+def _default() -> str:
+    first, origin = next(_candidates(), (None, None))
+    if first is None:
+        raise BadInput(
+            "No Python was found on this machine. Activate the environment that you train in, "
+            "or name it with --python."
+        )
+    return first if origin in (_ACTIVE, _OWN) else with_torch() or first
+
+
 def _candidates() -> Iterator[tuple[str, str]]:
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if os.environ.get(variable) and (path := _python_in(Path(os.environ[variable]))):
-            yield path, "active environment"
-    if not getattr(sys, "frozen", False):
+            yield path, _ACTIVE
+    if not is_bundle():
         own = Path(sys.executable)
-        yield str(own.with_name(own.name.replace("pythonw", "python"))), "unhang's own"
+        yield str(own.with_name(own.name.replace("pythonw", "python"))), _OWN
     for folder, origin in _environments():
         if path := _python_in(folder):
             yield path, origin
@@ -89,8 +101,18 @@ def _python_in(folder: Path) -> str | None:
 
 
 def _torch_version(python: Path) -> str | None:
-    for root in (python.parent.parent, python.parent):
-        for packages in ("lib/python3*/*-packages", "Lib/site-packages"):
-            for record in root.glob(f"{packages}/torch-[0-9]*-info"):
-                return record.stem.split("-")[1]
+    for root, packages in _package_folders(python):
+        for record in root.glob(f"{packages}/torch-[0-9]*-info"):
+            return record.stem.split("-")[1]
     return None
+
+
+def _package_folders(python: Path) -> Iterator[tuple[Path, str]]:
+    prefix = python.parent.parent
+    if not os.path.exists(prefix / "pyvenv.cfg"):
+        # Where pip installs for a system's Python: for one user, and with sudo.
+        release = os.path.basename(os.path.realpath(python))
+        yield Path.home() / ".local/lib" / release, "site-packages"
+        yield prefix / "local/lib" / release, "*-packages"
+    for root in (prefix, python.parent):
+        yield from ((root, place) for place in ("lib/python3*/*-packages", "Lib/site-packages"))

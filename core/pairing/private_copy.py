@@ -4,14 +4,11 @@ import base64
 import hashlib
 import io
 import re
-import sys
 import sysconfig
 import zipfile
 from collections.abc import Iterator
 from importlib import metadata, resources
 from pathlib import Path
-
-from ..errors import UnhangError
 
 _PACKAGES = ("app", "core", "resources")
 _NOT_NEEDED = {"pyqtgraph", "pyside6-essentials", "torch", "zeroconf"}
@@ -27,8 +24,6 @@ def name() -> str:
 
 def parcel(platform: str) -> dict[str, object]:
     """Our own libraries go along when they fit, so that the other side needs no internet."""
-    if getattr(sys, "frozen", False):
-        raise UnhangError("The bundle cannot copy itself. Install unhang on the other machine.")
     requirements = list(_requirements("unhang"))
     fits = platform == sysconfig.get_config_var("EXT_SUFFIX")
     files = dict([*_own_files(), *(_library_files(requirements, set()) if fits else ())])
@@ -69,6 +64,11 @@ def _library_files(requirements: list[str], seen: set[str]) -> Iterator[tuple[st
         except metadata.PackageNotFoundError:
             continue  # it is required on other systems only
         for file in files:
-            if file.parts[0] != ".." and "__pycache__" not in file.parts:
+            # A bundle holds only those of a library's files that unhang uses.
+            if file.parts[0] != ".." and "__pycache__" not in file.parts and _is_there(file):
                 yield file.as_posix(), Path(file.locate())
         yield from _library_files(list(_requirements(project)), seen)
+
+
+def _is_there(file: metadata.PackagePath) -> bool:
+    return Path(file.locate()).is_file()

@@ -18,6 +18,7 @@ from ..machine.model import Adapter
 from ..machine.system import SYSTEM
 from ..operations import Measured, Target
 from ..processes import child_environment
+from ..program import PROBE_FLAG, console_program, is_bundle
 from ..tasks import cancel_all, in_thread, together
 from ..values import PortRange
 from .model import Knocked
@@ -53,10 +54,10 @@ class Prober:
         """
         workers.place_worker(__package__, _WORKER, self._folder)
         with contextlib.suppress(OSError, ProbeFailed):
-            return await self._start_in(python)
+            return await self._start(_in_interpreter(python))
         await self.close()
         try:
-            return await self._start_in(python if getattr(sys, "frozen", False) else sys.executable)
+            return await self._start(_in_unhang())
         except (OSError, ProbeFailed):
             raise UnhangError(f"{python} does not run Python 3.8 or later.") from None
 
@@ -98,8 +99,8 @@ class Prober:
     async def flood(self, target: Target, outward: bool) -> tuple[float, ...]:
         return tuple(await self._ask_about("throughput", target, outward))
 
-    async def _start_in(self, python: str) -> str:
-        command, log = [python, "-I", "-S", _WORKER], self._folder / "probes.log"
+    async def _start(self, command: Sequence[str]) -> str:
+        log = self._folder / "probes.log"
         self._process = await workers.start(
             command, self._folder, child_environment(), log, talk=True
         )
@@ -133,6 +134,14 @@ class Prober:
                 reply = msgspec.json.decode(line, type=dict[str, Any])
                 if answer := self._answers.get(reply.get("id", -1)):
                     answer.set_result(reply)
+
+
+def _in_interpreter(python: str) -> list[str]:
+    return [python, "-I", "-S", _WORKER]
+
+
+def _in_unhang() -> list[str]:
+    return [str(console_program()), PROBE_FLAG] if is_bundle() else _in_interpreter(sys.executable)
 
 
 def _address(text: str | None) -> str | None:

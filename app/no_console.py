@@ -1,0 +1,37 @@
+"""A Windows program without a console has no standard streams, so nobody would see it fail."""
+
+import contextlib
+import ctypes
+import os
+import sys
+import traceback
+from collections.abc import Callable
+
+import platformdirs
+
+_ERROR_ICON = 0x10
+_SHOWN_CHARACTERS = 1500
+
+
+def reported_in_a_box(program: Callable[[], int]) -> int:
+    """What `program` prints goes to a log file. If it fails, the end of that is shown."""
+    try:
+        folder = platformdirs.user_log_path("unhang", appauthor=False, ensure_exists=True)
+        log = (folder / "wizard.log").open("w+", 1, "utf-8", "backslashreplace")
+    except OSError:
+        log = open(os.devnull, "w+", encoding="utf-8")  # noqa: SIM115
+    with log, contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):
+        try:
+            status = program()
+        except Exception:
+            traceback.print_exc()
+            status = 1
+        log.seek(0)
+        if status in (1, 2) and (said := log.read().strip()):
+            _show(said[-_SHOWN_CHARACTERS:])
+    return status
+
+
+def _show(text: str) -> None:
+    if sys.platform == "win32":
+        ctypes.windll.user32.MessageBoxW(None, text, "unhang", _ERROR_ICON)

@@ -1,0 +1,42 @@
+"""How unhang itself is installed: as a Python package, or as a bundle that is no interpreter."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+PROBE_FLAG = "--probe-worker"
+"""Makes the bundle's console program the probe worker."""
+
+_WINDOWS = sys.platform == "win32"
+
+
+def is_bundle() -> bool:
+    return bool(getattr(sys, "frozen", False))
+
+
+def console_program() -> Path:
+    """It lies beside the window program of a bundle, and beside an environment's interpreter."""
+    return Path(sys.executable).with_name("unhang.exe" if _WINDOWS else "unhang")
+
+
+def command_here() -> str:
+    """What starts unhang in this user's shell, from any folder."""
+    program = console_program()
+    if _on_path() or not program.is_file():
+        return "unhang"
+    return subprocess.list2cmdline([program]) if _WINDOWS else shlex.quote(str(program))
+
+
+def command_there() -> str:
+    """The same for another machine. A bundle may have been unpacked anywhere there."""
+    if not is_bundle() or _on_path():
+        return "unhang"
+    return r".\unhang" if _WINDOWS else "./unhang"
+
+
+def _on_path() -> bool:
+    # On Windows `which` also looks in the current folder, as PowerShell does not.
+    return os.path.isabs(shutil.which("unhang") or "")
