@@ -1,8 +1,10 @@
-"""Sets up whatever is missing in this checkout, then opens the wizard or runs the tests.
+"""Sets up whatever is missing in this checkout, then opens the wizard, tests or builds.
 
 python3 packaging/bootstrap.py wizard
 python3 packaging/bootstrap.py test [PYTEST ARGUMENTS]
 python3 packaging/bootstrap.py quick [PYTEST ARGUMENTS]
+python3 packaging/bootstrap.py bundle [--out DIR]
+python3 packaging/bootstrap.py bundle-wine [--out DIR]
 """
 
 import hashlib
@@ -72,6 +74,10 @@ def requirements(*extras: str) -> list[str]:
     return [*project["dependencies"], *more]
 
 
+def without_torch(*extras: str) -> list[str]:
+    return [line for line in requirements(*extras) if not line.startswith("torch")]
+
+
 def listed_in(name: str) -> list[str]:
     return (ROOT / name).read_text().split()
 
@@ -79,7 +85,7 @@ def listed_in(name: str) -> list[str]:
 def wizard() -> list[str]:
     """An active environment supplies the torch under test, so no second one is fetched."""
     install_system_packages(*listed_in("packaging/qt-packages"))
-    wanted = [line for line in requirements() if not line.startswith("torch")]
+    wanted = without_torch()
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     if active and Path(active) != VENV:
         install_python_packages("wizard", *wanted)
@@ -104,14 +110,34 @@ def test() -> list[str]:
     return [PYTHON, "-m", "pytest"]
 
 
+def bundle() -> list[str]:
+    """For the system that this runs on."""
+    install_system_packages("binutils", *listed_in("packaging/qt-packages"))
+    install_python_packages("bundle", *without_torch("bundle"))
+    return [PYTHON, str(ROOT / "packaging/bundle/build.py")]
+
+
+def bundle_wine() -> list[str]:
+    """For Windows, from Linux."""
+    install_system_packages("wine", "wine64")
+    install_python_packages("wine", "pip")
+    return [PYTHON, str(ROOT / "packaging/bundle/wine.py")]
+
+
 def main() -> None:
-    tasks = {"wizard": wizard, "test": test, "quick": quick}
+    tasks = {
+        "wizard": wizard,
+        "test": test,
+        "quick": quick,
+        "bundle": bundle,
+        "bundle-wine": bundle_wine,
+    }
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
     if sys.version_info < (3, 11):  # noqa: UP036 (any Python may be the one that starts this)
         sys.exit("unhang needs Python 3.11 or later. The Python that you train with can be older.")
     command = [*tasks[sys.argv[1]](), *sys.argv[2:]]
-    if sys.argv[1] != "wizard":
+    if sys.argv[1] in ("test", "quick"):
         os.chdir(ROOT)
     if os.name == "nt":
         sys.exit(subprocess.call(command))

@@ -1,0 +1,143 @@
+"""The Linux bundle, used as someone would who has only unpacked it."""
+
+import json
+import shutil
+import signal
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import cannot_run
+from tests.lab import firewalls, links, wizard
+from tests.lab.hosts import PYTHON, TRAIN, wait_for
+from tests.lab.test_ssh import hosts  # noqa: F401 (a fixture)
+from tests.lab.test_windows import checkup, errors
+from tests.packaging.installed import ROOT, Installed, assert_untouched_by, other_programs
+
+pytestmark = [pytest.mark.lab, pytest.mark.timeout(900)]
+
+
+@pytest.fixture
+def pair(lab, bundle):
+    return [Installed(host, bundle / "unhang") for host in lab.pair()]
+
+
+def test_a_checkup_in_the_environment_that_has_torch_which_inherits_nothing(pair, bundle):
+    alpha, beta = (machine.host for machine in pair)
+    beta.set_hosts("127.0.1.1 beta")
+    (alpha.home / ".venv").symlink_to(links.without_torch(alpha.folder).parents[1])
+    (alpha.home / "venv").symlink_to(sys.prefix)
+    alpha.env["LD_LIBRARY_PATH"] = "/opt/cuda/lib64"
+    with other_programs(bundle, alpha) as first, other_programs(bundle, beta) as second:
+        report = checkup(*pair, each=((), ("--python", PYTHON)))
+    assert (report["verdict"], list(errors(report))) == ("fixed", [("hostname-loopback", "beta")])
+    assert report["evidence"]["machines"][0]["python"] == str(alpha.home / "venv/bin/python")
+    for programs, libraries in (first, "/opt/cuda/lib64"), (second, None):
+        assert_untouched_by(bundle, programs, "probe_worker", "libtorch")
+        assert {variables.get("LD_LIBRARY_PATH") for _, variables, _ in programs} == {libraries}
+    assert bundle.name not in (alpha.home / "unhang-out/launch.sh").read_text()
+    alpha.assert_nothing_left()
+
+
+def test_the_other_commands(pair, bundle):
+    alpha, home = pair[0], pair[0].host.home
+    assert metadata.version("unhang") in alpha.unhang("--version").wait().stdout
+    assert alpha.unhang("undo").wait().returncode == 0
+    assert alpha.unhang("inspect", "--json").wait().report["findings"] == []
+    assert alpha.unhang("lint", TRAIN).wait().returncode == 0
+    assert "no display" in alpha.unhang().wait().stderr
+    (home / "job.log").write_text("RuntimeError: Unable to find address for: eth7\n", "utf-16")
+    assert "interface-missing" in alpha.unhang("explain", "job.log").wait().stdout
+
+    job = "import json, os, sys; print(json.dumps([sys.path, dict(os.environ)]))"
+    path, variables = json.loads(alpha.unhang("watch", "--", PYTHON, "-c", job).wait().stdout)
+    assert bundle.name not in str([path, variables])
+    assert set(variables) - set(alpha.host.env) == {"HOME", "LANG", "OMP_NUM_THREADS", "PYTHONPATH"}
+
+
+def test_the_window_opens_with_the_bundles_own_qt(pair, bundle):
+    alpha = pair[0].host
+    window = open_window(alpha, bundle)
+    qt = {m.path for m in window.process.memory_maps() if "/PySide6/" in m.path}
+    assert any("libqxcb" in path for path in qt)
+    assert all(path.startswith(str(bundle)) for path in qt)
+    window.process.terminate()
+    assert (window.wait().returncode, window.stderr) == (128 + signal.SIGTERM, "")
+
+
+def test_it_holds_the_workers_and_the_licences_but_no_torch(bundle):
+    for worker in (ROOT / "core").rglob("*_worker.py"):
+        assert (bundle / "_internal/unhang" / worker.relative_to(ROOT)).is_file()
+    assert not list(bundle.rglob("*torch*.so*")) and not (bundle / "_internal/torch").exists()
+    assert (bundle / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
+    notices = (bundle / "NOTICES.txt").read_text("utf-8")
+    assert "GNU LESSER GENERAL PUBLIC LICENSE" in notices
+    for name in "Python 3.", "zeroconf ", "numpy ", "cryptography ", "libxcb-cursor0":
+        assert f"=\n{name}" in notices
+
+
+def open_window(host, bundle):
+    if not shutil.which("xdotool"):
+        cannot_run("this test needs xdotool")
+    wizard.start_display(host)
+    window = host.start(bundle / "unhang-wizard")
+    search = ("xdotool", "search", "--onlyvisible", "--name", "^unhang$")
+    wait_for(lambda: window.returncode is not None or host.run(*search).stdout, what="the window")
+    assert window.returncode is None, window.stderr
+    return window
+
+
+@pytest.mark.long
+def test_without_a_python_that_trains_it_says_what_to_give(pair):
+    alpha = pair[0]
+    none = alpha.unhang("check", env={"PATH": "/nowhere"}).wait()
+    assert none.returncode == 2 and "--python" in none.stderr
+
+    report = alpha.unhang("check", "--json", "--python", "/bin/false").wait().report
+    assert "--python" in errors(report)["torch-missing", "alpha"]["fix"]["summary"]
+    assert report["evidence"]["machines"][0]["program"] == str(alpha.program)
+    alpha.host.assert_nothing_left()
+
+
+@pytest.mark.long
+def test_a_firewall_fix_a_sweep_and_an_undo(pair, bundle):
+    alpha, beta = pair
+    firewalls.turn_on(alpha.host, "nftables")
+    before = firewalls.snapshot(alpha.host)
+    with other_programs(bundle, alpha.host) as programs:
+        each = (("--fix", "--sweep", "--peer", beta.host.address), ())
+        report = checkup(alpha, beta, "--python", PYTHON, each=each)
+    assert report["verdict"] in ("works", "fixed")
+    assert_untouched_by(bundle, programs, "sweep_worker")
+    estimate = alpha.unhang("estimate", "--model", "25M", "--step", "120ms").wait()
+    assert estimate.returncode == 0, estimate.output
+    assert firewalls.snapshot(alpha.host) != before
+    assert alpha.unhang("undo").wait().returncode == 0
+    assert firewalls.snapshot(alpha.host) == before
+
+
+@pytest.mark.long
+def test_a_hang_is_watched_and_inspected(pair, bundle):
+    alpha = pair[0]
+    with other_programs(bundle, alpha.host) as programs:
+        watch = alpha.unhang("watch", "--json", "--stall", "1", "--", PYTHON, TRAIN)
+        watch.expect("rank-missing")
+        assert "rank-missing" in alpha.unhang("inspect").wait().stdout
+    assert_untouched_by(bundle, programs, "libtorch")
+    watch.process.terminate()
+    alpha.host.assert_nothing_left()
+
+
+@pytest.mark.long
+def test_it_sets_up_a_private_copy_over_ssh(hosts, bundle):  # noqa: F811
+    alpha = Installed(hosts[0], bundle / "unhang")
+    # Beside the tests' own interpreter, the other side would find an unhang.
+    flags = ("--python", links.without_torch(alpha.host.folder), "--ssh-install", "--json")
+    with other_programs(bundle, alpha.host) as programs:
+        report = alpha.unhang("host", "--ssh", "trainer", *flags).wait().report
+    assert [machine["name"] for machine in report["machines"]] == ["alpha", "beta"], report
+    assert_untouched_by(bundle, programs, "trainer")
+    (copy,) = Path(hosts[1].home, ".cache/unhang").iterdir()
+    assert (copy / "msgspec").is_dir() and not (copy / "PySide6").exists()
