@@ -15,7 +15,7 @@ from rich.text import Text
 
 from ..core.report import Report
 from ..core.state import Answer, Request, State
-from ..core.text import printable
+from ..core.text import continued, printable
 from ..core.worth import words
 from ..core.worth.model import Sweep
 from .results import as_typed, print_machine, print_report, print_trial
@@ -59,7 +59,7 @@ class Narrator:
             say(self._err, f"The code is {state.invitation.code}. On the other machine, run:")
             say_verbatim(self._err, state.invitation.command, "bold cyan", 4)
         for notice in state.notices[len(before.notices) :]:
-            say_verbatim(self._err, notice)
+            say_verbatim(self._err, continued(notice))
         self._tell_of_sweep(state)
         spinning = self._err.is_terminal and not (state.prompting or state.question)
         (self._live.start if spinning and state.stage != "ended" else self._live.stop)()
@@ -133,7 +133,7 @@ class Narrator:
         threading.Thread(target=confirm, daemon=True).start()
 
     def _status(self) -> Spinner:
-        self._spinner.update(text=Text(printable(self._waiting())))
+        self._spinner.update(text=Text(printable(continued(self._waiting()))))
         return self._spinner
 
     def _activity(self) -> str:

@@ -14,7 +14,7 @@ from rich.text import Text
 from ..core.errors import UnhangError
 from ..core.findings import Finding, Severity
 from ..core.report import Report
-from ..core.text import printable
+from ..core.text import continued, printable
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one report as JSON, and nothing else."
@@ -33,13 +33,12 @@ for _stream in (sys.stdout, sys.stderr):
 
 
 def console(*, stderr: bool = False) -> Console:
-    if isinstance(stream := sys.stderr if stderr else sys.stdout, io.TextIOWrapper):
-        stream.reconfigure(errors="backslashreplace")  # a Windows pipe has a narrow code page
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 def say(out: Console, text: str, style: str = "", indent: int = 0) -> None:
     """Print a sentence. It is wrapped on a terminal, and stays one line in a pipe."""
+    text = continued(text)
     if out.is_terminal:
         out.print(Padding(Text(printable(text), style), (0, 0, 0, indent), expand=False))
     else:

@@ -3,7 +3,6 @@
 import asyncio
 import queue
 from collections.abc import Callable
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -113,16 +112,8 @@ class Checkup:
             self._report = report
             try:
                 if out:
-                    _replace_own(out / "report.json", old.to_json(), report.to_json())
+                    save(out / "report.json", report.to_json(), over=old.to_json())
             except (BadInput, OSError) as error:
                 self._board.tell(f"The sweep could not be saved. {error}")
         self._board.show(report=report)
         return True
-
-
-def _replace_own(path: Path, written: bytes, content: bytes) -> None:
-    """No copy is kept of what this checkup wrote itself."""
-    if path.is_file() and path.read_bytes() == written:
-        path.write_bytes(content)
-    else:
-        save(path, content)

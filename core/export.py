@@ -1,7 +1,5 @@
 """Writing the scripts and the report."""
 
-import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,8 +8,10 @@ import msgspec
 from .files import ensure_writable, keep_copy, save
 from .launch.launchers import render_launchers
 from .report import Report
+from .scratch import Scratch, remove_abandoned
 
 LAUNCHERS_FOLDER = "launchers"
+_UNTRIED = ".untried-"
 
 
 def export(folder: Path, report: Report, scripts: Mapping[str, bytes]) -> Report:
@@ -34,22 +34,25 @@ class StagedScripts:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.absolute()
-        self._stage: Path | None = None
+        self._stage: Scratch | None = None
+        self._scripts: Mapping[str, bytes] = {}
+        remove_abandoned(self._folder, _UNTRIED)
 
     def stage(self, scripts: Mapping[str, bytes]) -> Path:
         self.discard()
-        self._stage = Path(tempfile.mkdtemp(prefix=".untried-", dir=self._folder))
+        self._stage, self._scripts = Scratch(self._folder, _UNTRIED), scripts
         for name, content in scripts.items():
-            save(self._stage / name, content, executable=True)
-        return self._stage
+            save(self._stage.path / name, content, executable=True)
+        return self._stage.path
 
     def publish(self) -> None:
-        for script in list(self._stage.iterdir()) if self._stage else ():
-            keep_copy(self._folder / script.name, script.read_bytes())
-            script.replace(self._folder / script.name)
+        if self._stage:
+            for name, content in self._scripts.items():
+                keep_copy(self._folder / name, content)
+                (self._stage.path / name).replace(self._folder / name)
         self.discard()
 
     def discard(self) -> None:
         if self._stage:
-            shutil.rmtree(self._stage, ignore_errors=True)
+            self._stage.remove()
         self._stage = None

@@ -4,7 +4,10 @@ import contextlib
 import itertools
 import os
 import secrets
+import stat
+import sys
 from pathlib import Path
+from typing import BinaryIO
 
 from .errors import BadInput
 
@@ -19,9 +22,28 @@ def decode(data: bytes) -> str:
     return str(best)
 
 
+def open_to_read(path: Path) -> BinaryIO:
+    """A pipe that nobody writes to reads as empty, where `open` would wait for ever."""
+    at_once = getattr(os, "O_NONBLOCK", 0)
+    try:
+        file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | at_once))  # noqa: SIM115
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    except ValueError:
+        raise BadInput(f"{str(path)[:80]!r} is not the name of a file.") from None
+    mode = os.fstat(file.fileno()).st_mode
+    is_null = os.path.samestat(os.fstat(file.fileno()), os.stat(os.devnull))
+    if (stat.S_ISCHR(mode) or stat.S_ISBLK(mode)) and not (file.isatty() or is_null):
+        file.close()
+        raise BadInput(f"{path} is a device, not a file.")
+    if sys.platform != "win32":
+        os.set_blocking(file.fileno(), True)
+    return file
+
+
 def read_text(path: Path, limit: int) -> str:
     try:
-        with path.open("rb") as file:
+        with open_to_read(path) as file:
             data = file.read(limit + 1)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
@@ -40,13 +62,15 @@ def ensure_writable(folder: Path) -> None:
         raise BadInput(f"Cannot write to the folder {folder}: {error.strerror}.") from None
 
 
-def save(path: Path, content: bytes, *, executable: bool = False) -> None:
-    """Write a file. A different file of that name is kept, as NAME.1.bak."""
+def save(
+    path: Path, content: bytes, *, executable: bool = False, over: bytes | None = None
+) -> None:
+    """Write a file. A different file of that name is kept as NAME.1.bak, unless it holds `over`."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         if not (path.is_file() and path.read_bytes() == content):
             draft.write_bytes(content)  # first, so that a full disk disturbs nothing
-            keep_copy(path, content)
+            keep_copy(path, content if over is None else over)
             draft.replace(path)
         if executable:
             mode = path.stat().st_mode

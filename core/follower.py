@@ -1,32 +1,35 @@
 """A joiner's work: do what the host asks, and draw its own conclusions from the evidence."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import msgspec
+from msgspec.structs import replace
 
 from .board import Board
 from .evidence import Evidence
 from .firewall.model import Reading
-from .machine.model import Machine
+from .machine.model import Machine, Torch
 from .operations import Returns
 from .pairing.channel import Channel, PeerLost
-from .remote import Call, Failed, FirewallChanged, Progress, Reply, Update
+from .remote import Call, Failed, FirewallChanged, Progress, Reply, Update, believable
 from .station import Station
-from .tasks import cancel_all
+from .tasks import Crew
 
-_MAX_CALLS = 256
+MAX_CALLS = 256
+"""At once."""
+
+_SET_BY_HOST = ("label", "busy_ports")
 
 
 async def follow(
     channel: Channel, station: Station, board: Board, conclude: Callable[[], None]
 ) -> None:
     """Runs until the host has gone."""
-    calls: set[asyncio.Task[None]] = set()
+    calls, said = Crew(), [await station.facts()]
     station.on_lanes = lambda lanes: channel.send(Progress(lanes))
     station.firewall.on_change = lambda: channel.send(FirewallChanged())
-    own = await station.facts()
 
     async def answer(call: Call) -> None:
         result, error = None, None
@@ -36,47 +39,52 @@ async def follow(
             error = str(failure)[:1000]
         except Exception as failure:
             error = f"{failure!r:.1000}"
+        if isinstance(result, Machine | Torch):
+            told = result if isinstance(result, Machine) else replace(said[0], torch=result)
+            said.extend([told] * (told not in said))
         channel.send(Reply(call.number, msgspec.Raw(msgspec.json.encode(result)), error))
 
     try:
         while True:
-            message = await channel.receive(Call | Update)
+            message = believable(await channel.receive(Call | Update), channel.name)
             if isinstance(message, Update):
-                evidence = vetted(
-                    message, board.evidence, own, station.firewall.readings, channel.name
-                )
+                readings = station.firewall.readings
+                evidence = vetted(message, board.evidence, said, readings, channel.name)
                 changed = evidence != board.evidence or board.state.stage != message.stage
                 channel.name = evidence.machines[0].label
                 board.show(me=message.you)
                 board.replace_evidence(evidence)
                 board.begin(message.stage, message.activity)
-                if message.stage == "verdict" and changed:
+                if message.stage == "verdict" and (changed or not board.state.report):
                     conclude()
-            elif len(calls) < _MAX_CALLS:
-                calls.add(task := asyncio.create_task(answer(message)))
-                task.add_done_callback(calls.discard)
+            elif len(calls) < MAX_CALLS:
+                calls.start(answer(message))
             else:
                 raise PeerLost(f"{channel.name} asked for more at once than is allowed.")
+            await asyncio.sleep(0)  # a host that never pauses must not keep Ctrl-C waiting
     finally:
-        await cancel_all(calls)
+        await calls.dismiss()
 
 
 def vetted(
-    update: Update, known: Evidence, own: Machine, own_readings: set[Reading], host: str
+    update: Update, known: Evidence, said: Sequence[Machine], own_readings: set[Reading], host: str
 ) -> Evidence:
-    """Fixes and scripts are built from this, so the host must not have altered our own part."""
+    """Fixes and scripts are built from this, so our own part must be as we have `said`."""
     try:
-        evidence = msgspec.structs.replace(update.evidence or known, trials=update.trials)
+        evidence = replace(update.evidence or known, trials=update.trials)
         evidence.__post_init__()
         told = evidence.machines[update.you]
     except (ValueError, IndexError):
         raise PeerLost(f"{host} sent evidence that does not add up.") from None
-    fields = ("name", "system", "python", "program", "variables", "ephemeral_ports")
+    fields = (field for field in Machine.__struct_fields__ if field not in _SET_BY_HOST)
     readings = [*evidence.readings, *(evidence.before.readings if evidence.before else ())]
     if (
         update.you == 0
         or update.stage == "ended"
-        or any(getattr(told, field) != getattr(own, field) for field in fields)
+        or any(
+            getattr(told, field) not in [getattr(own, field) for own in said] for field in fields
+        )
+        or not told.label.startswith(told.name)
         or any(r.machine == update.you and r not in own_readings for r in readings)
     ):
         raise PeerLost(f"{host} sent a false account of this machine.")

@@ -1,16 +1,19 @@
 """The messages between a host and a joiner, and the host's stand-in for a joiner."""
 
 import asyncio
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol, TypeVar
 
 import msgspec
 
+from . import plausible
+from .board import Board
 from .errors import UnhangError
 from .evidence import Evidence
 from .operations import Lanes, Operation, Returns
-from .pairing.channel import Channel, PeerLost
+from .pairing.channel import Channel, PeerLost, not_allowed
 from .state import Stage, State
 from .tasks import within
 from .trial.model import Lane, Trial
@@ -24,6 +27,23 @@ ANSWER_PATIENCE = 900.0
 
 class Failed(UnhangError):
     """One operation failed, and the checkup may be able to go on without it."""
+
+
+@contextlib.contextmanager
+def survived(board: Board, name: str) -> Iterator[None]:
+    """An operation that fails in here becomes a crashed check."""
+    try:
+        yield
+    except Failed as error:
+        board.crashed(name, error)
+
+
+def believable(told: T, sender: str) -> T:
+    try:
+        plausible.check(told)
+    except ValueError as error:
+        raise not_allowed(sender, error) from None
+    return told
 
 
 class Performer(Protocol):
@@ -91,14 +111,14 @@ class RemoteStation:
         if reply.error is not None:
             raise Failed(f"On {self.channel.name}: {reply.error}")
         result: T = self.channel.decode(reply.result, operation.result_type())
-        return result
+        return believable(result, self.channel.name)
 
     async def listen(self, firewall_changed: Callable[[], None]) -> None:
         """Runs until the joiner is lost."""
         while True:
             message = await self.channel.receive(Reply | Progress | FirewallChanged)
             if isinstance(message, Progress):
-                self.on_lanes(message.lanes)
+                self.on_lanes(believable(message, self.channel.name).lanes)
             elif isinstance(message, FirewallChanged):
                 firewall_changed()
             elif (waiting := self._replies.get(message.number)) and not waiting.done():

@@ -1,6 +1,7 @@
 """This machine, carrying out the host's operations within its own limits."""
 
 import asyncio
+import contextlib
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -22,12 +23,15 @@ from .machine.ports import busy_ports
 from .options import Options
 from .probes.prober import Prober
 from .remote import Failed
+from .scratch import Scratch, remove_abandoned
 from .tasks import cancel_all, in_thread
 from .trial.model import Lane
 from .trial.supervisor import Supervisor
 from .worth.sweeper import Sweeper
 
 T = TypeVar("T")
+
+_SCRATCH = "unhang-"
 
 
 class Station:
@@ -42,11 +46,13 @@ class Station:
         board: Board,
     ) -> None:
         self._python, self._variables, self._wishes, self._board = python, variables, wishes, board
-        self._folder = tempfile.TemporaryDirectory(prefix="unhang-", ignore_cleanup_errors=True)
-        self._prober = Prober(Path(self._folder.name))
-        self._supervisor = Supervisor(python, variables, Path(self._folder.name))
-        self._sweeper = Sweeper(variables, Path(self._folder.name))
-        self.staged = StagedScripts(options.out or Path(self._folder.name))
+        remove_abandoned(temporary := Path(tempfile.gettempdir()), _SCRATCH)
+        self._folder = Scratch(temporary, _SCRATCH)
+        self._prober = Prober(self._folder.path)
+        self._supervisor = Supervisor(python, variables, self._folder.path)
+        self._sweeper = Sweeper(variables, self._folder.path)
+        self._one_job = asyncio.Lock()
+        self.staged = StagedScripts(options.out or self._folder.path)
         self.firewall = FirewallKeeper(options, board)
         self.on_lanes: Callable[[tuple[Lane, ...]], None] = lambda _: None
 
@@ -61,7 +67,7 @@ class Station:
         await cancel_all([self._torch, self._facts])
         await asyncio.gather(self._supervisor.close(), self._prober.close())
         self.staged.discard()
-        self._folder.cleanup()
+        self._folder.remove()
 
     async def facts(self) -> Machine:
         """With torch, if its import has finished."""
@@ -74,8 +80,10 @@ class Station:
         return await asyncio.shield(self._torch)
 
     async def perform(self, operation: op.Returns[T]) -> T:
+        starts_ranks = isinstance(operation, op.RunRanks | op.RunScript | op.RunSweep)
         try:
-            result: T = await self._perform(operation)
+            async with self._one_job if starts_ranks else contextlib.nullcontext():
+                result: T = await self._perform(operation)
         except (UnhangError, OSError) as error:
             raise Failed(str(error)) from error
         return result

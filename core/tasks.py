@@ -4,7 +4,7 @@ import asyncio
 import concurrent.futures
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
@@ -54,3 +54,31 @@ async def cancel_all(tasks: Iterable["asyncio.Task[Any]"]) -> None:
     for task in pending:
         task.cancel()
     await asyncio.gather(*pending, return_exceptions=True)
+
+
+class Crew:
+    """Work in the background, which ends together."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failures: asyncio.Queue[BaseException] = asyncio.Queue(1)
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._ended)
+
+    async def first_failure(self) -> NoReturn:
+        raise await self._failures.get()
+
+    async def dismiss(self) -> None:
+        while self._tasks:
+            await cancel_all(self._tasks)
+            await asyncio.sleep(0)  # for the callbacks of tasks that had already ended
+
+    def _ended(self, task: "asyncio.Task[None]") -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) and self._failures.empty():
+            self._failures.put_nowait(error)

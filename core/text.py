@@ -3,12 +3,20 @@
 import re
 from collections.abc import Iterable
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+_CONTROL = re.compile(f"[{_CONTROLS}]")
+UNTYPABLE = re.compile(f"([\t\n{_CONTROLS}])")
+"""What a terminal would act on, or a reader would miss, in a line that is pasted."""
 
 
 def printable(text: str) -> str:
     """Spell out the control characters that could move a cursor or reorder a line."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def continued(text: str) -> str:
+    """Mark every line after the first, so that quoted text cannot pass for a line of unhang's."""
+    return text.replace("\n", "\n| ")
 
 
 def listed(items: Iterable[object], conjunction: str = "and") -> str:

@@ -1,7 +1,9 @@
 """`unhang check`, `host` and `join`."""
 
+import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,9 @@ from ...core.checkup import Checkup
 from ...core.options import DEFAULT_WAIT, Options, Role
 from ..progress import Narrator
 from ..terminal import json_option, print_json
+
+_STOP_PATIENCE = 5.0
+"""A checkup that has not stopped by then, as on a blocked terminal, yields to the next signal."""
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -157,12 +162,26 @@ def _run(
         sys.exit(watch_with_peers(options, command, stall, stop_on_hang, as_json))
     narrator = Narrator(quiet_verdict=as_json or options.carried, out=options.out)
     checkup = Checkup(options, lambda state: narrator.show(state, checkup.submit))
-    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda *_: checkup.cancel())
+    _cancel_on_signals(checkup)
     with narrator:
         report = checkup.run()
     narrator.finish(report)
     if as_json:
         print_json(report)
     sys.exit(0 if report.verdict in ("works", "fixed") else 1)
+
+
+def _cancel_on_signals(checkup: Checkup) -> None:
+    times: list[float] = []
+
+    def cancel(number: int, _: object) -> None:
+        times.append(time.monotonic())
+        if times[-1] - times[0] > _STOP_PATIENCE:
+            os._exit(128 + number)  # its children die with it
+        checkup.cancel()
+
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+        number = getattr(signal, name, None)
+        under_nohup = name == "SIGHUP" and number and signal.getsignal(number) == signal.SIG_IGN
+        if number and not under_nohup:
+            signal.signal(number, cancel)

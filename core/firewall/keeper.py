@@ -15,6 +15,7 @@ from .proposal import propose
 from .reading import read
 
 _FIRST_UNPRIVILEGED = 1024
+_CUT_SHORT = "The firewall change was cut short. `unhang undo` takes back whatever was made."
 
 
 class FirewallKeeper:
@@ -75,6 +76,9 @@ class FirewallKeeper:
                 sentences, done = await in_thread(action), True
             except UnhangError as error:
                 sentences, done = [str(error)], False
+            except asyncio.CancelledError:
+                self._board.tell(_CUT_SHORT)
+                raise
         for sentence in sentences:
             self._board.tell(sentence)
         self._board.show(can_undo=change.pending(), prompting=False)

@@ -1,5 +1,6 @@
 """One root shell for all the steps of a change on Linux, so that the password is asked once."""
 
+import atexit
 import contextlib
 import os
 import secrets
@@ -51,6 +52,7 @@ class RootShell:
             bufsize=0,
             env=child_environment(),
         )
+        atexit.register(self._withdraw)
         try:
             self._send(f"export PATH={SYSTEM_PATH} LC_ALL=C; cd /", PASSWORD_TIMEOUT)
         except BaseException as error:
@@ -63,6 +65,8 @@ class RootShell:
             raise UnhangError(
                 f"Changing the firewall needs root, which was not granted: {why}. {_INSTEAD}"
             ) from None
+        finally:
+            atexit.unregister(self._withdraw)
 
     def read(self, needs: Sequence[Need], program: str) -> list[tuple[Wall, ...]]:
         return linux.read(needs, self._list)
@@ -92,6 +96,11 @@ class RootShell:
                 self._shell.wait(EXIT_TIMEOUT)
         self._shell.stdout.close()
 
+    def _withdraw(self) -> None:
+        """A password prompt does not read our pipe, and would outlast a cancelled checkup."""
+        with contextlib.suppress(PermissionError):
+            self._shell.terminate()
+
     def _failure(self, command: str) -> str:
         return _reason(*self._run(command))
 
@@ -109,9 +118,8 @@ class RootShell:
             self._shell.stdin.write(f'{line}; echo "{self._marker}$?{self._marker}"\n'.encode())
         deadline, received = time.monotonic() + seconds, bytearray()
         while not received.endswith(f"{self._marker}\n".encode()):
-            if not select.select([self._shell.stdout], [], [], max(0, deadline - time.monotonic()))[
-                0
-            ]:
+            left = max(0, deadline - time.monotonic())
+            if not select.select([self._shell.stdout], [], [], left)[0]:
                 raise Overdue(f"The root shell gave no answer within {seconds:g} seconds.")
             if not (chunk := os.read(self._shell.stdout.fileno(), 1 << 16)):
                 said = received.decode(errors="replace").strip().splitlines()

@@ -2,9 +2,11 @@
 
 import re
 import shlex
+from collections.abc import Callable
 
 from ..errors import BadInput
 from ..machine.model import System
+from ..text import UNTYPABLE
 
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _VARIABLE_NAME = re.compile("[A-Za-z_][A-Za-z0-9_]*")
@@ -14,12 +16,30 @@ _NOT_FOR_CMD = re.compile('["\x01-\x08\x0a-\x1f]')
 
 
 def sh(text: str) -> str:
-    return shlex.quote(checked(text))
+    """On one line and without control characters, which would end the quotes when pasted."""
+
+    def spelled(character: str) -> str:
+        if character == "\n":  # which $(...) would drop
+            return '"${IFS#??}"'
+        return "\"$(printf '" + "".join(f"\\{byte:03o}" for byte in character.encode()) + "')\""
+
+    return "".join(_pieces(text, shlex.quote, spelled)) or "''"
 
 
 def powershell(text: str) -> str:
-    """A string literal."""
-    return "'" + _POWERSHELL_QUOTES.sub(r"\g<0>\g<0>", checked(text)) + "'"
+    """A string literal or, for the same reason as in `sh`, an expression."""
+
+    def literal(piece: str) -> str:
+        return "'" + _POWERSHELL_QUOTES.sub(r"\g<0>\g<0>", piece) + "'"
+
+    if not UNTYPABLE.search(checked(text)):
+        return literal(text)
+    return f"(-join @({', '.join(_pieces(text, literal, lambda c: f'[char]{ord(c)}'))}))"
+
+
+def _pieces(text: str, plain: Callable[[str], str], control: Callable[[str], str]) -> list[str]:
+    pieces = filter(None, UNTYPABLE.split(checked(text)))
+    return [(control if UNTYPABLE.match(piece) else plain)(piece) for piece in pieces]
 
 
 def cmd(text: str) -> str:
@@ -36,13 +56,20 @@ def checked_for_cmd(text: str) -> str:
     return text
 
 
+def fits_dotenv(text: str) -> bool:
+    """Whether sh and python-dotenv can be made to read it alike."""
+    in_single, in_double = r"['\\]|\$\{", r'["\\$`]'
+    return not UNTYPABLE.search(text) and not all(
+        re.search(x, text) for x in (in_single, in_double)
+    )
+
+
 def dotenv(text: str) -> str:
-    """A value that sh and python-dotenv read alike."""
-    if not re.search(r"['\\\r\n]|\$\{", text):
-        return sh(text)
-    if not re.search(r'["\\\r\n$`]', text):
-        return f'"{checked(text)}"'
-    raise BadInput(f"A .env file cannot hold {text[:80]!r}, because its readers would disagree.")
+    if not fits_dotenv(checked(text)):
+        raise BadInput(
+            f"A .env file cannot hold {text[:80]!r}, because its readers would disagree."
+        )
+    return f'"{text}"' if re.search(r"'|\$\{", text) else sh(text)
 
 
 def assignment(name: str, value: str | None, system: System) -> str:

@@ -111,6 +111,7 @@ def _environment() -> "jinja2.Environment":
         assignment=quoting.assignment,
     )
     environment.tests["loopback"] = lambda node: address(node).is_loopback
+    environment.tests["fit_for_dotenv"] = quoting.fits_dotenv
     environment.filters.update(
         sh=quoting.sh,
         powershell=quoting.powershell,

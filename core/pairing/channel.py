@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import struct
+import time
 from typing import Any
 
 import msgspec
@@ -16,6 +17,8 @@ from ..tasks import cancel_all
 from .keys import Keys
 
 MAX_MESSAGE = 8 * 2**20
+MAX_UNSENT = 4 * MAX_MESSAGE
+"""A peer that asks and never reads must not fill this machine's memory."""
 HEARTBEAT = 1.0
 SILENCE = 8.0
 """Outlasts five lost packets in a row, and still tells of a lost peer within ten seconds."""
@@ -30,6 +33,14 @@ class PeerLost(UnhangError):
     """The other machine has gone, whether or not it said goodbye."""
 
 
+class PeerLeft(PeerLost):
+    """It said goodbye."""
+
+
+def not_allowed(sender: str, why: object) -> PeerLost:
+    return PeerLost(f"{sender} sent a message that is not allowed: {why!s:.300}.")
+
+
 class Channel:
     def __init__(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, keys: Keys
@@ -38,6 +49,8 @@ class Channel:
         self._sealer, self._opener = map(ChaCha20Poly1305, (keys.sending, keys.receiving))
         self._sent, self._received = itertools.count(), itertools.count()
         self._inbox: asyncio.Queue[bytes | PeerLost] = asyncio.Queue(_MAX_UNREAD)
+        self._beaten, self._pause = time.monotonic(), 0.0
+        self._fault = ""
         self._tasks = [asyncio.create_task(self._listen()), asyncio.create_task(self._beat())]
         self.local_address = self._address("sockname")
         self.remote_address = self._address("peername")
@@ -62,7 +75,7 @@ class Channel:
         try:
             return msgspec.json.decode(data, type=kind)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise PeerLost(f"{self.name} sent a message that is not allowed: {error}.") from None
+            raise not_allowed(self.name, error) from None
 
     async def close(self, reason: str = "it has finished.") -> None:
         """The other end reads `reason` as the end of "NAME left: …"."""
@@ -85,32 +98,44 @@ class Channel:
         if not self._writer.is_closing():
             sealed = self._sealer.encrypt(next(self._sent).to_bytes(12), content, None)
             self._writer.write(struct.pack("!I", len(sealed)) + sealed)
+            if self._writer.transport.get_write_buffer_size() > MAX_UNSENT:
+                self._fault = "has stopped reading what it is sent."
+                self._writer.transport.abort()
 
     async def _beat(self) -> None:
         while True:
             await asyncio.sleep(HEARTBEAT)
+            self._pause, self._beaten = self._paused(), time.monotonic()
             self._write(_BEAT)
 
+    def _paused(self) -> float:
+        """The longest that this end has gone without a heartbeat, as when it is suspended."""
+        return max(self._pause, time.monotonic() - self._beaten)
+
     async def _listen(self) -> None:
+        kind = PeerLost
         try:
             while (content := await self._read())[:1] != _GOODBYE:
                 if content[:1] == _MESSAGE:
                     await self._inbox.put(content[1:])
-            why = f"left: {content[1:1001].decode(errors='replace')}"
+            kind, why = PeerLeft, f"left: {content[1:1001].decode(errors='replace')}"
         except TimeoutError:
             why = f"has not answered for {SILENCE:g} s. It may be frozen, or the link is down."
         except (OSError, EOFError):
             why = "closed the connection without a word. unhang may have been killed there."
         except (InvalidTag, ValueError):
             why = "sent data that was damaged or altered on the way."
+        if kind is PeerLost and (pause := self._paused()) > SILENCE - HEARTBEAT:
+            why = f"gave up on this machine, where unhang stood still for {pause:.0f} s."
         with contextlib.suppress(OSError):
             self._writer.close()
-        await self._inbox.put(PeerLost(f"{self.name} {why}"))
+        await self._inbox.put(kind(f"{self.name} {self._fault or why}"))
 
     async def _read(self) -> bytes:
         (size,) = struct.unpack("!I", await self._read_bytes(4))
         if size > MAX_MESSAGE:
-            raise ValueError("too large")
+            self._fault = f"sent more than {MAX_MESSAGE >> 20} MB at once, which is the limit."
+            raise ValueError
         sealed = await self._read_bytes(size)
         return self._opener.decrypt(next(self._received).to_bytes(12), sealed, None)
 

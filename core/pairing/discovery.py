@@ -1,16 +1,23 @@
 """Finding the other side on the local network, by mDNS."""
 
 import asyncio
+import contextlib
 import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 
-from zeroconf import InterfaceChoice, IPVersion, ServiceStateChange, Zeroconf
+from zeroconf import (
+    BadTypeInNameException,
+    InterfaceChoice,
+    IPVersion,
+    ServiceInfo,
+    ServiceStateChange,
+    Zeroconf,
+)
 from zeroconf.asyncio import AsyncServiceBrowser, AsyncServiceInfo, AsyncZeroconf
 
-from ..addresses import canonical, needs_scope, version
+from ..addresses import canonical, is_loopback, needs_scope, version
 from ..tasks import cancel_all
-from .peers import Side
+from .peers import Announcement
 
 _SERVICE = "_unhang._tcp.local."
 _DETAILS_MS = 3000
@@ -19,22 +26,10 @@ MAX_ANNOUNCERS = 64
 MAX_ADDRESSES = 16
 
 
-@dataclass(frozen=True)
-class Announcement:
-    """All that the network is told: no host name, and nothing of the code's secret part."""
-
-    side: str
-    nameplate: str
-    port: int
-    addresses: Sequence[str]
-
-
-async def announce_and_browse(
-    side: Side, nameplate: str, port: int, own: Sequence[str], found: Callable[[Announcement], None]
-) -> None:
+async def announce_and_browse(own: Announcement, found: Callable[[Announcement], None]) -> None:
     """Runs until it is cancelled."""
     # Linux lets one socket join only 20 groups, and a container host has more adapters.
-    four = [address for address in own if version(address) == 4][:MAX_ADDRESSES]
+    four = [address for address in own.addresses if version(address) == 4][:MAX_ADDRESSES]
     zeroconf = AsyncZeroconf(
         interfaces=four or InterfaceChoice.All,
         ip_version=IPVersion.V4Only if four else IPVersion.V6Only,
@@ -43,22 +38,19 @@ async def announce_and_browse(
     ours = AsyncServiceInfo(
         _SERVICE,
         f"{instance}.{_SERVICE}",
-        port=port,
-        properties={"side": side, "plate": nameplate},
+        port=own.port,
+        properties={"side": own.side, "plate": own.nameplate},
         server=f"unhang-{instance}.local.",
-        parsed_addresses=list(own[:MAX_ADDRESSES]),
+        parsed_addresses=list(own.addresses[:MAX_ADDRESSES]),
     )
     lookups: dict[str, asyncio.Task[None]] = {}
 
     async def look_up(name: str) -> None:
-        info = AsyncServiceInfo(_SERVICE, name)
-        if await info.async_request(zeroconf.zeroconf, _DETAILS_MS) and info.port:
-            told = info.decoded_properties
-            addresses = [canonical(a) for a in info.parsed_addresses() if not needs_scope(a)]
-            side, plate = told.get("side") or "", (told.get("plate") or "")[:2]
-            found(Announcement(side, plate, info.port, addresses[:MAX_ADDRESSES]))
-        else:
-            del lookups[name]
+        with contextlib.suppress(BadTypeInNameException):
+            info = AsyncServiceInfo(_SERVICE, name)
+            if await info.async_request(zeroconf.zeroconf, _DETAILS_MS):
+                return found(read_announcement(info))
+        del lookups[name]
 
     def changed(
         zeroconf: Zeroconf, service_type: str, name: str, state_change: ServiceStateChange
@@ -76,3 +68,12 @@ async def announce_and_browse(
         await browser.async_cancel()
         await cancel_all(lookups.values())
         await zeroconf.async_close()
+
+
+def read_announcement(info: ServiceInfo) -> Announcement:
+    """Anyone can announce, so nothing in it may send this machine to its own local services."""
+    told = info.decoded_properties
+    given = map(canonical, info.parsed_addresses() if info.port else ())
+    addresses = [a for a in given if not (needs_scope(a) or is_loopback(a))][:MAX_ADDRESSES]
+    side, plate = told.get("side") or "", (told.get("plate") or "")[:2]
+    return Announcement(side, plate, info.port or 0, addresses)

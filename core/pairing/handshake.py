@@ -9,24 +9,31 @@ from collections.abc import Iterator
 import msgspec
 
 from ..values import Name, Value
-from .channel import Channel
+from .channel import SILENCE, Channel
 from .code import Code
 from .keys import Exchange, Keys
 from .peers import Side
 
-PROTOCOL = 1
+PROTOCOL = 2
 """Changes whenever the messages or the rules do, since each machine runs the rules itself."""
 
 MAX_GUESSES = 5
-PATIENCE = 10.0
+MAX_FRAME = 512
+PATIENCE = SILENCE
 """For a whole handshake: four round trips, with room for resent packets."""
 
 _MAGIC = b"unhang pairing\n"
-_MAX_FRAME = 512
 
 
 class Stranger(Exception):
     """The other end is not unhang, or not the side that is wanted."""
+
+
+class BrokeOff(Stranger):
+    """It greeted as unhang does, and then went silent, went away or stopped making sense."""
+
+    def __init__(self, instance: str) -> None:
+        self.instance = instance
 
 
 class WrongCode(Exception):
@@ -62,6 +69,7 @@ class Handshaker:
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, dialled: bool
     ) -> Channel | None:
         """None means that these two are already paired, or about to be."""
+        theirs = None
         try:
             async with asyncio.timeout(PATIENCE):
                 theirs = await self._greet(reader, writer, dialled)
@@ -70,8 +78,14 @@ class Handshaker:
                 else:
                     keys = await self._apply(reader, writer)
         except (OSError, EOFError, ValueError, msgspec.DecodeError) as error:
-            raise Stranger from error
-        return Channel(reader, writer, keys) if keys else None
+            raise (BrokeOff(theirs.instance) if theirs else Stranger()) from error
+        if keys is None:
+            return None
+        self._paired.add(theirs.instance)
+        return Channel(reader, writer, keys)
+
+    def has_paired(self, instance: str) -> bool:
+        return instance in self._paired
 
     async def _greet(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, dialled: bool
@@ -112,7 +126,6 @@ class Handshaker:
             self._wrong.add(joiner)
             writer.write(_frame(b"wrong"))
             raise WrongCode
-        self._paired.add(joiner)
         writer.write(_frame(keys.proof))
         return keys
 
@@ -150,6 +163,6 @@ def _frame(content: bytes) -> bytes:
 
 async def _read_frame(reader: asyncio.StreamReader) -> bytes:
     (size,) = struct.unpack("!H", await reader.readexactly(2))
-    if size > _MAX_FRAME:
-        raise Stranger
+    if size > MAX_FRAME:
+        raise ValueError("too large")
     return await reader.readexactly(size)

@@ -1,15 +1,17 @@
 """What a meeting knows of each address: where it came from, and how dialling it went."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..probes.model import Outcome
+from .peers import Announcement
 
-_MAX_NOTES = 20
+MAX_NOTES = 20
 
 
 class Ledger:
-    def __init__(self, tell: Callable[[str], None]) -> None:
-        self._tell = tell
+    def __init__(self, tell: Callable[[str], None], own: Sequence[str]) -> None:
+        self._tell, self.own = tell, own
+        self.met: set[str] = set()
         self.typed: set[str] = set()
         self.configured: set[str] = set()
         """From MASTER_ADDR."""
@@ -21,9 +23,25 @@ class Ledger:
         self.notes: list[str] = []
 
     def note(self, text: str) -> None:
-        if text not in self.notes and len(self.notes) < _MAX_NOTES:
+        if text not in self.notes and len(self.notes) < MAX_NOTES:
             self.notes.append(text)
             self._tell(text)
+
+    def worth_dialling(self, theirs: Announcement, ours: Announcement) -> Sequence[str]:
+        """Its addresses, if it could be the other side. A near miss gets a note."""
+        # docker0 has one address on both machines, and dialling it would reach this one.
+        addresses = [address for address in theirs.addresses if address not in self.own]
+        if ours.side == theirs.side == "host" and addresses:
+            self.note(
+                f"{addresses[0]} is hosting too. If that is the other machine, one must join."
+            )
+        if {ours.side, theirs.side} != {"host", "join"} or not theirs.addresses:
+            return ()
+        addresses = addresses or [theirs.addresses[0]]
+        if theirs.nameplate != ours.nameplate:
+            self.note(f"{addresses[0]} is waiting too, but with a different code. Is one mistyped?")
+            return ()
+        return addresses
 
     def heard(self, address: str) -> None:
         """A fresh announcement is a fresh start, perhaps with the code typed rightly."""

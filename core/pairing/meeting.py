@@ -2,43 +2,32 @@
 
 import asyncio
 import contextlib
-import time
-from collections.abc import Callable, Coroutine, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self
+import functools
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from typing import Self
 
-from ..addresses import canonical, is_loopback, parse_ip
+from ..addresses import canonical
 from ..errors import BadInput, UnhangError
 from ..machine.adapters import reachable_addresses, read_adapters
-from ..machine.names import look_up
-from ..probes.probe_worker import outcome_of
-from ..tasks import cancel_all, within
-from . import sockets
+from ..tasks import Crew
 from .channel import Channel
 from .code import Code
-from .handshake import MAX_GUESSES, Handshaker, OtherVersion, Stranger, WrongCode
+from .dialler import SECOND_CHOICE_DELAY, Dialler
+from .doors import Doors
+from .handshake import MAX_GUESSES, BrokeOff, Handshaker, OtherVersion, Stranger, WrongCode
 from .ledger import Ledger
-from .peers import PORTS, Peer, Side, other_side, parse_peer
+from .peers import PORTS, Announcement, Peer, Side, other_side, parse_peer
 
-if TYPE_CHECKING:
-    from .discovery import Announcement
-
-CONNECT_PATIENCE = 4.0
-"""Longer than the three seconds after which a router reports that nobody has an address."""
-LOOKS_DROPPED = 1.2
-"""A connection that is still silent after one resent SYN is shown as dropped meanwhile."""
-REDIAL = 0.3
-SECOND_CHOICE_DELAY = 0.15
-"""Announcements and the master port wait this long, since a direct dial makes them needless."""
-LOOKUP_PATIENCE = 30.0
 WRONG_CODE_GRACE = 1.5
 """A refusal may come from someone else's checkup, so the right host gets a moment more."""
-MAX_GREETING = 128
-"""Connections that have not yet shown the code. Past this, the oldest is dropped."""
-MAX_TARGETS = 256
+SPARE_GRACE = 0.5
+"""A machine that has paired drops its other connections, which is no news."""
+
+_RETIRED = f"The code is retired after {MAX_GUESSES} wrong codes. Start with a new one."
 
 
 class Meeting:
-    """Enter it, and call `next` for each peer. Leaving stops the listening, not the channels."""
+    """Enter it, and take its `arrivals`. Leaving stops the listening, not the channels."""
 
     def __init__(
         self, side: Side, code: Code, variables: Mapping[str, str], tell: Callable[[str], None]
@@ -46,151 +35,81 @@ class Meeting:
         self._side, self._code, self._variables = side, code, variables
         self._handshaker = Handshaker(side, code)
         self._arrivals: asyncio.Queue[Channel | UnhangError] = asyncio.Queue()
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._greeting: list[asyncio.StreamWriter] = []
-        self._servers: list[asyncio.Server] = []
-        self._targets: set[tuple[str, int]] = set()
-        self.ledger = Ledger(tell)
-        self._met: set[str | None] = set()
-        self._own = reachable_addresses(read_adapters())
+        self.ledger = Ledger(tell, reachable_addresses(read_adapters()))
+        self._crew = Crew()
+        self._doors = Doors(self._crew, self._greet)
+        self._dialler = Dialler(
+            self._crew,
+            self.ledger,
+            functools.partial(self._shake, dialled=True),
+            usual_port=PORTS[other_side(side)],
+            master_port=self._master_port,
+        )
         self.port: int | None = None
         """Where this side listens."""
 
     async def __aenter__(self) -> Self:
-        self.port = await self._listen(PORTS[self._side]) or await self._listen(0)
+        self.port = await self._doors.open(PORTS[self._side]) or await self._doors.open(0)
         # Many users have already opened the master port, and no other.
-        await self._listen(self._master_port)
+        await self._doors.open(self._master_port)
         if self._side == "join" and self._code.looks_mistyped:
             self.ledger.note(
                 "The codes that unhang makes have ten digits. Is one missing, or extra?"
             )
         with contextlib.suppress(BadInput):
             master = parse_peer(self._variables.get("MASTER_ADDR", ""))
-            self._start(self._seek(Peer(master.host), typed=False))
-        self._start(self._discover())
+            self._crew.start(self._dialler.seek(Peer(master.host), typed=False))
+        self._crew.start(self._discover())
+        self._crew.start(self._own_up())
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for server in self._servers:
-            server.close()
-        await cancel_all(self._tasks)
+        self._doors.close()
+        await self._crew.dismiss()
         while not self._arrivals.empty():
             if isinstance(extra := self._arrivals.get_nowait(), Channel):
                 await extra.close("its checkup already has all its machines.")
 
     def add_peer(self, peer: Peer) -> None:
-        self._start(self._seek(peer, typed=True))
+        self._crew.start(self._dialler.seek(peer, typed=True))
 
-    async def next(self) -> Channel:
-        arrival = await self._arrivals.get()
-        if isinstance(arrival, UnhangError):
-            raise arrival
-        return arrival
+    async def arrivals(self, count: int) -> AsyncIterator[Channel]:
+        for _ in range(count):
+            if isinstance(arrival := await self._arrivals.get(), UnhangError):
+                raise arrival
+            yield arrival
 
     @property
     def _master_port(self) -> int:
         text = self._variables.get("MASTER_PORT", "").strip()
         return int(text) if text.isdecimal() and 1024 <= int(text) < 65536 else 29500
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-
-    async def _listen(self, port: int) -> int | None:
-        if (listener := sockets.listen(port)) is None:
-            return None
-        self._servers.append(await asyncio.start_server(self._accept, sock=listener))
-        return int(listener.getsockname()[1])
-
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        async def greet() -> None:
-            with self._waiting_room(writer), contextlib.suppress(Stranger):
-                await self._shake(reader, writer, dialled=False)
-
-        self._start(greet())
-
-    @contextlib.contextmanager
-    def _waiting_room(self, writer: asyncio.StreamWriter) -> Iterator[None]:
-        self._greeting.append(writer)
-        for oldest in self._greeting[:-MAX_GREETING]:
-            oldest.close()
+    async def _own_up(self) -> None:
+        """Whatever one connection or announcement has set off, the others go on."""
         try:
-            yield
-        finally:
-            self._greeting.remove(writer)
+            await self._crew.first_failure()
+        except Exception as error:
+            self.ledger.note(f"Part of the pairing failed, which is a bug: {error!r:.300}")
 
-    async def _seek(self, peer: Peer, *, typed: bool) -> None:
-        addresses: tuple[str, ...] = (peer.host,)
-        if parse_ip(peer.host) is None:
-            found = await look_up(peer.host, LOOKUP_PATIENCE)
-            addresses = found.addresses
-            if not addresses and typed:
-                self.ledger.note(
-                    f"The name {peer.host} does not resolve here. Give its IP address."
-                )
-        for address in addresses:
-            if is_loopback(address) or canonical(address) in self._own:
-                if not typed:
-                    continue
-                self.ledger.note(f"{peer.host} is this machine's own address, not the other one's.")
-            (self.ledger.typed if typed else self.ledger.configured).add(canonical(address))
-            self._add_target(address, peer.port or PORTS[other_side(self._side)])
-
-    def _add_target(self, address: str, port: int) -> None:
-        for choice, delay in (port, 0.0), (self._master_port, SECOND_CHOICE_DELAY):
-            if (address, choice) not in self._targets and len(self._targets) < MAX_TARGETS:
-                self._targets.add((address, choice))
-                self._start(self._keep_dialling(address, choice, delay))
-
-    async def _keep_dialling(self, address: str, port: int, delay: float) -> None:
-        key = (canonical(address), port)
-        await asyncio.sleep(delay)
-        while key[0] not in self._met:
-            try:
-                reader, writer = await self._connect(address, port)
-                self.ledger.attempts.pop(key, None)
-                if await self._shake(reader, writer, dialled=True):
-                    return
-            except Stranger:
-                self.ledger.attempts[key] = "stranger"
-                if delay:
-                    return  # It may be the store of a running job, which is best left alone.
-                await asyncio.sleep(CONNECT_PATIENCE)
-            except OSError:
-                pass
-            await asyncio.sleep(REDIAL)
-
-    async def _connect(
-        self, address: str, port: int
-    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        key, began = (canonical(address), port), time.monotonic()
-        provisional = asyncio.get_running_loop().call_later(
-            LOOKS_DROPPED, self.ledger.attempts.setdefault, key, "dropped"
-        )
-        try:
-            return await within(CONNECT_PATIENCE, sockets.dial(address, port))
-        except OSError as error:
-            self.ledger.attempts[key] = outcome_of(error, time.monotonic() - began)
-            raise
-        finally:
-            provisional.cancel()
+    async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(Stranger):
+            await self._shake(reader, writer, dialled=False)
 
     async def _shake(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, dialled: bool
     ) -> bool:
-        """True when it has led to a pairing."""
         address = canonical((writer.get_extra_info("peername") or ["?"])[0])
         channel = None
         try:
-            channel = await self._handshaker.shake(reader, writer, dialled=dialled)
-            if channel:
-                self._met.add(channel.remote_address)
+            if channel := await self._handshaker.shake(reader, writer, dialled=dialled):
+                self.ledger.met.add(address)
                 self._arrivals.put_nowait(channel)
         except WrongCode as error:
             self._refused(address, error.repeated)
         except OtherVersion as error:
             self._mismatched(address, error.newer)
+        except BrokeOff as error:
+            self._crew.start(self._broke_off(address, error.instance))
         finally:
             if channel is None:
                 writer.close()
@@ -210,8 +129,7 @@ class Meeting:
             loop = asyncio.get_running_loop()
             loop.call_later(WRONG_CODE_GRACE, self._arrivals.put_nowait, UnhangError(wrong))
         elif left <= 0:
-            retired = f"The code is retired after {MAX_GUESSES} wrong codes. Start with a new one."
-            self._arrivals.put_nowait(UnhangError(retired))
+            self._arrivals.put_nowait(UnhangError(_RETIRED))
         elif self._side == "join":
             self.ledger.note(
                 f"{address} is hosting with another code. If it is yours, the code is wrong."
@@ -230,62 +148,54 @@ class Meeting:
         else:
             self.ledger.note(text)
 
+    async def _broke_off(self, address: str, instance: str) -> None:
+        await asyncio.sleep(SPARE_GRACE)
+        if self._handshaker.has_paired(instance):
+            return
+        self.ledger.note(f"{address} began to pair, and broke off. unhang may have stopped there.")
+        if self._handshaker.guesses_left <= 0:
+            self._arrivals.put_nowait(UnhangError(_RETIRED))
+
     async def _discover(self) -> None:
         await asyncio.sleep(SECOND_CHOICE_DELAY)
         from .discovery import announce_and_browse  # slow to import, and often not needed
 
-        if not self._own or self.port is None:
+        if not self.ledger.own or self.port is None:
             return
+        ours = Announcement(self._side, self._code.nameplate, self.port, self.ledger.own)
+
+        def heard(theirs: Announcement) -> None:
+            self._dialler.follow(self.ledger.worth_dialling(theirs, ours), theirs.port)
+
         try:
-            await announce_and_browse(
-                self._side, self._code.nameplate, self.port, self._own, self._heard
-            )
+            await announce_and_browse(ours, heard)
         except (OSError, RuntimeError) as error:
             self.ledger.note(f"This machine cannot announce itself on the network ({error}).")
-
-    def _heard(self, announcement: "Announcement") -> None:
-        # docker0 has one address on both machines, and dialling it would reach this one.
-        addresses = [a for a in announcement.addresses if a not in self._own]
-        if self._side == announcement.side == "host" and addresses:
-            self.ledger.note(
-                f"{addresses[0]} is hosting too. If that is the other machine, one must join."
-            )
-        if announcement.side != other_side(self._side) or not announcement.addresses:
-            return
-        addresses = addresses or [announcement.addresses[0]]
-        if announcement.nameplate != self._code.nameplate:
-            self.ledger.note(
-                f"{addresses[0]} is waiting too, but with a different code. Is one mistyped?"
-            )
-            return
-        for address in addresses:
-            self.ledger.heard(address)
-            self._add_target(address, announcement.port)
 
 
 async def pair(
     side: Side,
     code: Code,
-    peers: list[Peer],
+    peers: Sequence[Peer],
     variables: Mapping[str, str],
     tell: Callable[[str], None],
     *,
     count: int,
     wait: float,
 ) -> list[Channel]:
-    """Meet `count` peers, for callers that need no account of a failure."""
-    channels: list[Channel] = []
-    try:
-        async with asyncio.timeout(wait), Meeting(side, code, variables, tell) as meeting:
-            for peer in peers:
-                meeting.add_peer(peer)
-            while len(channels) < count:
-                channels.append(await meeting.next())
-    except BaseException as error:
-        await asyncio.gather(*(channel.close("it stopped pairing.") for channel in channels))
-        if isinstance(error, TimeoutError):
+    """A meeting's arrivals, all or none, for callers that need no account of a failure."""
+    async with contextlib.AsyncExitStack() as unless_complete:
+        channels = []
+        try:
+            async with asyncio.timeout(wait), Meeting(side, code, variables, tell) as meeting:
+                for peer in peers:
+                    meeting.add_peer(peer)
+                async for channel in meeting.arrivals(count):
+                    unless_complete.push_async_callback(channel.close, "it stopped pairing.")
+                    channels.append(channel)
+        except TimeoutError:
             raise UnhangError(
                 f"No pairing within {wait:g} s. To see why, run unhang {side} without a command."
             ) from None
-        raise
+        unless_complete.pop_all()
     return channels

@@ -1,6 +1,7 @@
 """Addresses of other machines, as people type them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,6 +20,16 @@ _NAME = re.compile(r"(?!-)[\w-]{1,63}(\.[\w-]{1,63})*\.?")
 class Peer:
     host: str
     port: int | None = None
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """All that the network is told: no host name, and nothing of the code's secret part."""
+
+    side: str
+    nameplate: str
+    port: int
+    addresses: Sequence[str]
 
 
 def other_side(side: Side) -> Side:

@@ -3,13 +3,14 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.core.builders import machine, probed
+from tests.core.builders import adapter, machine, probed
 from unhang.core.board import Board
 from unhang.core.errors import UnhangError
 from unhang.core.evidence import Evidence
 from unhang.core.firewall.keeper import FirewallKeeper
 from unhang.core.firewall.model import Need, Reading
 from unhang.core.follower import vetted
+from unhang.core.machine.model import Torch
 from unhang.core.options import Options
 from unhang.core.remote import Update
 
@@ -18,7 +19,7 @@ SSH = Need("in", "192.168.77.10", ((22, 22),))
 
 
 def vet(evidence):
-    return vetted(Update(1, "probes", "", (), evidence), Evidence(), OWN, set(), "alpha")
+    return vetted(Update(1, "probes", "", (), evidence), Evidence(), [OWN], set(), "alpha")
 
 
 def test_an_honest_account_is_taken():
@@ -29,6 +30,9 @@ def test_an_honest_account_is_taken():
     "evidence",
     [
         probed(machine(0), replace(OWN, python="/tmp/trap")),
+        probed(machine(0), machine(1, adapter("*", "10.0.0.1/8"))),
+        probed(machine(0), replace(OWN, torch=Torch("1.0"))),
+        Evidence((machine(0), replace(OWN, label="alpha"))),
         probed(machine(0), OWN, readings=(Reading(1, SSH),)),
         probed(machine(0)),
     ],

@@ -11,6 +11,7 @@ from tests.core.launch.awkward import PIECES, batches, runs, texts
 from tests.lab.shells import powershell
 from unhang.core.errors import BadInput
 from unhang.core.launch import quoting
+from unhang.core.text import UNTYPABLE
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="there is no sh")
 
@@ -28,6 +29,7 @@ def printed_by(shell, source):
 def test_sh_gets_text_unchanged(shell, values):
     lines = [f"{quoting.assignment('X', v, 'linux')}; printf '%s\\0' \"$X\"" for v in values]
     assert printed_by(shell, "\n".join(lines)) == values
+    assert not UNTYPABLE.search("".join(lines))
 
 
 @runs(4)
@@ -35,6 +37,7 @@ def test_sh_gets_text_unchanged(shell, values):
 @example(PIECES)
 def test_powershell_gets_text_unchanged(tmp_path, values):
     words = ", ".join(map(quoting.powershell, values))
+    assert not UNTYPABLE.search(words)
     script, result = tmp_path / "a.ps1", tmp_path / "result"
     source = f'[IO.File]::WriteAllText($args[0], @({words}) -join "`0")'
     script.write_bytes(source.encode("utf-8-sig"))
@@ -60,7 +63,7 @@ def test_a_dotenv_value_reads_the_same_everywhere_or_is_refused(value):
     try:
         line = f"X={quoting.dotenv(value)}\n"
     except BadInput:
-        assert set(value) & set("\\\r\n$'")
+        assert set(value) & set("\\$'") or UNTYPABLE.search(value)
         return
     assert dotenv_values(stream=io.StringIO(line)) == {"X": value}
     assert printed_by("sh", line + "printf '%s\\0' \"$X\"") == [value]

@@ -5,9 +5,9 @@ import asyncio
 from tests.core.builders import found, planned, probed, report
 from tests.core.diagnosis.test_gpus import gpu_machine
 from unhang.core.board import Board
-from unhang.core.conductor import Conductor
 from unhang.core.operations import RunRanks, RunScript
 from unhang.core.trial.model import Lane, Span
+from unhang.core.trying import Trying
 
 
 class Machine:
@@ -24,7 +24,7 @@ class Machine:
 def climb(works):
     board = Board(lambda _: None)
     board.replace_evidence(probed(gpu_machine(0, gpus=2), gpu_machine(1)))
-    asyncio.run(Conductor(board, [Machine(works), Machine(works)]).try_plan())
+    asyncio.run(Trying(board, [Machine(works), Machine(works)]).plan())
     steps = [(t.rung or t.kind, t.remedy, t.state) for t in board.evidence.trials]
     return steps, board.evidence
 
