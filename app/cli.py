@@ -17,6 +17,7 @@ COMMANDS = {
     "lint": "lint",
     "estimate": "estimate",
     "undo": "undo",
+    "schema": "schema",
 }
 """Each command's module in `commands`, imported only when it is used."""
 

@@ -1,7 +1,6 @@
 """The Linux bundle, used as someone would who has only unpacked it."""
 
 import json
-import shutil
 import signal
 import sys
 from importlib import metadata
@@ -9,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import cannot_run
-from tests.lab import firewalls, links, wizard
-from tests.lab.hosts import PYTHON, TRAIN, wait_for
+from tests.lab import firewalls, links
+from tests.lab.hosts import PYTHON, TRAIN
 from tests.lab.test_ssh import hosts  # noqa: F401 (a fixture)
 from tests.lab.test_windows import checkup, errors
+from tests.packaging.desktop import Desktop, remember
 from tests.packaging.installed import ROOT, Installed, assert_untouched_by, other_programs
 
 pytestmark = [pytest.mark.lab, pytest.mark.timeout(900)]
@@ -58,8 +57,9 @@ def test_the_other_commands(pair, bundle):
 
 
 def test_the_window_opens_with_the_bundles_own_qt(pair, bundle):
-    alpha = pair[0].host
-    window = open_window(alpha, bundle)
+    desktop = Desktop(pair[0].host)
+    window = desktop.host.start(bundle / "unhang-wizard")
+    desktop.wait_for_window(window)
     qt = {m.path for m in window.process.memory_maps() if "/PySide6/" in m.path}
     assert any("libqxcb" in path for path in qt)
     assert all(path.startswith(str(bundle)) for path in qt)
@@ -78,15 +78,25 @@ def test_it_holds_the_workers_and_the_licences_but_no_torch(bundle):
         assert f"=\n{name}" in notices
 
 
-def open_window(host, bundle):
-    if not shutil.which("xdotool"):
-        cannot_run("this test needs xdotool")
-    wizard.start_display(host)
-    window = host.start(bundle / "unhang-wizard")
-    search = ("xdotool", "search", "--onlyvisible", "--name", "^unhang$")
-    wait_for(lambda: window.returncode is not None or host.run(*search).stdout, what="the window")
-    assert window.returncode is None, window.stderr
-    return window
+@pytest.mark.long
+def test_the_window_joins_a_checkup(pair, bundle):
+    """It leaves a screenshot of each page in the host's folder."""
+    alpha, beta = pair[0].host, pair[1]
+    desktop = Desktop(alpha)
+    remember(alpha.home / ".config/unhang", mode="join", python=PYTHON)
+    window = alpha.start(bundle / "unhang-wizard")
+    desktop.wait_for_window(window)
+    host = beta.unhang("host", "--code", "staple-horse", "--python", PYTHON, "--sweep")
+    with other_programs(bundle, alpha) as programs:
+        desktop.keys("Tab", *"staple", "minus", *"horse", "Return")
+        desktop.screenshot("0.png")
+        assert host.wait().returncode == 0, host.output
+    assert_untouched_by(bundle, programs, "libtorch")
+    for page in range(1, 5):
+        desktop.screenshot(f"{page}.png")
+        desktop.keys("alt+Left")
+    assert any("QtOpenGLWidgets" in m.path for m in window.process.memory_maps()), "no chart"
+    assert window.stderr == ""
 
 
 @pytest.mark.long

@@ -57,3 +57,18 @@ def test_a_quoted_folder_names_its_interpreter(home):
 def test_a_missing_one_is_named():
     with pytest.raises(BadInput, match="nowhere does not exist"):
         choose_interpreter("nowhere")
+
+
+def test_a_bundle_takes_the_first_that_has_torch(home, monkeypatch):
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    environment(home / ".venv")
+    trains = environment(home / "miniconda3/envs/dl", torch="2.4.1")
+    assert choose_interpreter(None) == find_interpreters()[0].path == trains
+
+
+def test_a_torch_in_the_users_folder_counts_only_for_the_systems_python(home, monkeypatch):
+    (home / ".local/lib/python3.10/site-packages/torch-2.2.0.dist-info").mkdir(parents=True)
+    pythons = [environment(home / name, "bin/python3.10") for name in ("usr", "project")]
+    (home / "project/pyvenv.cfg").touch()
+    monkeypatch.setattr(interpreters.SYSTEM, "installed_pythons", lambda: pythons)
+    assert [found.torch_version for found in find_interpreters()[1:]] == ["2.2.0", None]
