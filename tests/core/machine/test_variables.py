@@ -57,3 +57,19 @@ def test_unusable_env_files(tmp_path, content, cause):
     (tmp_path / "job.env").write_bytes(content)
     with pytest.raises(BadInput, match=cause):
         collect(tmp_path / "job.env")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("RANK=xx\n" + "RANK=$RANK$RANK\n" * 60, "longer than the limit"),
+        ("RANK=1\n" * 100_000, "more than 10000 lines"),
+        ("RANK" + "=" * 10**6, "more than 4000 characters"),
+        ("MASTER_PORT=29500\nMASTER_ADDR=al\0pha\n", "not text"),
+    ],
+    ids=["doubling", "many lines", "a long line", "NUL"],
+)
+def test_a_file_past_a_limit_is_refused(tmp_path, text, cause):
+    (tmp_path / ".env").write_text(text)
+    with pytest.raises(BadInput, match=cause):
+        collect(tmp_path / ".env")
