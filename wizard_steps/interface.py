@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ..core.diagnosis.situation import gloo_choice
+from ..core.addresses import is_loopback
 from ..core.launch.model import Path
+from ..core.machine.advertised import gloo_choice
 from ..core.machine.model import Machine
 from ..core.state import Choose
 from ..core.text import counted
@@ -38,6 +39,7 @@ CODES = (
     "address-duplicate",
 )
 INTRO = "Every plausible pair of adapters is tried with real connections, in both directions."
+ALONE = "With one machine, the training processes talk to each other inside it."
 OPEN_ADAPTERS = 4
 OPEN_MACHINES = 4
 
@@ -56,7 +58,7 @@ class InterfacePage(Page):
 
     def refresh(self) -> None:
         view, state = self.view, self.view.state
-        self.intro.set("The ranks talk to each other inside this machine." if view.alone else INTRO)
+        self.intro.set(ALONE if view.alone else INTRO)
         plan = state.plan and state.plan.path_reason
         self._summary.fill((view.path, plan, view.working_on("probes")), self._say_choice)
         adapters = [(machine.label, machine.adapters) for machine in view.machines]
@@ -73,7 +75,7 @@ class InterfacePage(Page):
         if path is None or path.state == "not-checked":
             yield awaited(view, "the paths between the adapters")
         elif path.usable:
-            title = f"Use {route(path)}"
+            title = "No network is needed" if view.alone else f"Use {route(path)}"
             yield banner(STATES[path.state][0], title, plan.path_reason if plan else path.note)
         else:
             yield banner("failed", "No path is open for training", path.note)
@@ -134,12 +136,13 @@ class InterfacePage(Page):
             return
         planned = [end.address for end in path.endpoints] if path and path.usable else []
         lines = [
-            _gloo_line(m, planned[n] if n < len(planned) else None) for n, m in enumerate(machines)
+            _gloo_line(m, planned[n] if n < len(planned) else None, self.view.alone)
+            for n, m in enumerate(machines)
         ]
         lines.sort(key=lambda line: line[0] == "passed")
         about = (
-            "gloo, the part of PyTorch that connects the ranks, picks an address from each "
-            "machine's host name unless it is told an adapter."
+            "Unless it is told an adapter, PyTorch's connection library, gloo, uses the address "
+            "that each machine's host name stands for."
         )
         card = Card(heading("What PyTorch would pick by itself"), Text(about, "muted"))
         for line in lines[:OPEN_MACHINES]:
@@ -150,17 +153,18 @@ class InterfacePage(Page):
         yield card
 
 
-def _gloo_line(machine: Machine, planned: str | None) -> tuple[Mark, str]:
+def _gloo_line(machine: Machine, planned: str | None, alone: bool) -> tuple[Mark, str]:
     pick = gloo_choice(machine)
     if pick.address is None:
         return "warning", f"{machine.label}: nothing. {pick.error}"
     adapter = machine.adapter_of(pick.address)
     text = f"{machine.label}: {pick.address}" + (f" on {adapter.name}" if adapter else "")
-    if planned is None:
-        return "info", f"{text}."
     if pick.address == planned:
         return "passed", f"{text}, the same as the chosen path."
-    return "info", f"{text}. The script points it at {planned} instead."
+    instead = f" The script points it at {planned} instead." if planned else ""
+    if is_loopback(pick.address) and not alone:
+        return "warning", f"{text}, which no other machine can reach.{instead}"
+    return "info", f"{text}.{instead}"
 
 
 def _status(view: View) -> tuple[Mark, str]:
@@ -169,7 +173,7 @@ def _status(view: View) -> tuple[Mark, str]:
         return "pending", ""
     if path is None or path.state == "not-checked":
         return ("running", "Probing…") if view.busy else ("unknown", "Not checked")
-    mark, words = status_of(view, view.findings(CODES), route(path))
+    mark, words = status_of(view, view.findings(CODES), "Local" if view.alone else route(path))
     if mark == "passed" and not path.usable:
         return ("failed", "No path") if path.state == "dead" else ("warning", "No open path")
     return mark, words

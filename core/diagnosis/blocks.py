@@ -28,6 +28,10 @@ class Block:
     stops_job: bool
 
     @property
+    def to_itself(self) -> bool:
+        return self.source == self.target
+
+    @property
     def source_address(self) -> str | None:
         return next((dial.source_address for dial in self.dials if dial.source_address), None)
 
@@ -36,7 +40,8 @@ def find_blocks(s: Situation) -> list[Block]:
     """On the path that the user has now, and on the best one."""
     master_ports: dict[Link, set[int]] = defaultdict(set)
     for link, port in _master_links(s):
-        if s.network.port_state(*link, port) == "blocked" and s.network.reach(*link) in _ALIVE:
+        alive = link[0] == link[1] or s.network.reach(*link) in _ALIVE
+        if alive and s.network.port_state(*link, port) == "blocked":
             master_ports[link].add(port)
     data: dict[Link, bool] = {}
     for link, needed in _data_links(s):
@@ -62,9 +67,12 @@ def _master_links(s: Situation) -> Iterator[tuple[Link, int]]:
             links = [(source, master, s.path.endpoints[master].address)]
         if port and all(s.network.port_state(*link, port) != "open" for link in links):
             yield from ((link, port) for link in links[:1])
+    own = [(master, master, address) for address in s.master_addresses(master)]
+    if port and all(s.network.port_state(*link, port) != "open" for link in own):
+        yield from ((link, port) for link in own[:1])
     if s.path and s.port:
         address = s.path.endpoints[s.master].address
-        yield from (((source, s.master, address), s.port) for source in s.others(s.master))
+        yield from (((source, s.master, address), s.port) for source in range(len(s.machines)))
 
 
 def _data_links(s: Situation) -> Iterator[tuple[Link, bool]]:
@@ -82,10 +90,9 @@ def needs(s: Situation, block: Block) -> dict[int, Need]:
     ports += [s.machines[block.target].ephemeral_ports] if block.data else []
     seen = (dial.seen_as for dial in s.network.dials(block.source, block.target, block.address))
     arrives_from = next(filter(None, seen), source_address)
-    return {
-        block.target: need(s, block.target, "in", arrives_from, block.address, ports),
-        block.source: need(s, block.source, "out", block.address, source_address, ports),
-    }
+    inward = need(s, block.target, "in", arrives_from, block.address, ports)
+    outward = need(s, block.source, "out", block.address, source_address, ports)
+    return {block.target: inward} | ({} if block.to_itself else {block.source: outward})
 
 
 def need(
@@ -115,6 +122,8 @@ def culprits(s: Situation, block: Block) -> list[int | None]:
     read = readings(s, block)
     if guilty := [index for index, reading in read.items() if reading.blockers]:
         return list(guilty)
+    if block.to_itself:
+        return [block.target]
     if s.machines[block.target].enclosure == "wsl2-mirrored":
         return [block.target]  # Windows has a firewall of its own in front of it
     unread = [i for i in (block.target, block.source) if i not in read or not read[i].clear]

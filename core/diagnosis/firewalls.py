@@ -88,7 +88,8 @@ def _wall(s: Situation, culprit: int | None) -> str:
 def _who(s: Situation, blocks: Sequence[Block]) -> str:
     sources: dict[int, list[str]] = defaultdict(list)
     for block in blocks:
-        sources[block.target].append(s.label(block.source))
+        who = "its own rank 0" if block.to_itself else s.label(block.source)
+        sources[block.target].append(who)
     targets: dict[str, list[str]] = defaultdict(list)
     for target, labels in sources.items():
         targets[listed(labels)].append(s.label(target))
@@ -116,12 +117,7 @@ def _fix(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Fix:
             else ""
         )
         fix = Fix(f"In {where}, allow TCP {allowed}.{also}")
-    if s.path and s.path.usable and any(block.stops_job for block in blocks):
-        pairs = zip(s.machines, s.path.endpoints, strict=True)
-        way = listed(f"{endpoint.interface} on {machine.label}" for machine, endpoint in pairs)
-        detour = f"The launch script gets round this, with port {s.port} and {way}. Otherwise: "
-        return msgspec.structs.replace(fix, summary=detour + fix.summary)
-    return fix
+    return s.with_detour(fix) if any(block.stops_job for block in blocks) else fix
 
 
 def _span(low: int, high: int) -> str:

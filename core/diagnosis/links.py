@@ -5,12 +5,10 @@ from collections.abc import Iterator
 
 from ..findings import Finding, Fix, Severity
 from ..launch import quoting
-from ..launch.model import Endpoint
 from ..launch.paths import dials_today, judge, kinds, path_as_is
 from ..machine.adapters import reachable_addresses
 from ..machine.model import Machine
 from ..probes.model import Quality
-from ..text import listed
 from . import wsl
 from .rule import rule
 from .situation import Situation
@@ -100,7 +98,7 @@ def black_hole(s: Situation) -> Iterator[Finding]:
         f"Between {_between(s, q)}, {q.mtu_limit} bytes passed, and one more stalled every time."
         for q in holes
     ]
-    yield s.finding("mtu-black-hole", index, summary, evidence, fix)
+    yield s.finding("mtu-black-hole", index, summary, evidence, s.with_detour(fix))
 
 
 def _set_mtu(machine: Machine, adapter: str, address: str, mtu: int) -> str:
@@ -135,7 +133,7 @@ def slow_link(s: Situation) -> Iterator[Finding]:
     if not (used := used if used and used.usable else s.path) or not used.usable or s.alone:
         return
     speed, on_wifi = used.mbps or 0, "wifi" in kinds(s, used.endpoints)
-    evidence = [f"{_way(s, used.endpoints)} carried {speed:.0f} Mbit/s."] if speed else []
+    evidence = [f"{s.way(used.endpoints)} carried {speed:.0f} Mbit/s."] if speed else []
     for other in s.paths:
         if not other.usable or not other.mbps or other.endpoints == used.endpoints:
             continue
@@ -148,10 +146,10 @@ def slow_link(s: Situation) -> Iterator[Finding]:
                 if cable
                 else "a slow path, beside a faster one"
             )
-            evidence.append(f"{_way(s, other.endpoints)} carried {other.mbps:.0f} Mbit/s.")
-            fix = Fix(f"Use {_way(s, other.endpoints)}: name it with --interface on each machine.")
+            evidence.append(f"{s.way(other.endpoints)} carried {other.mbps:.0f} Mbit/s.")
+            fix = Fix(f"Use {s.way(other.endpoints)}: name it with --interface on each machine.")
             if s.path and s.path.endpoints == other.endpoints:
-                fix = Fix(f"Use {_way(s, other.endpoints)}, as the launch script does.")
+                fix = Fix(f"Use {s.way(other.endpoints)}, as the launch script does.")
             yield s.finding("slow-link", None, f"The job uses {slow}.", evidence, fix, "warning")
             return
     if slow_links := [
@@ -163,10 +161,6 @@ def slow_link(s: Situation) -> Iterator[Finding]:
         yield s.finding(
             "slow-link", _common_machine(s, slow_links), summary, evidence, fix, "warning"
         )
-
-
-def _way(s: Situation, endpoints: tuple[Endpoint, ...]) -> str:
-    return listed(f"{e.interface} on {s.label(index)}" for index, e in enumerate(endpoints))
 
 
 @rule()

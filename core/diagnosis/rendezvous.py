@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from ..addresses import is_loopback
-from ..findings import Finding, Fix
+from ..findings import Finding, Fix, Severity
 from ..machine.advertised import gloo_interfaces, nccl_setting
+from ..machine.model import Machine
 from ..machine.variables import DEBUG_LEVELS, RENDEZVOUS
 from ..text import listed
 from ..trial.as_is import DEFAULT_PORT, number
@@ -19,11 +20,17 @@ def unreadable_values(s: Situation) -> Iterator[Finding]:
             if name in machine.variables and number(machine, name) is None:
                 wanted = "a port from 1 to 65535" if name == "MASTER_PORT" else "a usable number"
                 summary = f"{name} on {machine.label} is not {wanted}."
-                settings = s.plan.nodes[index].settings if s.plan else ()
-                planned = next((x.value for x in settings if x.name == name), None)
                 evidence = [f"Its value is {machine.variables[name]!r}."]
-                fix = s.set_variable(index, name, planned)
+                fix = s.set_variable(index, name, _proper(s, index)[name])
                 yield s.finding("setting-invalid", index, summary, evidence, fix)
+
+
+def _proper(s: Situation, index: int) -> dict[str, int]:
+    return {
+        "MASTER_PORT": s.port or s.port_preferences[0],
+        "WORLD_SIZE": sum(s.procs),
+        "RANK": s.first_rank(index),
+    }
 
 
 @rule()
@@ -47,12 +54,23 @@ def leftovers(s: Situation) -> Iterator[Finding]:
             "TORCHELASTIC_USE_AGENT_STORE": ("False", "without torchrun, nobody opens the store"),
             "NCCL_COMM_ID": ("", "it overrides where NCCL meets"),
         }
+        fatal = {
+            "GLOO_DEVICE_TRANSPORT": s.backend == "gloo" and not _is_optional_transport(machine),
+            "TORCHELASTIC_USE_AGENT_STORE": index == s.master_as_is
+            and machine.variables.get("TORCHELASTIC_USE_AGENT_STORE") == "True",
+        }
         for name, (fine, why) in harmless.items():
             if (value := machine.variables.get(name, fine)) != fine:
                 summary = f"{name} is set on {machine.label}, and {why}."
                 fix = s.set_variable(index, name, None)
                 evidence = [f"Its value is {value!r}."]
-                yield s.finding("setting-invalid", index, summary, evidence, fix, "warning")
+                severity: Severity = "error" if fatal.get(name) else "warning"
+                yield s.finding("setting-invalid", index, summary, evidence, fix, severity)
+
+
+def _is_optional_transport(machine: Machine) -> bool:
+    """Some builds for Linux have these."""
+    return machine.variables.get("GLOO_DEVICE_TRANSPORT") in ("TCP_TLS", "IBVERBS")
 
 
 @rule(suspect=True)
@@ -155,8 +173,8 @@ def master_port_free(s: Situation) -> Iterator[Finding]:
         advice = f"Set MASTER_PORT to {spare} on every machine"
         advice += "." if busy.reserved else ", or stop that program if it is an old job."
         fix = s.set_variable(master, "MASTER_PORT", spare, advice)
-        severity = "error" if port == as_is else "warning"
-        yield s.finding("master-port-busy", master, summary, evidence, fix, severity)  # type: ignore[arg-type]
+        severity: Severity = "error" if port == as_is else "warning"
+        yield s.finding("master-port-busy", master, summary, evidence, fix, severity)
 
 
 @rule()

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from ..findings import Finding, Fix, Severity
 from ..launch.model import Endpoint, Path, Plan
 from ..launch.outline import Outline
 from ..launch.paths import find_paths, gloo_pin, judge, port_for, script_pins
 from ..launch.planner import make_plan
 from ..launch.quoting import assignment
-from ..machine.advertised import gloo_choice
+from ..text import listed
 from ..trial.model import Trial
-
-__all__ = ["Situation", "gloo_choice"]
 
 
 class Situation(Outline):
@@ -95,6 +95,17 @@ class Situation(Outline):
             (assignment(name, text, machine.system),),
             (assignment(name, machine.variables.get(name), machine.system),),
         )
+
+    def way(self, endpoints: Iterable[Endpoint]) -> str:
+        return listed(f"{e.interface} on {self.label(index)}" for index, e in enumerate(endpoints))
+
+    def with_detour(self, fix: Fix) -> Fix:
+        """For a fault of the network, which the best path may not have."""
+        if not (self.path and self.path.usable):
+            return fix
+        way = f"port {self.port} and {self.way(self.path.endpoints)}"
+        detour = f"The launch script gets round this, with {way}. Otherwise: "
+        return replace(fix, summary=detour + fix.summary)
 
     def use_good_adapter(self, index: int, variable: str = "GLOO_SOCKET_IFNAME") -> Fix:
         machine, endpoint = self.machines[index], self.good_endpoint(index)

@@ -9,6 +9,7 @@ from ..firewall.proposal import explain, firewall_name, propose
 from ..machine.adapters import reachable_addresses
 from ..pairing.peers import PORTS
 from ..probes.model import Dial, Outcome
+from ..probes.routes import wrong_turn
 from ..probes.summary import OUTCOMES
 from ..text import counted, listed
 from ..trial.as_is import DEFAULT_PORT, number, rank_variable
@@ -101,6 +102,11 @@ def peer_unreachable(s: Situation) -> Iterator[Finding]:
             f"A machine answers for {d.address} on this network." for d in dials if d.neighbour
         ]
         evidence += [
+            f"{label} sends what is meant for {d.address} through the VPN {via.name}."
+            for d in dials
+            if (via := s.machines[index].adapter_of(d.source_address or "")) and via.kind == "vpn"
+        ]
+        evidence += [
             f"unhang is running at {d.address}, and announces itself."
             for d in dials
             if d.address in unpaired.announced
@@ -146,15 +152,23 @@ def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
     address, outcome = dials[0].address, dials[0].outcome
     if outcome == "refused" and address in s.evidence.unpaired.announced:
         outcome = "rejected"
-    owners = [f"{m.label} at " for m in s.machines if m.adapter_of(address)]
-    cause, advice = _CAUSES[outcome]
-    via = s.machines[index].adapter_of(dials[0].source_address or "")
-    if via and via.kind == "virtual" and not dials[0].neighbour:
-        cause = f"it routes that address into {via.name}, a virtual adapter on the same subnet"
-        advice = (
-            f"Remove {via.name}, or move it to another subnet (in Docker: default-address-pools)."
-        )
-    return f"{s.label(index)} cannot reach {''.join(owners[:1])}{address}: {cause}.", advice
+    owner = next((n for n in s.others(index) if s.machines[n].adapter_of(address)), None)
+    cause, advice = _wrong_route(s, dials[0], owner) or _CAUSES[outcome]
+    whom = "" if owner is None else f"{s.label(owner)} at "
+    return f"{s.label(index)} cannot reach {whom}{address}: {cause}.", advice
+
+
+def _wrong_route(s: Situation, dial: Dial, owner: int | None) -> tuple[str, str] | None:
+    """The dialler's routes or, where its report is at hand, those of the machine that it dials."""
+    if turn := wrong_turn(s.machines[dial.source], dial):
+        return f"it {turn.what}", turn.advice
+    for back in attempts(s, owner) if owner is not None and dial.outcome == "dropped" else ():
+        other = s.machines[back.source]
+        if back.address == dial.source_address and (turn := wrong_turn(other, back)):
+            return f"no answer finds its way back, as {other.label} {turn.what}", turn.advice
+        if back.address == dial.source_address and back.outcome == "no-route":
+            return f"{other.label} has no route back", _CAUSES["no-route"][1]
+    return None
 
 
 def _give_address(s: Situation, index: int) -> str:

@@ -62,6 +62,9 @@ class Outline:
         names += ["NCCL_NET", "NCCL_IB_DISABLE"] if self.backend == "nccl" else []
         return [name for name in names if len({effect(m, name) for m in self.machines}) > 1]
 
+    def first_rank(self, index: int) -> int:
+        return sum(self.procs[earlier] for earlier in self.order[: self.order.index(index)])
+
     def busy(self, index: int, port: int | None) -> BusyPort | None:
         return next((busy for busy in self.machines[index].busy_ports if busy.port == port), None)
 

@@ -77,7 +77,8 @@ def port_for(outline: Outline, endpoints: Endpoints) -> int | None:
     others = [index for index in range(len(endpoints)) if index != outline.master]
     for port in free:
         states = {outline.network.port_state(i, outline.master, address, port) for i in others}
-        if states <= {"open"} or port == outline.evidence.choices.port:
+        is_open = states <= {"open"} and not _closed(outline, outline.master, address, port)
+        if is_open or port == outline.evidence.choices.port:
             return port
     return next(iter(free), None)
 
@@ -103,6 +104,8 @@ def _problems(outline: Outline, endpoints: Endpoints) -> Iterator[tuple[str, str
     if len({version(endpoint.address) for endpoint in endpoints}) > 1:
         yield "dead", "It mixes IPv4 and IPv6."
     port = port_for(outline, endpoints)
+    if port and _closed(outline, outline.master, endpoints[outline.master].address, port):
+        yield "blocked", f"{machines[outline.master].label} cannot reach its own port {port}."
     for source, target in itertools.permutations(range(len(machines)), 2):
         address = endpoints[target].address
         pair = f"{machines[source].label} cannot reach {machines[target].label}"

@@ -55,7 +55,7 @@ def _path_reason(outline: Outline, path: Path, others: Sequence[Path]) -> str:
 def _node(outline: Outline, path: Path, port: int, index: int) -> Node:
     machine, endpoint = outline.machines[index], path.endpoints[index]
     node_rank = outline.order.index(index)
-    first_rank = sum(outline.procs[earlier] for earlier in outline.order[:node_rank])
+    first_rank = outline.first_rank(index)
     settings = [
         *_rendezvous(outline, path, port, index, first_rank),
         *_kept(machine),

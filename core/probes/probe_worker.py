@@ -151,7 +151,8 @@ class Listeners:
     def __init__(self, token: str) -> None:
         self._token = token.encode()
         self._sockets: list[socket.socket] = []
-        self._room = threading.Semaphore(MAX_VISITORS)
+        self._unknown: list[socket.socket] = []
+        """Visitors who have yet to show the token, oldest first."""
 
     def open(self, ports: list[int]) -> int | None:
         """Listen on the first of these ports that is free."""
@@ -173,20 +174,24 @@ class Listeners:
         with contextlib.suppress(OSError):
             while True:
                 connection, visitor = listener.accept()
-                if self._room.acquire(blocking=False):
-                    _in_background(self._serve, connection, visitor[0])
-                else:
-                    connection.close()
+                self._unknown.append(connection)
+                for oldest in self._unknown[:-MAX_VISITORS]:  # the newest may be the peer
+                    with contextlib.suppress(OSError):
+                        oldest.shutdown(socket.SHUT_RDWR)
+                _in_background(self._serve, connection, visitor[0])
 
     def _serve(self, connection: socket.socket, visitor: str) -> None:
         with connection, contextlib.suppress(OSError):
-            connection.settimeout(REPLY_PATIENCE)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if hmac.compare_digest(_receive(connection, _HALF_TOKEN), self._token[:_HALF_TOKEN]):
+            try:
+                connection.settimeout(REPLY_PATIENCE)
+                shown = _receive(connection, _HALF_TOKEN)
+            finally:
+                self._unknown.remove(connection)
+            if hmac.compare_digest(shown, self._token[:_HALF_TOKEN]):
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 connection.sendall(self._token[_HALF_TOKEN:] + visitor.encode().ljust(64))
                 while self._obey(connection, *_HEADER.unpack(_receive(connection, _HEADER.size))):
                     pass
-        self._room.release()
 
     def _obey(self, connection: socket.socket, order: bytes, size: int) -> bool:
         size = min(size, _CHUNK)
@@ -215,7 +220,7 @@ class Target:
         result: dict[str, Any] = {"source_address": source_address(self._address)}
         for _ in range(2):
             try:
-                connection = self._connect()
+                connection = self._connect(KNOCK_PATIENCE)
             except OSError as error:
                 outcome = outcome_of(error, 0) if result["source_address"] else "no-route"
                 return {**result, "outcome": outcome}
@@ -266,11 +271,11 @@ class Target:
                 connection.shutdown(socket.SHUT_RDWR)
             return samples
 
-    def _connect(self) -> socket.socket:
+    def _connect(self, patience: float) -> socket.socket:
         """Starts a fresh attempt at each interval, rather than wait a second for TCP's own."""
         attempts: list[socket.socket] = []
         try:
-            for _ in range(round(KNOCK_PATIENCE / KNOCK_INTERVAL)):
+            for _ in range(round(patience / KNOCK_INTERVAL)):
                 if len(attempts) == 3:  # select cannot watch more than 1024 sockets
                     attempts.pop(1).close()
                 attempts.append(socket.socket(_family(self._address)))
@@ -298,7 +303,7 @@ class Target:
         return _receive(connection, 64).decode(errors="replace").strip()
 
     def _open(self) -> socket.socket:
-        connection = self._connect()
+        connection = self._connect(REPLY_PATIENCE)
         try:
             self._greet(connection)
         except OSError:
@@ -319,8 +324,8 @@ class Target:
         connections: list[socket.socket] = []
         sent = 0
         with contextlib.ExitStack() as stack:
-            for _ in range(max(2, round_trips // TRIPS_A_CONNECTION)):
-                with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):
+                for _ in range(max(2, round_trips // TRIPS_A_CONNECTION)):
                     connections.append(stack.enter_context(self._open()))
             idle, waiting = list(connections), []
             deadline = time.monotonic() + STALL

@@ -11,6 +11,7 @@ from ..evidence import Evidence
 from ..launch.model import Endpoint, Path
 from ..text import listed
 from .model import Dial, Outcome, Purpose, Quality
+from .routes import wrong_turn
 
 Reach = Literal["open", "blocked", "nat", "dead", "not-checked"]
 PortState = Literal["open", "blocked", "not-checked"]
@@ -54,6 +55,8 @@ class Network:
             return "not-checked"
         if all(dial.outcome == "open" for dial in dials):
             return "open"
+        if self._wrong_turn(source, target, address):
+            return "dead"
         if self._proven(source, target, address):
             return "blocked"
         if self.translated(target, source, address):
@@ -103,6 +106,8 @@ class Network:
         if (adapter := self.machines[target].adapter_of(address)) and not adapter.up:
             return f"{adapter.name} on {self.machines[target].label} is down, or has no link."
         dials = self.dials(source, target, address, "data")
+        if turn := self._wrong_turn(source, target, address):
+            return " ".join([*self.account(dials), turn])
         silent = any(dial.outcome in ("dropped", "rejected", "refused") for dial in dials)
         either = ["Either no route leads there, or a firewall closes it."] if silent else []
         return " ".join([*self.account(dials), *either])
@@ -116,6 +121,19 @@ class Network:
             f"{self.machines[source].label} dialled {_ports_at(address, tried)}: {OUTCOMES[how]}."
             for (source, address, how), tried in ports.items()
         ]
+
+    def _wrong_turn(self, source: int, target: int, address: str) -> str:
+        """How the routes of either machine keep every dial to this address from opening."""
+        there = self.dials(source, target, address)
+        back = self.dials(target, source, self.source_address(source, target, address) or "")
+        opened = any(dial.outcome == "open" for dial in (*there, *back))
+        if not there or opened or address in self._evidence.met_at:
+            return ""
+        for dial in there[0], *back[:1]:
+            machine = self.machines[dial.source]
+            if turn := wrong_turn(machine, dial):
+                return f"{machine.label} {turn.what}."
+        return ""
 
     def _proven(self, source: int, target: int, address: str) -> bool:
         """Whether something shows that this address leads from the source to the target."""
@@ -159,6 +177,9 @@ def port_rows(evidence: Evidence, path: Path, master: int, port: int) -> list[Po
         low, high = evidence.machines[target].ephemeral_ports
         dials = network.dials(source, target, address, "data")
         rows.append(PortRow(source, target, "data", f"{low}–{high}", *_judge(network, dials)))
+    own = network.dials(master, master, path.endpoints[master].address)
+    if shut := [dial for dial in own if dial.port == port and dial.outcome != "open"]:
+        rows.append(PortRow(master, master, "master", str(port), *_judge(network, shut)))
     return sorted(rows, key=lambda row: row.purpose != "master")
 
 

@@ -1,5 +1,6 @@
 """The host's side of the probes: who listens, and who dials what, all at once."""
 
+import asyncio
 import contextlib
 import itertools
 import secrets
@@ -30,6 +31,8 @@ from .neighbours import adapter_towards
 _ADDRESSES_AN_ADAPTER = 4
 _MEASURING_ATTEMPTS = 3
 """The lossiest links are the ones on which a measurement breaks off."""
+_CALM, _CALM_ROUNDS = 1.0, 12
+"""Limits on new connections count by the second. Rounds go on only while more ports open."""
 _RECHECKED = 128
 _ROUND_TRIPS = 400
 """A machine's share. At 1% loss, about eight of them need a resend."""
@@ -58,12 +61,16 @@ class Survey:
     ) -> tuple[Dial, ...]:
         async def dial_from(source: int) -> list[Dial]:
             wanted = list(self._wanted(evidence, source, master, master_ports))[:MAX_TARGETS]
-            targets = tuple(Target(a, port, self._tokens[t]) for t, a, port, _ in wanted)
-            results = await self._stations[source].perform(Knock(targets))
-            return [
-                Dial(source, *what, **msgspec.structs.asdict(result))
-                for what, result in zip(wanted, results, strict=False)
-            ]
+            dials = await self._knock([Dial(source, *what, "dropped") for what in wanted])
+            for _ in range(_CALM_ROUNDS):
+                if not (doubtful := _maybe_rationed(dials, master_ports[0])):
+                    break
+                await asyncio.sleep(_CALM)
+                again = dict(zip(doubtful, await self._knock(doubtful), strict=False))
+                if not (opened := {d: new for d, new in again.items() if new.outcome == "open"}):
+                    break
+                dials = [opened.get(dial, dial) for dial in dials]
+            return dials
 
         return tuple(itertools.chain(*await together(map(dial_from, range(len(self._stations))))))
 
@@ -75,8 +82,7 @@ class Survey:
             listening = self._listening[dial.target]
             if dial.port not in (*listening.master_ports, *listening.data_ports):
                 return False
-            results = await self._stations[dial.source].perform(Knock((self._target(dial),)))
-            return any(result.outcome == "open" for result in results)
+            return any(again.outcome == "open" for again in await self._knock([dial]))
 
         async with self.listening(list({dial.port for dial in shut if dial.purpose == "master"})):
             return any(await together(map(knock, shut[:_RECHECKED])))
@@ -99,6 +105,17 @@ class Survey:
             return await self._stations[dial.source].perform(Flood(self._target(dial), outward))
         return ()
 
+    async def _knock(self, dials: Sequence[Dial]) -> list[Dial]:
+        """Makes these dials, which are all one machine's, and fills in how they went."""
+        if not dials:
+            return []
+        station = self._stations[dials[0].source]
+        results = await station.perform(Knock(tuple(map(self._target, dials))))
+        return [
+            msgspec.structs.replace(dial, **msgspec.structs.asdict(result))
+            for dial, result in zip(dials, results, strict=False)
+        ]
+
     async def _stop(self) -> None:
         await together(station.perform(StopListening()) for station in self._stations)
 
@@ -110,9 +127,11 @@ class Survey:
         self, evidence: Evidence, source: int, master: int, master_ports: Sequence[int]
     ) -> Iterator[tuple[int, str, int, Purpose]]:
         for target, listening in enumerate(self._listening):
-            if target == source:
-                continue
             ports = [port for port in master_ports if port in listening.master_ports]
+            if target == source:  # rank 0 is a client of its own store
+                own = _own_addresses(evidence, master) if source == master else []
+                yield from ((target, address, port, "master") for address in own for port in ports)
+                continue
             # Several diallers share the samples between them.
             data = (
                 listening.data_ports[source % 2 :: 2]
@@ -124,6 +143,25 @@ class Survey:
                 # With two machines, either might be made the master.
                 if target == master or len(self._listening) == 2:
                     yield from ((target, address, port, "master") for port in ports)
+
+
+def _maybe_rationed(dials: Sequence[Dial], master_port: int) -> list[Dial]:
+    """Shut beside open ports that no firewall rule would single out.
+
+    A limit on new connections does that to a burst of dials, and lets a job through.
+    """
+    odd = {d.address for d in dials if d.outcome == "open" and d.port != master_port}
+    shut = [d for d in dials if d.address in odd and d.outcome != "open"]
+    needed = {d.address for d in shut if d.purpose == "data" or d.port == master_port}
+    return [dial for dial in shut if dial.address in needed]
+
+
+def _own_addresses(evidence: Evidence, master: int) -> list[str]:
+    machine = evidence.machines[master]
+    named = machine.master_name.addresses[:4] if machine.master_name else ()
+    dialled = plausible_addresses(evidence, int(master == 0), master, master)
+    own = (a for a in (*named, *dialled) if is_loopback(a) or machine.adapter_of(a))
+    return list(dict.fromkeys(own))
 
 
 def plausible_addresses(evidence: Evidence, source: int, target: int, master: int) -> list[str]:

@@ -15,6 +15,8 @@ class Fault:
     stage: Callable
     codes: tuple[str, ...]
     """Any of these names it."""
+    brings: tuple[str, ...]
+    """Codes of what it can also break, and which needs a fix of its own."""
     changes: tuple[str, ...]
     """Two faults that change the same thing on one machine would undo or hide each other."""
     on: str
@@ -27,16 +29,10 @@ class Fault:
 FAULTS: dict[str, Fault] = {}
 
 
-def fault(codes, changes, on="any", networks=tuple(NETWORKS), blamed=True):
+def fault(codes, changes, on="any", networks=tuple(NETWORKS), blamed=True, brings=""):
     def register(stage):
-        FAULTS[stage.__name__] = Fault(
-            stage,
-            tuple(codes.split()),
-            tuple(changes.split()),
-            on,
-            networks,
-            blamed and on != "all",
-        )
+        words = (tuple(text.split()) for text in (codes, brings, changes))
+        FAULTS[stage.__name__] = Fault(stage, *words, on, networks, blamed and on != "all")
 
     return register
 
@@ -46,12 +42,12 @@ def own_name_is_loopback(site, host, rng):
     host.resolve(host.name, rng.choice(["127.0.1.1", "127.0.0.1"]))
 
 
-@fault("hostname-unresolved", "gloo")
+@fault("hostname-unresolved", "gloo", brings="master-addr-wrong")
 def own_name_is_unknown(site, host, rng):
     host.resolve(host.name, None)
 
 
-@fault("hostname-wrong-address", "gloo")
+@fault("hostname-wrong-address", "gloo", brings="master-addr-wrong")
 def own_name_is_an_old_address(site, host, rng):
     host.resolve(host.name, "192.168.200.14")
 
@@ -112,6 +108,12 @@ def master_is_mistyped(site, host, rng):
     host.env["MASTER_ADDR"] = rng.choice(wrong)
 
 
+@fault("master-addr-wrong", "address", "worker")
+def masters_name_is_stale(site, host, rng):
+    host.env["MASTER_ADDR"] = site.master.name
+    host.resolve(site.master.name, "192.168.200.31")
+
+
 @fault("master-port-mismatch", "port", "worker")
 def ports_differ(site, host, rng):
     host.env["MASTER_PORT"] = str(int(host.env["MASTER_PORT"]) + rng.choice([1, 100]))
@@ -127,7 +129,7 @@ def port_is_held(site, host, rng):
     host.start(PYTHON, "-c", HOLD_PORT.replace("29500", host.env["MASTER_PORT"])).expect("holding")
 
 
-@fault("rank-duplicate", "rank", "worker", blamed=False)
+@fault("rank-duplicate", "rank address", "worker", blamed=False)
 def rank_is_copied(site, host, rng):
     host.env["RANK"] = str(site.hosts.index(host) - 1)
 
@@ -156,6 +158,11 @@ def everyone_is_alone(site, host, rng):
 @fault("setting-mismatch", "debug", "master", blamed=False)
 def debugging_on_one_side(site, host, rng):
     host.env["TORCH_DISTRIBUTED_DEBUG"] = "DETAIL"
+
+
+@fault("setting-mismatch", "lazy", "master", blamed=False)
+def lazy_on_one_side(site, host, rng):
+    host.env["TORCH_GLOO_LAZY_INIT"] = "1"
 
 
 @fault("setting-invalid", "transport")
@@ -187,6 +194,16 @@ def firewall_admits_the_data_ports_only(site, host, rng):
     host.firewall("tcp dport 32768-60999", action=rng.choice(_ACTIONS))
 
 
+@fault(_BLOCKED, "wall", networks=("two_cables", "cable_and_wifi", "routed_and_vpn"))
+def firewall_admits_the_spare_path_only(site, host, rng):
+    host.firewall(f"iifname {site.spare[0]}")
+
+
+@fault("master-port-blocked", "wall", "master")
+def firewall_forgets_loopback(site, host, rng):
+    links.drop(host, "input", "iif lo meta l4proto tcp ct state new")
+
+
 @fault(_BLOCKED, "wall", networks=IPV4)
 def iptables_trusts_an_old_subnet(site, host, rng):
     host.sh(
@@ -213,18 +230,40 @@ def router_swallows_large_packets(site, host, rng):
     links.drop(site.router, "prerouting", f"meta length gt {rng.choice([1000, 1280, 1372])}")
 
 
-_NO_WAY = "peer-unreachable route-missing hostname-wrong-address interface-unreachable"
+@fault("mtu-black-hole", "mtu", "all", ("switch", "three_on_a_switch"))
+def switch_lacks_jumbo_frames(site, host, rng):
+    for each in site.hosts:
+        each.sh(f"ip link set dev {site.adapter(each)} mtu 9000 gso_max_segs 1")
 
 
-@fault(_NO_WAY, "route", networks=ROUTED, blamed=False)
+# Beside a second path, these show as settings that name the address with no way to it.
+_NO_WAY = "peer-unreachable master-addr-wrong hostname-wrong-address interface-unreachable"
+_ROUTE = "route wall mtu"
+
+
+@fault(_NO_WAY, _ROUTE, "all", ROUTED)
 def no_default_route(site, host, rng):
-    host.sh("ip route del default")
+    rng.choice(site.hosts).sh("ip route del default")
 
 
-@fault(_NO_WAY, "route", networks=ROUTED, blamed=False)
+@fault(_NO_WAY, _ROUTE, "all", ROUTED)
 def docker_takes_the_peers_subnet(site, host, rng):
-    subnet = site.others(host)[0].address.rpartition(".")[0]
-    host.idle_adapter("br-77c1", f"{subnet}.254/24")
+    one, other = rng.sample(site.hosts, 2)
+    one.idle_adapter("br-77c1", other.address.rpartition(".")[0] + ".254/24")
+
+
+@fault(_NO_WAY, _ROUTE, "all", ("cable", "two_cables", "cable_and_wifi"))
+def netmask_is_too_narrow(site, host, rng):
+    one = rng.choice(site.hosts)
+    one.sh(f"ip -4 addr flush dev {site.adapter(one)}")
+    one.add_address(site.adapter(one), f"{one.address}/32")
+
+
+@fault(_NO_WAY, _ROUTE, "all", ("cable", "switch", "two_cables", "routed"))
+def vpn_captures_the_peer(site, host, rng):
+    one, other = rng.sample(site.hosts, 2)
+    site.lab.cable(one, "10.99.0.6/24", site.lab.host("office"), "10.99.0.1/24", ("tun7", "eth0"))
+    one.sh(f"ip route add {other.address} via 10.99.0.1")
 
 
 @fault("nat", "wall place", "worker", ("cable",))

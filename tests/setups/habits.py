@@ -1,5 +1,6 @@
 """What healthy machines have, and what looks like a fault."""
 
+from tests.lab import links
 from tests.lab.rows import idle_adapters
 
 
@@ -66,6 +67,30 @@ def settings_left_from_nccl(site, rng):
     site.set_everywhere(NCCL_SOCKET_IFNAME="ib0", NCCL_P2P_DISABLE="1")
 
 
+def a_limit_on_new_connections(site, rng):
+    limit = rng.choice(["2/second burst 4", "5/second burst 10", "25/second burst 50"])
+    match = f"iif != lo tcp flags syn limit rate over {limit} packets"
+    links.drop(rng.choice(site.hosts), "prerouting", match)
+
+
+def ipv6_sockets_that_are_ipv6_only(site, rng):
+    rng.choice(site.hosts).sh("sysctl -q net.ipv6.bindv6only=1")
+
+
+def a_second_address(site, rng):
+    host = rng.choice(site.hosts)
+    host.add_address(site.adapter(host), "192.168.250.5/24")
+
+
+def the_old_store(site, rng):
+    site.set_everywhere(USE_LIBUV="0")
+
+
+def strict_reverse_paths(site, rng):
+    for host in site.hosts:
+        host.sh("sysctl -q net.ipv4.conf.all.rp_filter=1")
+
+
 def family(host):
     """As nft calls it."""
     return "ip6" if ":" in host.address else "ip"
@@ -77,6 +102,7 @@ HABITS = {
         *(docker_and_libvirt, a_vpn_to_elsewhere, an_unplugged_adapter, another_master_port),
         *(the_master_by_name, the_master_calls_itself_localhost, adapters_named_on_ubuntu),
         *(firewalls_that_trust_the_others, no_ping, a_narrow_port_range, a_smaller_mtu),
-        *(chatty_logging, settings_left_from_nccl),
+        *(chatty_logging, settings_left_from_nccl, a_limit_on_new_connections, a_second_address),
+        *(ipv6_sockets_that_are_ipv6_only, the_old_store, strict_reverse_paths),
     )
 }

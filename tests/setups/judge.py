@@ -68,7 +68,7 @@ def _weigh(recipe, site, errors, outcome):
     for name, rank in recipe.faults:
         fault = FAULTS[name]
         naming = [f for f in errors if _names(f, fault, site.hosts[rank], paired)]
-        accounted += naming
+        accounted += naming + [f for f in errors if f["code"] in fault.brings]
         if not outcome.healthy and _does_harm(recipe, name, rank):
             outcome.causes += 1
             if not naming:

@@ -1,4 +1,4 @@
-"""What plain torch does on a site. Each rank forks from one import of torch, and enters its host."""
+"""What plain torch does. Each rank forks from one import of torch, and enters its host."""
 
 import ctypes
 import multiprocessing
