@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -26,12 +27,7 @@ SETTINGS = {
     "WINEDLLOVERRIDES": "mscoree=;mshtml=;msvcp140,vcruntime140,vcruntime140_1=n",
 }
 
-PINS = [
-    "torch==2.13.0",
-    "numpy<2",  # numpy 2 calls functions that Wine 8 lacks
-    "PySide6-Essentials==6.8.3",  # and later Qt needs an ICU library that it lacks
-    "cryptography==42.0.5",  # and later cryptography needs bcryptprimitives.dll
-]
+PINS = ["torch==2.13.0", *runpy.run_path(CHECKOUT / "packaging/bundle/wine.py")["PINS"]]
 
 # pip judges "only on Linux" by the system that it runs on, so torch's other needs are named here.
 TORCH_NEEDS = [
