@@ -22,10 +22,18 @@ SERVICES = {"firewalld": "firewalld", "openssh-server": "ssh"}
 """The lab starts these inside its own hosts. They must not start on the machine itself."""
 
 
-def run(*command: str) -> None:
-    print("+", *command, file=sys.stderr, flush=True)
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def attempt(*command: str) -> bool:
+    say("+ " + " ".join(command))
     environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-    if subprocess.call(command, cwd=ROOT, env=environment):
+    return subprocess.call(command, cwd=ROOT, env=environment) == 0
+
+
+def run(*command: str) -> None:
+    if not attempt(*command):
         sys.exit(f"Setting up failed at: {' '.join(command)}")
 
 
@@ -34,6 +42,7 @@ def succeeds(*command: str) -> bool:
 
 
 def install_system_packages(*names: str) -> None:
+    """Someone who may not use sudo goes on without them. What really needs one then says so."""
     if not shutil.which("apt-get"):
         return
     query = ["dpkg-query", "-W", "-f", "${db:Status-Status} ${Package} ${Provides}\n"]
@@ -42,12 +51,15 @@ def install_system_packages(*names: str) -> None:
         word for row in rows.splitlines() if row.startswith("installed") for word in row.split()
     }
     missing = [name for name in names if name not in have]
-    if not missing or not (IS_ROOT or shutil.which("sudo")):
+    if not missing:
         return
+    say(f"This machine lacks these system packages: {' '.join(missing)}")
     sudo = [] if IS_ROOT else ["sudo"]
+    if sudo and not (shutil.which("sudo") and attempt("sudo", "true")):
+        return say("Going on without them. An administrator can install them with apt.")
     for package in SERVICES.keys() & missing if Path("/run/systemd/system").exists() else ():
         run(*sudo, "systemctl", "mask", SERVICES[package])
-    run(*sudo, "apt-get", "update", "-qq")
+    attempt(*sudo, "apt-get", "update", "-qq")  # It fails if any one of the sources is stale.
     run(*sudo, "apt-get", "install", "-y", "-qq", "--no-install-recommends", *missing)
 
 
@@ -106,7 +118,10 @@ def test() -> list[str]:
     quick()
     if IS_ROOT:
         install_system_packages(*listed_in(".ci/packages"))
-        run("bash", ".ci/tools")
+        if shutil.which("micromamba"):
+            run("bash", ".ci/tools")
+        else:
+            say("Without micromamba, the tests that need PowerShell or Windows Python are skipped.")
     return [PYTHON, "-m", "pytest"]
 
 
