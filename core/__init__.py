@@ -1,13 +1,13 @@
 """The engine. It never imports Qt.
 
-The names in `__all__` are the public API, described in docs/commands.md. All else is internal.
+The names in `__all__` are the public API, described in docs/api.md. All else is internal.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .checkup import Checkup
+    from .api import Checkup
     from .errors import BadInput, UnhangError
     from .findings import Finding, Fix
     from .options import Options
@@ -24,12 +24,17 @@ __all__ = [
     "load_report",
 ]
 
-_MODULES = ("errors", "findings", "options", "report", "checkup")
+_MODULES = ("errors", "findings", "options", "report", "api")
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for an object
+
+    def __getattr__(name: str) -> object:
+        """Imported on first use, since the window and most commands start without the engine."""
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(importlib.import_module(f".{module}", __name__), name, None):
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def __getattr__(name: str) -> object:
-    """Imported on first use, since the window and most commands start without the engine."""
-    for module in _MODULES if name in __all__ else ():
-        if found := getattr(importlib.import_module(f".{module}", __name__), name, None):
-            return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return __all__

@@ -1,7 +1,11 @@
 """A checkup's options, checked before anything starts."""
 
+import os
+import reprlib
 import socket
 from dataclasses import dataclass
+from pathlib import Path
+from types import UnionType
 
 from .errors import BadInput
 from .files import ensure_writable
@@ -19,6 +23,17 @@ from .values import MAX_MACHINES, MAX_PROCS
 
 MAX_WAIT = 24 * 3600
 
+_KINDS: tuple[tuple[str, type | UnionType, str], ...] = (
+    ("code interface", str | None, "a string"),
+    ("peers ssh", tuple, "a list of strings"),
+    ("machines", int, "a whole number"),
+    ("port procs", int | None, "a whole number"),
+    ("wait", int | float, "a number of seconds"),
+    ("out env_file", Path | None, "a path"),
+    ("python", str | os.PathLike | None, "a path"),
+    ("fix ssh_install sweep", bool, "True or False"),
+)
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -32,6 +47,7 @@ class Inputs:
 
     @classmethod
     def read(cls, options: Options) -> "Inputs":
+        _check_kinds(options)
         _in_range("The port", options.port, 1, 65535)
         _in_range("The number of processes", options.procs, 1, MAX_PROCS)
         _in_range("The number of machines", options.machines, 2, MAX_MACHINES)
@@ -39,12 +55,13 @@ class Inputs:
         _in_range("The number of SSH peers", len(options.ssh), 0, MAX_MACHINES - 1)
         if options.backend not in (None, "gloo", "nccl"):
             raise BadInput("The backend is gloo or nccl.")
+        if options.role not in ("check", "host", "join"):
+            raise BadInput("The role is check, host or join.")
         if options.role == "join" and options.code is None:
             raise BadInput("Joining needs the code that the other machine shows.")
+        python = os.fspath(options.python or "")
         inputs = cls(
-            python=choose_interpreter(
-                options.python or (with_torch() if options.carried else None)
-            ),
+            python=choose_interpreter(python or (with_torch() if options.carried else None)),
             variables=collect(options.env_file),
             wishes=Wishes(
                 options.backend, _adapter(options.interface), options.port, options.procs
@@ -59,9 +76,24 @@ class Inputs:
         return inputs
 
 
+def _check_kinds(options: Options) -> None:
+    """For callers in Python, where `fix="no"` would otherwise count as consent."""
+    if not isinstance(options, Options):
+        raise BadInput(f"A checkup takes Options, not {reprlib.repr(options)}.")
+    for names, kind, wanted in _KINDS:
+        for name in names.split():
+            value = getattr(options, name)
+            fits = isinstance(value, kind) and isinstance(value, bool) == (kind is bool)
+            if isinstance(value, tuple):
+                fits = fits and all(isinstance(item, str) for item in value)
+            if not fits or (isinstance(value, str | Path) and "\0" in str(value)):
+                raise BadInput(f"The option {name} must be {wanted}, not {reprlib.repr(value)}.")
+
+
 def _in_range(what: str, value: float | None, low: int, high: int) -> None:
     if value is not None and not low <= value <= high:
-        raise BadInput(f"{what} must be from {low} to {high}, not {value:g}.")
+        shown = reprlib.repr(value).removesuffix(".0")
+        raise BadInput(f"{what} must be from {low} to {high}, not {shown}.")
 
 
 def _adapter(typed: str | None) -> str | None:

@@ -1,5 +1,7 @@
 """The saved result of any command."""
 
+import json
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +16,8 @@ from .launch.model import Plan
 from .values import Value
 
 SCHEMA = 1
+"""resources/report.schema.json describes it."""
+REPORT_FILE = "report.json"
 MAX_REPORT_BYTES = 32 * 2**20
 
 Verdict = Literal["works", "fixed", "blocked", "unfinished"]
@@ -47,7 +51,13 @@ class Report(Value, frozen=True, kw_only=True):
         return tuple(finding for finding in self.findings if finding.severity == "error")
 
     def to_json(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+        try:
+            data = msgspec.json.encode(self)
+        except UnicodeEncodeError:  # a file name that is not valid Unicode
+            data = json.dumps(msgspec.to_builtins(self), ensure_ascii=False).encode(
+                errors="replace"
+            )
+        return msgspec.json.format(data) + b"\n"
 
 
 class _Header(Value, frozen=True):
@@ -66,5 +76,11 @@ def parse_report(data: bytes | str) -> Report:
         raise BadInput(f"This is not an unhang report: {error}.") from None
 
 
-def load_report(path: Path) -> Report:
-    return parse_report(read_text(path, MAX_REPORT_BYTES))
+def load_report(path: str | os.PathLike[str]) -> Report:
+    """Reads a saved report, or the `report.json` in a folder. Raises BadInput."""
+    file = Path(path, REPORT_FILE) if os.path.isdir(path) else Path(path)
+    text = read_text(file, MAX_REPORT_BYTES)
+    try:
+        return parse_report(text)
+    except BadInput as error:
+        raise BadInput(f"{file}: {error}") from None

@@ -32,7 +32,7 @@ def test_every_flag_is_explained(command):
 def test_the_public_names_exist_and_are_explained():
     for name in unhang.core.__all__:
         assert getattr(unhang.core, name).__name__ == name
-        assert f"`{name}" in page("commands.md")
+        assert f"`{name}" in page("api.md")
 
 
 @pytest.mark.parametrize("file", PAGES, ids=lambda file: file.name)

@@ -1,0 +1,43 @@
+"""A checkup as a call in somebody else's program."""
+
+import concurrent.futures
+from collections.abc import Callable
+
+from . import checkup
+from .errors import UnhangError
+from .options import Options
+from .report import Report
+from .state import Answer, State
+
+_WAKE = 0.2
+"""On Windows, Ctrl-C does not interrupt a wait that has no timeout."""
+
+
+class Checkup(checkup.Checkup):
+    """One checkup on this machine. `run` returns its report, and `cancel` is for any thread."""
+
+    def __init__(self, options: Options, on_state: Callable[[State], None] | None = None) -> None:
+        """Raises BadInput for options that cannot be used."""
+        super().__init__(options, on_state or self._decline)
+        self._has_run = False
+
+    def _decline(self, state: State) -> None:
+        """Nobody is there to be asked."""
+        if state.question:
+            self.submit(Answer(yes=False))
+
+    def run(self) -> Report:
+        """Blocks until the verdict. Ctrl-C ends all that it started, and is then raised."""
+        if self._has_run:
+            raise UnhangError("This Checkup has already been run. Make a new one.")
+        self._has_run = True
+        # The caller's thread may have an event loop already, as a notebook's does.
+        with concurrent.futures.ThreadPoolExecutor(1, "unhang") as thread:
+            try:
+                running = thread.submit(super().run)
+                while not concurrent.futures.wait([running], _WAKE).done:
+                    pass
+            except BaseException:
+                self.cancel()
+                raise
+        return running.result()
