@@ -1,6 +1,7 @@
 """What every command ends in: a cause, its evidence and its fix."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, get_args
 
 from .values import Value
 
@@ -28,3 +29,9 @@ class Finding(Value, frozen=True):
     """`file:line`, where the cause has one."""
     symptoms: tuple[str, ...] = ()
     """Summaries of the findings that follow from this one."""
+
+
+def gravest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Those of one severity keep their order."""
+    order = get_args(Severity)
+    return tuple(sorted(findings, key=lambda finding: order.index(finding.severity)))

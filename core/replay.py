@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from . import plausible
 from .conclusion import conclude
 from .diagnosis.situation import Situation
+from .errors import BadInput
 from .evidence import Evidence, Unpaired
 from .gathering import labelled
 from .job.judge import judge
@@ -16,6 +18,8 @@ from .values import MAX_MACHINES
 
 def replay(reports: Sequence[Report]) -> Report:
     """Reports from machines that never paired are put together, and diagnosed as one checkup."""
+    for report in reports:
+        _check(report)
     apart = [report for report in reports if _is_one_side(report)]
     replayed = [_again(report) for report in reports if len(apart) < 2 or not _is_one_side(report)]
     if len(apart) > 1:
@@ -26,6 +30,7 @@ def replay(reports: Sequence[Report]) -> Report:
 
 def reopen(report: Report) -> State:
     """A saved checkup, as the window shows one that has just ended."""
+    _check(report)
     report = _again(report)
     if not report.evidence or not report.evidence.machines:
         return State(stage="ended", findings=report.findings, report=report)
@@ -38,6 +43,14 @@ def reopen(report: Report) -> State:
         plan=s.plan,
         report=report,
     )
+
+
+def _check(report: Report) -> None:
+    """The rules take for granted that some machine could have observed the evidence."""
+    try:
+        plausible.check(report.evidence)
+    except ValueError as error:
+        raise BadInput(f"This is not an unhang report, or it is damaged: {error}.") from None
 
 
 def _again(report: Report) -> Report:

@@ -1,11 +1,13 @@
 """Ranks that raised or died, and stalls in init that no other rule explains."""
 
+import functools
 from collections.abc import Iterator
 
+from ..errors import BadInput
 from ..findings import Finding
 from .explain import explain_text
 from .explain.signatures import signatures
-from .model import Member
+from .model import MAX_MEMBERS, Member
 from .waits import LOST_PEER, describe, waits
 from .worlds import SURE_SECONDS, World, stack_lines
 
@@ -25,9 +27,8 @@ def known_error(world: World) -> Iterator[Finding]:
     for member in world.members:
         if not member.error or (member.stage == "ready" and LOST_PEER.search(member.error)):
             continue
-        causes = {s.code for s in signatures() if s.role == "cause"}.difference(_SEEN_DIRECTLY)
-        for known in explain_text(member.error).errors:
-            if known.code in causes and (known.code, member.machine) not in told:
+        for known in _causes_in(member.error):
+            if (known.code, member.machine) not in told:
                 told.add((known.code, member.machine))
                 evidence = [world.describe_init(member), _raised(world, member)]
                 if (store := world.store(member)) and store.holder:
@@ -42,8 +43,17 @@ def known_error(world: World) -> Iterator[Finding]:
                 )
 
 
+@functools.lru_cache(MAX_MEMBERS)  # a watched job is judged again at every poll
+def _causes_in(error: str) -> tuple[Finding, ...]:
+    codes = {s.code for s in signatures() if s.role == "cause"}.difference(_SEEN_DIRECTLY)
+    try:
+        return tuple(found for found in explain_text(error).errors if found.code in codes)
+    except BadInput:  # an exception's text can be blank, or binary
+        return ()
+
+
 def _raised(world: World, member: Member) -> str:
-    return f"{world.who(member)} raised {member.error.strip().splitlines()[0]}"
+    return f"{world.who(member)} raised {''.join(member.error.strip().splitlines()[:1])}"
 
 
 def _stage(member: Member) -> str:

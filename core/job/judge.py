@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ..findings import Finding
+from ..findings import Finding, gravest_first
 from . import address_rules, call_rules, failure_rules, missing_rules, rank_rules
 from .model import Job
 from .waits import waits
@@ -28,19 +28,18 @@ _WAITS: Sequence[Sequence[Rule]] = (
 )
 """In each list, a row speaks only when those above it are silent: it would tell of symptoms."""
 
-_SEVERITIES = ("error", "warning", "info")
-
 
 def judge(job: Job) -> tuple[Finding, ...]:
     everything = worlds(job)
-    current = [world for world in everything if not _was_retried(world, everything)]
+    retried = _retried(everything)
+    current = [world for world in everything if world not in retried]
     # A helper that a rank has started inherits the rank's variables, but is no rank itself.
     ranks = {(m.machine, m.pid) for w in everything for m in w.members if not m.launcher}
     early = [world for world in everything if world.members[0].stage == "before"]
     crashed = [
         world
         for world in early
-        if world in current and (world.members[0].machine, world.members[0].parent) not in ranks
+        if world not in retried and (world.members[0].machine, world.members[0].parent) not in ranks
     ]
     found = [*rank_rules.separate_worlds(everything)]
     split: list[World] = []
@@ -52,7 +51,7 @@ def judge(job: Job) -> tuple[Finding, ...]:
     for world in everything:
         if world in early:
             continue
-        if world not in current:
+        if world in retried:
             found += _first(world, _CALLS)
         elif world in split:
             found += _first(world, [(rank_rules.world_size_mismatch, failure_rules.known_error)])
@@ -64,8 +63,7 @@ def judge(job: Job) -> tuple[Finding, ...]:
     if any(finding.code == "world-size-mismatch" for finding in found):
         found = [finding for finding in found if finding.code != "separate-worlds"]
     # A job that forms group after group would say the same each time.
-    once = {(f.code, f.machine_index, f.location): f for f in found}.values()
-    return tuple(sorted(once, key=lambda finding: _SEVERITIES.index(finding.severity)))
+    return gravest_first({(f.code, f.machine_index, f.location): f for f in found}.values())
 
 
 def _settings(world: World) -> list[Finding]:
@@ -79,19 +77,19 @@ def _first(world: World, rows: Sequence[Sequence[Rule]]) -> list[Finding]:
     return next(filter(None, ([f for rule in row for f in rule(world)] for row in rows)), [])
 
 
-def _was_retried(world: World, everything: Sequence[World]) -> bool:
-    """A later group has formed in its place, as after torchrun's restart."""
-    if any(member.ended is None for member in world.members):
-        return False
-    end = max(member.ended or 0 for member in world.members)
-    ranks = {member.rank for member in world.members}
-    return any(
-        later.members[0].launcher == world.members[0].launcher
-        and all(m.stage == "ready" and m.entered >= end for m in later.members)
-        and any(m.rank in ranks for m in later.members)
-        for later in everything
-        if later is not world
-    )
+def _retried(everything: Sequence[World]) -> set[World]:
+    """Those in whose place a later group has formed, as after torchrun's restart."""
+    formed = [w for w in everything if all(m.stage == "ready" for m in w.members)]
+    formed.sort(key=lambda world: world.began)
+    latest = {(m.launcher, m.rank): world for world in formed for m in world.members}
+    found = set()
+    for world in everything:
+        if all(member.ended is not None for member in world.members):
+            end = max(member.ended or 0 for member in world.members)
+            later = filter(None, (latest.get((m.launcher, m.rank)) for m in world.members))
+            if any(other is not world and other.began >= end for other in later):
+                found.add(world)
+    return found
 
 
 def is_blocked(job: Job) -> bool:

@@ -12,6 +12,11 @@ from .worlds import World, endpoint, meets_locally, named, uses_agent_store
 SPAWN_GRACE_SECONDS = 10.0
 """After a spawn that is too small, only a second command on this machine can still help."""
 
+_ELSEWHERE = (
+    "If it already runs on another machine, give it this world size, address and port, "
+    "and test the path with `unhang host` and `unhang join`."
+)
+
 
 def rank_missing(world: World) -> Iterator[Finding]:
     waiting = world.joining_for(SPAWN_GRACE_SECONDS) if _short_spawn(world) else world.overdue
@@ -51,6 +56,12 @@ def rank_missing(world: World) -> Iterator[Finding]:
             "on another machine looks for rank 0 there, and never arrives."
         )
     cause, fix = _cause(world, first, missing)
+    late = _may_be_late(world, first)
+    early = late and world.station(first).now - first.entered < world.job.lateness
+    if early:
+        cause, fix = "Another machine may only be late.", f"Start the job there. {_ELSEWHERE}"
+    elif late:
+        evidence.append("The job is still waiting, so a machine that is only late can yet join.")
     store = world.store(first)
     # With neither a stack nor a connection, the process may not have come to init yet.
     unsure = first.stage == "unknown" and (store is None or store.outcome != "answered")
@@ -60,8 +71,20 @@ def rank_missing(world: World) -> Iterator[Finding]:
         f"{wait} for {missing}. {cause}",
         evidence,
         fix,
-        severity="warning" if unsure else "error",
+        severity="warning" if unsure or early else "error",
     )
+
+
+def _may_be_late(world: World, waiter: Member) -> bool:
+    """The rest can come from a machine that is out of sight, and would still be let in."""
+    station = world.station(waiter)
+    over = waiter.ending or station.status is not None or station.interrupted
+    return not (over or _all_in_sight(world, waiter))
+
+
+def _all_in_sight(world: World, member: Member) -> bool:
+    """A machine that joins a torchrun need not know it by the address that it uses itself."""
+    return len(world.job.stations) > 1 or (meets_locally(member) and not member.launcher)
 
 
 def _timed_out(member: Member) -> bool:
@@ -107,14 +130,10 @@ def _store_lines(world: World, member: Member) -> Iterator[str]:
 
 
 def _cause(world: World, first: Member, missing: str) -> tuple[str, str]:
-    elsewhere = (
-        "If it runs on another machine, give it this world size, address and port, "
-        "and test the path with `unhang host` and `unhang join`."
-    )
     if first.launcher:
         return (
             "No torchrun has come from there.",
-            f"Start torchrun on each machine, with its own --node-rank. {elsewhere}",
+            f"Start torchrun on each machine, with its own --node-rank. {_ELSEWHERE}",
         )
     if first.spawned and len(world.machines) == 1 and len(world.members) == first.spawned:
         # From the outside, mp.spawn cannot be told from other ways to start processes.
@@ -133,11 +152,8 @@ def _cause(world: World, first: Member, missing: str) -> tuple[str, str]:
             f"If the rest is meant for another machine, start it there with a rank offset, and "
             f"test the path with `unhang host` and `unhang join`. Otherwise {here}.",
         )
-    watched_all = meets_locally(first) or len(world.job.stations) > 1
     start = "init_process_group starts no processes: each rank is one run of the script."
     if world.size:
         start += f" `torchrun --nproc-per-node={world.size}` starts them all on one machine."
-    return (
-        f"Nobody started {missing}" + ("." if watched_all else ", or it cannot reach the store."),
-        f"{start} {elsewhere}",
-    )
+    doubt = "" if _all_in_sight(world, first) else " so far, or it cannot reach the store"
+    return f"Nobody started {missing}{doubt}.", f"{start} {_ELSEWHERE}"

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from ..values import Ip, Name, Text, Value
+from ..values import MAX_MACHINES, Ip, Name, Text, Value
 
 MAX_RANKS = 4096
 MAX_MEMBERS = 256
@@ -129,7 +129,13 @@ class Station(Value, frozen=True, kw_only=True):
 
 
 class Job(Value, frozen=True):
-    stations: tuple[Station, ...]
+    stations: Annotated[tuple[Station, ...], Meta(min_length=1, max_length=MAX_MACHINES)]
     """With all times on one clock."""
     stall: float
     """How long a wait must last to need explaining. Zero in a single look, which has no times."""
+    lateness: float = 0.0
+    """How long a machine that is out of sight may take to come, before that is an error."""
+
+    def __post_init__(self) -> None:
+        if any(m.machine != n for n, station in enumerate(self.stations) for m in station.members):
+            raise ValueError("it lists a process under another machine")

@@ -1,17 +1,17 @@
 """What the ranks of the user's own job did, on one clock."""
 
 from ..values import Value
-from .model import Job
+from .model import Job, Rank, Seconds
 
 
 class Call(Value, frozen=True):
     """One rank's init or collective, in seconds since the job began."""
 
-    rank: int | None
+    rank: Rank | None
     machine: str
     name: str
-    entered: float
-    left: float | None = None
+    entered: Seconds
+    left: Seconds | None = None
     location: str = ""
     failed: bool = False
 
@@ -26,13 +26,13 @@ class Clock(Value, frozen=True):
 
 class Timeline(Value, frozen=True):
     calls: tuple[Call, ...] = ()
-    seconds: float = 0.0
+    seconds: Seconds = 0.0
     omitted: int = 0
     """Calls from the middle of a long job that were not kept."""
     clocks: tuple[Clock, ...] = ()
     world_size: int | None = None
     gradient_bytes: int | None = None
     """What DDP all-reduces in each step."""
-    step_seconds: float | None = None
+    step_seconds: Seconds | None = None
     """The median time from one gradient all-reduce to the next."""
     evidence: Job | None = None

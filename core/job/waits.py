@@ -1,5 +1,6 @@
 """Who waits for whom, once the group has formed."""
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -24,23 +25,29 @@ class Wait:
 def waits(world: World) -> list[Wait]:
     ready = [member for member in world.members if member.stage == "ready"]
     seen = {member.rank for member in ready}
+
+    @functools.cache  # most ranks wait in the same call
+    def absent(
+        stream: str, turn: int, group: tuple[int, ...]
+    ) -> tuple[tuple[Member, ...], tuple[int, ...]]:
+        ranks = set(group)
+        behind = (
+            other
+            for other in ready
+            if (not ranks or other.rank in ranks)
+            and not any(c.stream == stream and c.turn >= turn for c in reversed(other.calls))
+        )
+        return tuple(behind), tuple(rank for rank in group or range(world.size) if rank not in seen)
+
     found = []
     for member in ready:
         if call := _unfinished(member):
-            ranks = call.ranks or range(world.size)
-            awaited = tuple(
-                other
-                for other in ready
-                if other is not member
-                and (not call.ranks or other.rank in call.ranks)
-                and not any(c.stream == call.stream and c.turn >= call.turn for c in other.calls)
-            )
+            awaited, unwatched = absent(call.stream, call.turn, call.ranks)
             if member.ending:
                 overdue = member.ending == "vanished" or bool(LOST_PEER.search(member.error))
             else:
                 overdue = world.has_waited(member, call.entered)
                 overdue &= not (call.kind == "span" and member.busy)
-            unwatched = tuple(rank for rank in ranks if rank not in seen)
             unknown = (None,) if member.has_remote_peers and not world.size else ()
             found.append(Wait(member, call, awaited, unwatched or unknown, overdue))
     return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..addresses import is_loopback, with_port
 from ..findings import Finding, Fix, Severity
@@ -20,20 +21,24 @@ class World:
     job: Job
     members: tuple[Member, ...]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return min(max(member.world_size or 0 for member in self.members), MAX_RANKS)
 
-    @property
+    @cached_property
+    def began(self) -> float:
+        return min(member.entered for member in self.members)
+
+    @cached_property
     def machines(self) -> set[int]:
         return {member.machine for member in self.members}
 
-    @property
+    @cached_property
     def joining(self) -> list[Member]:
         """Those that are inside init, or ended there."""
         return [m for m in self.members if m.stage not in ("before", "ready")]
 
-    @property
+    @cached_property
     def overdue(self) -> list[Member]:
         return self.joining_for(self.job.stall)
 

@@ -13,7 +13,7 @@ from .watched import gradient_bytes, watched_workload
 
 
 def load_sweep(path: Path) -> Sweep:
-    report = load_report(path := path / "report.json" if path.is_dir() else path)
+    report = load_report(path)
     if not report.evidence or not report.evidence.sweep:
         kind = "is a watched run, and " * (report.timeline is not None)
         raise BadInput(f"{path} {kind}holds no sweep. Measure one with unhang host --sweep.")

@@ -97,7 +97,8 @@ class Rank:
 
 def end_with_launcher() -> None:
     launcher, deadline = os.getppid(), time.monotonic() + LIFETIME
-    while os.getppid() == launcher and time.monotonic() < deadline:
+    # A rank whose parent is process 1 from the start has lost its launcher already.
+    while os.getppid() == launcher != 1 and time.monotonic() < deadline:
         time.sleep(_WATCH_INTERVAL)
     os._exit(1)
 

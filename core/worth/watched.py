@@ -9,7 +9,8 @@ from ..job.reporting import WARM_UP_STEPS
 from ..job.timeline import Timeline
 from .estimate import BACKWARD_SHARE, Workload, exchange_seconds
 from .model import Sweep
-from .words import duration
+from .typed import MAX_BYTES, SHORTEST_STEP
+from .words import duration, model_size
 
 _SATURATED = 0.7
 """When the link is busy for more of the time than this, the computing behind it cannot be seen."""
@@ -20,12 +21,14 @@ _HALVINGS = 50
 def gradient_bytes(timeline: Timeline) -> int:
     if not timeline.gradient_bytes or timeline.gradient_bytes < 0:
         raise BadInput("The watched run built no DistributedDataParallel model, so has no size.")
+    if timeline.gradient_bytes > MAX_BYTES:
+        raise BadInput(f"The watched model is larger than the limit of {model_size(MAX_BYTES)}.")
     return timeline.gradient_bytes
 
 
 def watched_workload(timeline: Timeline, sweep: Sweep) -> Workload:
     size, step = gradient_bytes(timeline), timeline.step_seconds
-    if not step or step < 0:
+    if not step or step < SHORTEST_STEP:
         raise BadInput("The watched run made fewer than two DDP steps, so has no step time.")
     stations = timeline.evidence.stations if timeline.evidence else ()
     ranks = [m for s in stations for m in s.members if m.gradient_bytes]

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from tests.core.job.watch.helpers import JOBS, line_of
+from tests.core.schema import valid
 from tests.lab.hosts import PYTHON, UNHANG, wait_for
 
 long = pytest.mark.long
@@ -26,7 +27,7 @@ def host(lab):
 def look(host, *, py_spy=True):
     program = [UNHANG] if py_spy else [PYTHON, "-c", WITHOUT_PY_SPY]
     done = host.start(*program, "inspect", "--json")
-    report = done.wait().report
+    report = valid(done.wait().report)
     assert done.returncode == any(f["severity"] == "error" for f in report["findings"])
     return report
 
@@ -102,6 +103,7 @@ def test_other_mistakes(host, job, code):
     assert finding(host, code)["severity"] == "error"
 
 
+@long
 def test_worlds_of_one(host):
     host.start(PYTHON, JOBS, "lasting_worlds_of_one", "2")
     assert finding(host, "separate-worlds")
@@ -118,6 +120,7 @@ def test_a_slow_rank_is_no_error(host):
     assert job.wait().returncode == 0
 
 
+@long
 def test_an_advertised_loopback_address(lab):
     alpha, beta = lab.pair()
     beta.set_hosts("127.0.1.1 beta")

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.core.job.watch.helpers import JOBS, line_of
+from tests.core.schema import valid
 from tests.lab.hosts import PYTHON, TRAIN, UNHANG
 
 long = pytest.mark.long
@@ -20,10 +21,11 @@ def across(alpha, beta, *command, flags=STRICT, before=()):
     tail = (*flags, "--", *command)
     host = alpha.unhang("host", "--code", CODE, *tail)
     join = beta.start(*before, UNHANG, "join", CODE, "--peer", alpha.address, *tail)
-    assert host.wait().report == join.wait().report
+    assert valid(host.wait().report) == join.wait().report
     return host, join
 
 
+@long
 def test_a_job_whose_other_machine_is_not_watched(lab):
     alpha, beta = lab.pair()
     other = beta.start(PYTHON, JOBS, "with_offset", "2")
@@ -34,13 +36,15 @@ def test_a_job_whose_other_machine_is_not_watched(lab):
 @long
 def test_a_rank_that_comes_after_the_stall_takes_the_finding_back(lab):
     alpha, beta = lab.pair()
-    job = alpha.unhang("watch", "--stall", "1", "--", PYTHON, JOBS, "plain")
+    job = alpha.unhang("watch", "--stall", "3", "--", PYTHON, JOBS, "plain")
     job.expect("error: rank-missing on alpha")
+    assert job.stderr.index("warning: rank-missing on alpha") < job.stderr.index("error:")
     beta.start(PYTHON, JOBS, "plain")
     assert (job.wait().returncode, job.stdout) == (0, "done\n")
     assert "No fault was seen" in job.stderr
 
 
+@long
 def test_localhost_written_into_the_script(lab):
     _, beta = lab.pair()
     (found,) = errors(beta.unhang("watch", *STRICT, "--", PYTHON, JOBS, "localhost"))
@@ -49,6 +53,7 @@ def test_localhost_written_into_the_script(lab):
     beta.assert_nothing_left()
 
 
+@long
 def test_the_local_rank_as_the_global_one(lab):
     alpha, beta = lab.pair()
     for host in (alpha, beta):
@@ -126,6 +131,8 @@ def test_faults_between_machines(lab, code):
     FAULTS[code](alpha, beta)
     host, _ = across(alpha, beta, PYTHON, JOBS, "plain")
     assert {finding["code"] for finding in errors(host)} == {code}, host.report["findings"]
+    alpha.assert_nothing_left()
+    beta.assert_nothing_left()
 
 
 @long

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.core.schema import valid
 from tests.lab import wine
 from tests.lab.hosts import PYTHON, UNHANG, wait_for
 from tests.lab.links import shape
@@ -34,7 +35,7 @@ def start(alpha, *joiners, host_flags=(), join_flags=()):
 
 
 def saved(host):
-    return json.loads((host.home / "unhang-out/report.json").read_text())
+    return valid(json.loads((host.home / "unhang-out/report.json").read_text()))
 
 
 def test_the_sweep_follows_the_verdict_and_ends_up_in_every_report(lab):

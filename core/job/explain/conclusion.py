@@ -5,15 +5,13 @@ from collections.abc import Sequence
 import msgspec
 
 from ...errors import BadInput
-from ...findings import Finding
+from ...findings import Finding, gravest_first
 from ...report import MachineSummary, Report
 from ...text import counted, listed
 from .clues import UNEXPLAINED, from_crashes, from_lines
 from .comparisons import from_comparisons
 from .folding import fold
 from .reader import Log
-
-_SEVERITIES = ("error", "warning", "info")
 
 
 def conclude(inputs: Sequence[Log | Report]) -> Report:
@@ -27,21 +25,19 @@ def conclude(inputs: Sequence[Log | Report]) -> Report:
     replayed = replay(reports)
     if all(report.timeline for report in reports) and replayed.errors != reports[0].errors:
         # A rank that another machine waits for is missing because of what went wrong with it.
-        ordered = sorted(
-            replayed.findings,
-            key=lambda f: (_SEVERITIES.index(f.severity), f.code in ("rank-missing", UNEXPLAINED)),
+        ordered = gravest_first(
+            sorted(replayed.findings, key=lambda f: f.code in ("rank-missing", UNEXPLAINED))
         )
         summary = _summary(ordered) if replayed.errors else "No certain fault was found."
-        replayed = msgspec.structs.replace(replayed, summary=summary, findings=tuple(ordered))
+        replayed = msgspec.structs.replace(replayed, summary=summary, findings=ordered)
     if all(log.blank for log in logs):
         return replayed
     explained = _explain_logs(logs)
-    findings = (*replayed.findings, *explained.findings)
     return msgspec.structs.replace(
         replayed,
         verdict=None,
         summary=f"{replayed.summary} In the logs: {explained.summary}".strip(),
-        findings=tuple(sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))),
+        findings=gravest_first((*replayed.findings, *explained.findings)),
     )
 
 

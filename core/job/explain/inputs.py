@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import itertools
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,12 +12,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ...errors import BadInput
-from ...report import MAX_REPORT_BYTES, Report, parse_report
+from ...files import open_to_read
+from ...report import MAX_REPORT_BYTES, REPORT_FILE, Report, parse_report
 from .conclusion import conclude
 from .reader import PIECE, Log, read_log
 
 MAX_BYTES = 512 * 2**20
 """Of all inputs together."""
+MAX_FILES = 2000
+MAX_SEARCHED = 100_000
+"""Files and folders to look through for logs."""
+_SUFFIXES = (".log", ".out", ".err")
 _REPORT = re.compile(
     r'\s*(?:```\w*\s*)?\{(?=.*?"(?:findings|checks)"\s*:|\s*"schema"\s*:\s*\d)', re.S
 )
@@ -29,7 +35,9 @@ def explain_files(paths: Sequence[Path]) -> Report:
     files = list(dict.fromkeys(file for path in paths for file in _files(path)))
     if not files:
         raise BadInput("Name at least one log or saved report.")
-    if sum(file.stat().st_size for file in files if file.is_file()) > MAX_BYTES:
+    if len(files) > MAX_FILES:
+        raise BadInput(f"These are {len(files)} files, and the limit is {MAX_FILES}.")
+    if sum(file.stat().st_size for file in files if os.path.isfile(file)) > MAX_BYTES:
         raise _too_large()
     return conclude([_read_file(file) for file in files])
 
@@ -42,22 +50,30 @@ def explain_text(text: str, name: str = "pasted text") -> Report:
 
 
 def _files(path: Path) -> list[Path]:
+    """A report further down is left out, since it may be of any earlier run."""
+    if not os.path.isdir(path):
+        return [path]
     try:
-        if not path.is_dir():
-            return [path]
-        found = sorted(p for p in path.rglob("*") if p.suffix.lower() in (".log", ".out", ".err"))
+        entries = list(itertools.islice(path.rglob("*"), MAX_SEARCHED + 1))
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-    if not found:
-        raise BadInput(f"The folder {path} holds no .log, .out or .err file. Name the files.")
-    return [file for file in found if file.is_file()]
+    if len(entries) > MAX_SEARCHED:
+        raise BadInput(f"The folder {path} holds more than {MAX_SEARCHED} files. Name the logs.")
+    logs = sorted(entry for entry in entries if entry.suffix.lower() in _SUFFIXES)
+    if found := [file for file in (path / REPORT_FILE, *logs) if os.path.isfile(file)]:
+        return found
+    raise BadInput(
+        f"The folder {path} holds no {REPORT_FILE}, and no .log, .out or .err file. Name the files."
+    )
 
 
 def _read_file(path: Path) -> Log | Report:
     piped = str(path) == "-"
     name = "standard input" if piped else str(path)
+    if piped and sys.stdin is None:
+        raise BadInput("Standard input is closed.")
     try:
-        with contextlib.nullcontext(sys.stdin.buffer) if piped else path.open("rb") as stream:
+        with contextlib.nullcontext(sys.stdin.buffer) if piped else open_to_read(path) as stream:
             return _read(name, _decoded(stream))
     except OSError as error:
         raise BadInput(f"Cannot read {name}: {error.strerror}.") from None
@@ -81,9 +97,12 @@ def _read(name: str, pieces: Iterator[str]) -> Log | Report:
         raise BadInput(f"{name} is not text. If it is compressed, unpack it first.")
     if not _REPORT.match(sample):
         return read_log(name, itertools.chain([head], pieces))
-    text = head + "".join(itertools.islice(pieces, MAX_REPORT_BYTES // PIECE * 4))
+    text = head
+    while len(text) <= MAX_REPORT_BYTES and (piece := next(pieces, None)) is not None:
+        text += piece
     try:
-        return parse_report(text.strip().strip("`").removeprefix("json"))
+        whole = len(text) <= MAX_REPORT_BYTES
+        return parse_report(text.strip().strip("`").removeprefix("json") if whole else text)
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .lines import rank_of, shorten, unwrap, without_error_records
 
 _USUAL_LENGTH = 2500
-_FRAME = re.compile(r'File ["“]([^"”]{1,400})["”], line (\d+)(?:, in (\S+))?')
+_FRAME = re.compile(r'File ["“]([^"”]{1,400})["”], line (\d{1,9})(?:, in (\S{1,200}))?')
 _EXCEPTION = re.compile(
     r"(?<![\w.(])(?<!raise )((?:\w+\.)+\w*error|(?:\w+\.)*(?:Exception|[A-Z_]\w*"
     r"(?:Error|Exception|Interrupt|Iteration|Expired|NotFound|[a-z]Timeout)))(?::|\s*$)"

@@ -70,6 +70,7 @@ class Calls(Statements):
             if not isinstance(argument, ast.Starred):
                 args.append(self.evaluate(argument))
             elif isinstance(items := self.evaluate(argument.value).value, tuple):
+                self.budget.spend(len(items))
                 args += items
             else:
                 named["**"] = ANY

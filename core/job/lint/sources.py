@@ -32,6 +32,8 @@ _NOT_THE_USERS = {"__pycache__", "node_modules", "site-packages", "dist-packages
 def lint_files(paths: Sequence[Path]) -> Report:
     """Check scripts, and the `.py` files in folders."""
     files = list(dict.fromkeys(file for path in paths for file in _files(path)))
+    if len(files) > MAX_SCRIPTS:
+        raise BadInput(f"These are more than {MAX_SCRIPTS} Python files, which is the limit.")
     findings: list[Finding] = []
     problems: list[BadInput] = []
     distributed = 0
@@ -70,9 +72,7 @@ def _files(path: Path) -> list[Path]:
             continue
         found += (Path(folder, name) for name in sorted(names) if name.lower().endswith(".py"))
         if len(found) > MAX_SCRIPTS:
-            raise BadInput(
-                f"{path} holds more than {MAX_SCRIPTS} Python files, which is the limit."
-            )
+            return found
     if not found:
         raise BadInput(f"The folder {path} holds no .py file.")
     return [file for file in found if file.is_file()]

@@ -18,6 +18,7 @@ from ...pairing.channel import FAREWELL, Channel, PeerLost
 from ...pairing.code import new_code, parse_code
 from ...pairing.meeting import pair
 from ...pairing.peers import parse_peer
+from ...program import command_there
 from ...report import Report
 from ...tasks import cancel_all, together
 from ...text import counted
@@ -76,7 +77,7 @@ async def _pair(options: Options, tell: Callable[[str], None]) -> list[Channel]:
     address = "".join(f" --peer {a}" for a in reachable_addresses(read_adapters())[:1])
     count = options.machines - 1
     tell(f"Waiting up to {options.wait:g} s for {counted(count, 'machine')}. There, run:")
-    tell(f"  unhang join {typed}{address} -- THAT MACHINE'S COMMAND")
+    tell(f"  {command_there()} join {typed}{address} -- THAT MACHINE'S COMMAND")
     return await pair("host", code, peers, variables, tell, count=count, wait=options.wait)
 
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from ...findings import Fix
 from ...pairing.channel import Channel
+from ...report import Report
 from ...values import Value
 from ..model import Entry, Member, Seconds, Station
 from ..timeline import Clock
@@ -107,7 +109,21 @@ async def answer_host(channel: Channel, board: Board) -> None:
             sent = {_key(member): member.calls for member in station.members}
             station = replace(station, members=tuple(members))
         channel.send(Answer(station, board.stop_on_hang))
-        board.judgement = message.judgement
+        board.judgement = message.judgement and _words_only(message.judgement)
+
+
+def _words_only(judgement: Judgement) -> Judgement:
+    """No rule of watch gives a command, and a peer must not be able to offer one."""
+    told = judgement.report
+    report = Report(
+        command="watch",
+        summary=told.summary,
+        machines=told.machines,
+        findings=tuple(replace(f, fix=Fix(f.fix.summary)) for f in told.findings),
+        checks=told.checks,
+        timeline=told.timeline,
+    )
+    return replace(judgement, report=report)
 
 
 def _key(member: Member) -> tuple[int, float]:

@@ -21,6 +21,8 @@ from .running import Launch, Running, running
 
 DEFAULT_STALL = 30.0
 """Longer than ranks take to import torch side by side, and far below torch's own timeouts."""
+LATE_STALLS = 3
+"""People start the machines one after another, so one that is not watched gets longer to come."""
 STARTING_POLL = 0.25
 TRAINING_POLL = 1.0
 """Slower, since reading the records takes processor time from the job."""
@@ -58,7 +60,7 @@ class Judge:
         self._mismatches: list[Finding] = []
 
     def __call__(self, stations: Sequence[Station], stop_on_hang: bool) -> Judgement:
-        job = Job(tuple(stations), self._stall)
+        job = Job(tuple(stations), self._stall, LATE_STALLS * self._stall)
         findings = judge(job)
         # The calls that did not match leave the records in time, but the fault stays.
         mismatches = [finding for finding in findings if finding.code == "collective-mismatch"]

@@ -1,5 +1,7 @@
 import gzip
 import itertools
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -86,6 +88,28 @@ def test_too_much_is_refused_unread(tmp_path):
         file.truncate(inputs.MAX_BYTES + 1)
     with pytest.raises(BadInput, match="512 MB"):
         explain_files([tmp_path / "log"])
+
+
+def test_an_endless_stream_is_refused(monkeypatch):
+    monkeypatch.setattr(inputs, "MAX_BYTES", 2 * PIECE)
+    endless = SimpleNamespace(read=lambda size: b"y\n" * (size // 2))
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=endless))
+    with pytest.raises(BadInput, match="the limit for logs"):
+        explain_files([Path("-")])
+
+
+@pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_SEARCHED"])
+def test_too_many_files_are_refused_unread(limit, tmp_path, monkeypatch):
+    monkeypatch.setattr(inputs, limit, 2)
+    for name in "abc":
+        (tmp_path / f"{name}.log").touch()
+    with pytest.raises(BadInput, match=r"limit is 2|more than 2 files"):
+        explain_files([tmp_path])
+
+
+def test_a_line_number_of_any_length_is_read():
+    log = f'Traceback (most recent call last):\n  File "a.py", line {"9" * 5000}\nKeyError: 1\n'
+    assert "KeyError" in explain_text(log).errors[0].summary
 
 
 def test_a_folder_stands_for_its_logs(tmp_path):

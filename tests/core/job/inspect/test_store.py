@@ -76,6 +76,12 @@ def test_any_record_gives_a_valid_arrival(data):
     assert msgspec.json.decode(msgspec.json.encode(arrival), type=Arrival) == arrival
 
 
+def test_a_value_past_the_limit_is_not_read(monkeypatch):
+    monkeypatch.setattr(store, "ANSWER_PATIENCE", 60)
+    outcomes = [ask(b"\0" + sized(bytes(store.MAX_VALUE_BYTES + n))).outcome for n in (0, 1)]
+    assert outcomes == ["answered", "foreign"]
+
+
 def test_only_a_store_that_knows_the_greeting_is_asked():
     versions = ["1.13.1", "2.1.2", "unknown", "2.2.0", "2.13.0+cpu"]
     assert [store.can_ask(version) for version in versions] == [False, False, False, True, True]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from unhang.core.errors import BadInput
-from unhang.core.job.lint import lint_files
+from unhang.core.job.lint import lint_files, simulation, sources
 
 HEAD = "import torch.distributed as dist\n"
 MISTAKE = HEAD + "dist.init_process_group('gloo', rank=0, world_size=2)  # größer\n"
@@ -46,11 +46,13 @@ UNUSABLE = {
     "long sum": (MISTAKE + "x = " + "1 + " * 50_000 + "1", "nested too deeply"),
     "long chain": (MISTAKE + "if a: pass\n" + "elif a: pass\n" * 600, "nested too deeply"),
     "endless paths": (MISTAKE + FORKING + "f0()", "too many paths"),
+    "doubling": (MISTAKE + "def f(*a): return a\na = 1, 1\n" + "a = f(*a, *a)\n" * 60, "too many"),
 }
 
 
 @pytest.mark.parametrize("kind", UNUSABLE)
-def test_what_cannot_be_checked_is_refused_with_the_reason(kind, tmp_path):
+def test_what_cannot_be_checked_is_refused_with_the_reason(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(simulation, "MAX_STEPS", 20_000)
     content, message = UNUSABLE[kind]
     with pytest.raises(BadInput, match=message):
         lint(tmp_path, content)
@@ -71,12 +73,28 @@ def test_a_script_without_torch_is_not_called_correct(tmp_path):
     assert "nothing to check" in lint(tmp_path, "print(1)").summary
 
 
+def test_too_many_files_are_refused_unread(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_SCRIPTS", 2)
+    for name in "abc":
+        (tmp_path / f"{name}.py").touch()
+    for paths in ([tmp_path], list(tmp_path.iterdir())):
+        with pytest.raises(BadInput, match="more than 2 Python files"):
+            lint_files(paths)
+
+
+def in_torch(*folders):
+    torch = Path(importlib.util.find_spec("torch").origin).parent
+    return lint_files([torch / folder for folder in folders])
+
+
 @pytest.mark.slow
 def test_no_false_error_in_torch_itself():
-    torch = Path(importlib.util.find_spec("torch").origin).parent
-    library = lint_files([torch / "distributed", torch / "nn" / "parallel"])
-    assert library.findings == ()
-    # Its tests desynchronise ranks on purpose, which is worth a warning.
-    tests = lint_files([torch / "testing" / "_internal" / "distributed"])
+    assert in_torch("distributed", "nn/parallel").findings == ()
+
+
+@pytest.mark.long
+def test_no_false_error_in_torchs_tests():
+    """They desynchronise ranks on purpose, which is worth a warning."""
+    tests = in_torch("testing/_internal/distributed")
     assert tests.errors == ()
     assert "could not be checked" not in tests.summary

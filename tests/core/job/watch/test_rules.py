@@ -7,6 +7,7 @@ from unhang.core.job.explain import explain_files
 from unhang.core.job.judge import judge
 from unhang.core.job.model import Arrival, Entry, Job, Member, Station, Store
 from unhang.core.job.reporting import report_on
+from unhang.core.job.watch.following import Judge
 
 
 def joining(rank, **fields):
@@ -54,6 +55,31 @@ def test_a_rank_is_missing_only_after_the_stall_and_when_nobody_is_on_the_way():
     assert codes(joining(0), now=29.0) == []
     assert codes(joining(0), starting=(7,)) == [("rank-slow", "warning")]
     assert codes(joining(0)) == [("rank-missing", "error")]
+
+
+@pytest.mark.parametrize(
+    ("now", "rank", "station", "severity"),
+    [
+        (31.0, {}, {}, "warning"),
+        (31.0, {"launcher": True, "address": "127.0.0.1"}, {}, "warning"),
+        (91.0, {}, {}, "error"),
+        (31.0, {"address": "localhost"}, {}, "error"),
+        (31.0, {}, {"interrupted": True}, "error"),
+        (31.0, {"ending": "raised", "ended": 30.0, "error": "Timed out"}, {}, "error"),
+    ],
+    ids=["late", "torchrun", "too late", "no way in", "given up", "timed out"],
+)
+def test_a_machine_that_is_out_of_sight_gets_longer_to_come(now, rank, station, severity):
+    here = Station(name="alpha", now=now, members=(joining(0, **rank),), **station)
+    judgement = Judge(30.0)([here], stop_on_hang=True)
+    assert [(f.code, f.severity) for f in judgement.report.findings] == [("rank-missing", severity)]
+    assert severity == "error" or not (judgement.hung or judgement.final)
+
+
+@pytest.mark.parametrize("error", [" ", "ValueError: " + "\x01" * 50, '{"schema": 1'])
+def test_an_exception_with_any_text_is_reported(error):
+    crashed = ready(0, ending="raised", ended=5.0, error=error)
+    assert codes(crashed, status=1) == [("unexplained-failure", "error")]
 
 
 def test_a_long_wait_is_no_fault_in_the_moment_at_which_the_last_rank_comes():
