@@ -94,6 +94,12 @@ def listed_in(name: str) -> list[str]:
     return (ROOT / name).read_text().split()
 
 
+def for_pyinstaller() -> list[str]:
+    """Debian's own Python keeps its shared library in another package."""
+    library = [f"libpython3.{sys.version_info.minor}"] if sys.base_prefix == "/usr" else []
+    return ["binutils", *library]
+
+
 def wizard() -> list[str]:
     """An active environment supplies the torch under test, so no second one is fetched."""
     install_system_packages(*listed_in("packaging/qt-packages"))
@@ -117,7 +123,7 @@ def test() -> list[str]:
     """The lab needs root. For anyone else its tests are skipped, and its tools not installed."""
     quick()
     if IS_ROOT:
-        install_system_packages(*listed_in(".ci/packages"))
+        install_system_packages(*for_pyinstaller(), *listed_in(".ci/packages"))
         if shutil.which("micromamba"):
             run("bash", ".ci/tools")
         else:
@@ -127,7 +133,7 @@ def test() -> list[str]:
 
 def bundle() -> list[str]:
     """For the system that this runs on."""
-    install_system_packages("binutils", *listed_in("packaging/qt-packages"))
+    install_system_packages(*for_pyinstaller(), *listed_in("packaging/qt-packages"))
     install_python_packages("bundle", *without_torch("bundle"))
     return [PYTHON, str(ROOT / "packaging/bundle/build.py")]
 

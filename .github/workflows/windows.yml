@@ -33,3 +33,22 @@ jobs:
         with:
           name: report
           path: out */report.json
+
+  bundle:
+    runs-on: windows-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python packaging/bootstrap.py bundle
+      - name: Check this machine from the bundle, in a separate training environment
+        run: |
+          python -m venv train
+          train\Scripts\python -m pip install torch==2.13.0
+          & (Resolve-Path dist\*\unhang.exe) check --python train
+      - uses: actions/upload-artifact@v4
+        with:
+          name: bundle
+          path: dist/*.zip

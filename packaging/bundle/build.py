@@ -61,11 +61,11 @@ def main() -> None:
     folder = options.out.resolve() / name
     folder.parent.mkdir(parents=True, exist_ok=True)
     print(f"Building {folder}. This takes a few minutes.", flush=True)
-    with tempfile.TemporaryDirectory() as work:
+    with tempfile.TemporaryDirectory(prefix="building-", dir=folder.parent) as work:
         bundle = freeze(Path(work))
         if folder.exists():
             shutil.rmtree(folder)
-        shutil.move(bundle, folder)
+        bundle.rename(folder)
     if not options.no_archive:
         kind = "zip" if WINDOWS else "gztar"
         archive = shutil.make_archive(str(folder), kind, folder.parent, name)

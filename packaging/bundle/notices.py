@@ -76,7 +76,9 @@ def _conda_files() -> dict[Path, Notice]:
     for record in _PREFIX.glob("conda-meta/*.json"):
         package = json.loads(record.read_bytes())
         if package["name"] != "python":
-            licences = Path(package["extracted_package_dir"], "info/licenses").rglob("*")
+            # For Wine the folder was recorded on Linux, without a drive.
+            unpacked = Path(_PREFIX.anchor, package["extracted_package_dir"])
+            licences = (unpacked / "info/licenses").rglob("*")
             readable = [file for file in licences if file.is_file() and file.suffix != ".RTF"]
             notice = f"{package['name']} {package['version']}", sorted(readable)
             owners.update({_PREFIX / name: notice for name in package["files"]})

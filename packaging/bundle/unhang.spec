@@ -31,6 +31,7 @@ found = Analysis(
     module_collection_mode={**dict.fromkeys(engine, "pyz+py"), "unhang": "pyz", "zeroconf": "py"},
 )
 binaries = contents.needed_binaries(found.binaries)
+Path("NOTICES.txt").write_text(notices.text([path for _, path, _ in binaries]), "utf-8")
 # The libraries' start-up hooks set variables that children would inherit, and load Qt for every
 # command. qt.conf tells Qt where its plug-ins are instead.
 scripts = [entry for entry in found.scripts if entry[0] in ("pyi_rth_inspect", "start")]
@@ -41,4 +42,3 @@ programs = [
     for name, console in (("unhang", True), ("unhang-wizard", False))
 ]
 COLLECT(*programs, binaries, contents.needed_data(found.datas, binaries), name="unhang", upx=False)
-Path("NOTICES.txt").write_text(notices.text([path for _, path, _ in binaries]), "utf-8")
