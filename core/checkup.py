@@ -13,11 +13,12 @@ from .export import export
 from .files import save
 from .inputs import Inputs
 from .options import Options
-from .report import Report
+from .report import REPORT_FILE, Report
 from .session import Session
 from .state import Finish, Request, State
 from .station import Station
 from .tasks import first_of
+from .watchdog import Overwhelmed, keep_watch
 from .worth.conduct import abandon_sweep
 
 _POLL = 0.03
@@ -56,9 +57,11 @@ class Checkup:
             )
             farewell = "it has finished."
             try:
-                interruption = await first_of(session.run(), self._take_requests(session))
+                interruption = await first_of(
+                    session.run(), self._take_requests(session), keep_watch()
+                )
                 farewell = "it was cancelled there." if interruption else farewell
-            except UnhangError as error:
+            except (UnhangError, Overwhelmed) as error:
                 interruption = farewell = str(error)
             except Exception as error:
                 interruption = farewell = f"unhang failed, which is a bug: {error!r:.500}"
@@ -112,7 +115,7 @@ class Checkup:
             self._report = report
             try:
                 if out:
-                    save(out / "report.json", report.to_json(), over=old.to_json())
+                    save(out / REPORT_FILE, report.to_json(), over=old.to_json())
             except (BadInput, OSError) as error:
                 self._board.tell(f"The sweep could not be saved. {error}")
         self._board.show(report=report)

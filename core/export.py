@@ -7,7 +7,7 @@ import msgspec
 
 from .files import ensure_writable, keep_copy, save
 from .launch.launchers import render_launchers
-from .report import Report
+from .report import REPORT_FILE, Report
 from .scratch import Scratch, remove_abandoned
 
 LAUNCHERS_FOLDER = "launchers"
@@ -25,7 +25,7 @@ def export(folder: Path, report: Report, scripts: Mapping[str, bytes]) -> Report
         for name, content in render_launchers(report.plan).items():
             save(folder / LAUNCHERS_FOLDER / name, content, executable=name.endswith(".sh"))
     report = msgspec.structs.replace(report, scripts=tuple(str(folder / name) for name in scripts))
-    save(folder / "report.json", report.to_json())
+    save(folder / REPORT_FILE, report.to_json())
     return report
 
 

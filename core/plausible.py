@@ -28,6 +28,7 @@ _LONGER = {
     "readings": 4 * MAX_MACHINES**2,
     "targets": 1024,
 }
+_FROM_LOGS = ("cuda_error", "detail", "error", "notes", "reason", "stack")
 
 
 def check(value: object, name: str = "") -> None:
@@ -43,6 +44,9 @@ def check(value: object, name: str = "") -> None:
             raise ValueError(f"it lists too many {name or 'items'}")
         for item in value.values() if isinstance(value, dict) else value:
             check(item, name)
+    elif isinstance(value, str):
+        if "\0" in value and name not in _FROM_LOGS:
+            raise ValueError(f"its {name} holds a NUL character")
     elif isinstance(value, int | float):
         low, high = _ANY_RANK if name == "rank" else (0, LARGEST)
         if not low <= value <= high:

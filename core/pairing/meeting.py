@@ -23,6 +23,7 @@ WRONG_CODE_GRACE = 1.5
 SPARE_GRACE = 0.5
 """A machine that has paired drops its other connections, which is no news."""
 
+_STOPPED = "it stopped pairing."
 _RETIRED = f"The code is retired after {MAX_GUESSES} wrong codes. Start with a new one."
 
 
@@ -63,12 +64,12 @@ class Meeting:
         self._crew.start(self._own_up())
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, failure: object, *_: object) -> None:
         self._doors.close()
         await self._crew.dismiss()
         while not self._arrivals.empty():
             if isinstance(extra := self._arrivals.get_nowait(), Channel):
-                await extra.close("its checkup already has all its machines.")
+                await extra.close(_STOPPED if failure else "it already has all its machines.")
 
     def add_peer(self, peer: Peer) -> None:
         self._crew.start(self._dialler.seek(peer, typed=True))
@@ -191,7 +192,7 @@ async def pair(
                 for peer in peers:
                     meeting.add_peer(peer)
                 async for channel in meeting.arrivals(count):
-                    unless_complete.push_async_callback(channel.close, "it stopped pairing.")
+                    unless_complete.push_async_callback(channel.close, _STOPPED)
                     channels.append(channel)
         except TimeoutError:
             raise UnhangError(

@@ -15,7 +15,7 @@ def test_the_target_holds(name):
     seeds = list(target.seeds())
     for seed in seeds:
         target.check(seed)
-    for seed in chance.choices(seeds, k=MUTATIONS):
+    for seed in chance.choices(seeds, k=getattr(target, "MUTATIONS", MUTATIONS)):
         mutate = getattr(target, "mutate", _splice)
         target.check(mutate(seed, chance))
 

@@ -1,6 +1,7 @@
 """launch.cmd under Wine, with Windows builds of Python and torch."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -90,11 +91,15 @@ def test_awkward_text_arrives_unchanged_from_an_awkward_folder(alpha):
         node = examples.node(
             text, "192.168.77.10", system="windows", python=wine.PYTHON, settings=settings
         )
-        write(alpha.host, examples.plan(node, reason=text), "R&D(é),^!")
+        python = re.sub('["\0-\x1f]', "", text)  # which are refused
+        traps = {"interface": text, "settings": settings, "python": f"& echo INJECTED {python}"}
+        peer = examples.node(text, "192.168.77.20", system="windows", **traps)
+        write(alpha.host, examples.plan(node, peer, reason=text), "R&D(é),^!")
         command = ["R&D(é),^!/launch.cmd", "job.py", "exit-0", *words]
         (alpha.host.home / "words.json").write_text(json.dumps(command))
         job = alpha.run(wine.PYTHON, "-c", AS_THE_ENGINE_DOES)
-        assert (job.stderr, len(job.stdout.splitlines())) == ("", 1)
+        [waiting], [_] = job.stderr.strip().split("\n"), job.stdout.splitlines()
+        assert waiting.startswith("launch.cmd: ") and waiting.endswith("the same command there.")
         assert ranks_of(job)[0]["arguments"] == words
         assert ranks_of(job)[0]["NCCL_NET"] == text + "x"
 

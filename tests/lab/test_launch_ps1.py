@@ -1,6 +1,7 @@
 """launch.ps1 under real PowerShell, on Linux hosts."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -88,13 +89,17 @@ def test_awkward_text_arrives_unchanged(lab):
         node = examples.node(
             text, alpha.address, system="windows", settings=[Setting("NCCL_NET", text, text)]
         )
-        plan = examples.plan(node, reason=text)
+        python = re.sub('["\0-\x1f]', "", text)  # which are refused
+        traps = {"interface": text, "settings": node["settings"], "python": python}
+        peer = examples.node(text, "192.168.77.20", system="windows", **traps)
+        plan = examples.plan(node, peer, reason=text)
         line = " ".join(map(quoting.powershell, words))
         for job in (
             start(alpha, plan, "job.py", "exit-0", *words).wait(),
             typed(alpha, plan, f"./launch.ps1 job.py exit-0 {line}"),
         ):
-            assert (job.stderr, len(job.stdout.splitlines())) == ("", 1)
+            [waiting], [_] = job.stderr.strip().split("\n"), job.stdout.splitlines()
+            assert waiting.startswith("launch.ps1: ") and waiting.endswith("same command there.")
             assert ranks_of(job)[0]["arguments"] == words
             assert ranks_of(job)[0]["NCCL_NET"] == text
 

@@ -1,4 +1,4 @@
-"""Pairing that goes wrong, and checkups that are cut short."""
+"""Pairing that goes wrong. test_blows.py cuts checkups short."""
 
 import signal
 
@@ -6,24 +6,8 @@ import pytest
 
 from tests.conftest import one_in_ci
 from tests.lab import links
-from tests.lab.hosts import PYTHON, wait_for
-from tests.lab.rows import CODE, checkup, finding, findings, start_checkup
-
-STRANGERS = """
-import os, socket, sys, time
-idle = [socket.create_connection((sys.argv[1], 58611)) for _ in range(50)]
-heard = b""
-almost = [b"unhang pairing\\n\\xff\\xff", b"unhang pairing\\n\\0\\2{}"]
-for noise in (b"GET / HTTP/1.1\\r\\n\\r\\n", os.urandom(5000), *almost):
-    with socket.create_connection((sys.argv[1], 58611), 20) as connection:
-        connection.sendall(noise)
-        try:
-            heard += connection.recv(100)
-        except ConnectionError:
-            pass
-print("heard", heard, flush=True)
-time.sleep(300)
-"""
+from tests.lab.hosts import PYTHON, UNHANG
+from tests.lab.rows import CODE, checkup, finding, findings
 
 
 @pytest.fixture
@@ -45,13 +29,10 @@ def test_an_interpreter_without_torch_is_named_on_both_machines(lab, bare):
         assert "torch==2.13.0" in finding(report, "torch-missing")["fix"]["commands"][0]
 
 
-def test_strangers_and_a_wrong_code_do_not_end_the_checkup(lab, bare):
+def test_a_wrong_code_does_not_end_the_checkup(lab, bare):
     alpha, beta = lab.pair()
     host = alpha.unhang("host", *bare).expect("unhang join")
     command = next(line for line in host.stderr.splitlines() if "unhang join" in line).split()
-    strangers = beta.start(PYTHON, "-c", STRANGERS, alpha.address).expect("heard")
-    assert strangers.stdout == "heard b''\n"
-
     mistyped = command[2][:-1] + str((int(command[2][-1]) + 1) % 10)
     wrong = beta.unhang("join", mistyped, *bare).wait()
     assert wrong.returncode == 1 and "The code is wrong" in wrong.stdout
@@ -62,17 +43,16 @@ def test_strangers_and_a_wrong_code_do_not_end_the_checkup(lab, bare):
     host.expect("Paired with beta")
 
 
-def test_an_incompatible_version_is_named_on_both_machines(lab, bare):
+@pytest.mark.parametrize("first", one_in_ci(["host", "join"], "join"))
+def test_a_peer_with_the_first_protocol_is_named_on_both_machines(lab, bare, first):
     alpha, beta = lab.pair()
-    host = alpha.unhang("host", "--code", CODE, *bare)
-    newer = (
-        "from unhang.core.pairing import handshake; handshake.PROTOCOL += 1; "
-        "from unhang.app.main import main; main()"
-    )
-    assert_ended_cleanly(
-        beta.start(PYTHON, "-c", newer, "join", CODE, *bare), beta, "an older, incompatible"
-    )
-    host.expect("a newer, incompatible")
+    old = "from unhang.core.pairing import handshake; handshake.PROTOCOL = 1; "
+    old = PYTHON, "-c", old + "from unhang.app.main import main; main()"
+    host = alpha.start(*(old if first == "host" else [UNHANG]), "host", "--code", CODE, *bare)
+    joiner = beta.start(*(old if first == "join" else [UNHANG]), "join", CODE, *bare)
+    words = ["an older, incompatible", "a newer, incompatible"]
+    assert_ended_cleanly(joiner, beta, words[first == "join"])
+    host.expect(words[first == "host"])
     assert host.returncode is None
 
 
@@ -112,22 +92,6 @@ def test_it_says_what_it_has_tried_and_goes_on_trying(lab, bare):
     alpha.unhang("host", "--code", CODE, *bare).expect("Paired with beta")
 
 
-STAGES = ("Dialling every path", "Trying the job as it is", "Running the launch script")
-
-
-@pytest.mark.parametrize("side", one_in_ci([0, 1], 0))
-@pytest.mark.parametrize("stage", one_in_ci(STAGES, STAGES[1]))
-def test_ctrl_c_ends_both_sides(lab, stage, side):
-    hosts = lab.pair()
-    programs = start_checkup(*hosts)
-    programs[0].expect(stage)
-    programs[side].process.send_signal(signal.SIGINT)
-    for program, host in zip(programs, hosts, strict=True):
-        assert_ended_cleanly(program, host, "cancelled")
-        assert program.report["verdict"] == "unfinished"
-        assert sorted(path.name for path in (host.home / "unhang-out").iterdir()) == ["report.json"]
-
-
 def test_ctrl_c_while_waiting_for_the_peer(lab):
     alpha, _ = lab.pair()
     host = alpha.unhang("host").expect("Waiting for the other machine")
@@ -135,30 +99,12 @@ def test_ctrl_c_while_waiting_for_the_peer(lab):
     assert_ended_cleanly(host, alpha, "cancelled")
 
 
-@pytest.mark.parametrize("side", one_in_ci([0, 1], 0))
-@pytest.mark.parametrize("stage", one_in_ci(STAGES, STAGES[2]))
-def test_a_killed_peer_is_reported_and_leaves_nothing(lab, stage, side):
-    hosts = lab.pair()
-    programs = start_checkup(*hosts)
-    programs[0].expect(stage)
-    if stage == STAGES[2]:
-        wait_for(lambda: any("rank" in p.cmdline()[:5] for p in hosts[side].processes()))
-    programs[side].process.kill()
-    assert_ended_cleanly(
-        programs[1 - side], hosts[1 - side], f"{hosts[side].name} closed the connection"
-    )
-    hosts[side].assert_nothing_left()
-
-
-@pytest.mark.parametrize("stage", one_in_ci(STAGES, STAGES[0]))
-def test_a_cut_link_is_reported_on_both_sides(lab, stage):
+def test_nohup_keeps_it_waiting(lab, bare):
     alpha, beta = lab.pair()
-    host, joiner = start_checkup(alpha, beta)
-    joiner.expect(stage)
-    links.drop(alpha, "input", "iif eth0")
-    links.drop(beta, "input", "iif eth0")
-    assert_ended_cleanly(host, alpha, "beta has not answered")
-    assert_ended_cleanly(joiner, beta, "alpha has not answered")
+    host = alpha.start("nohup", UNHANG, "host", "--code", CODE, *bare).expect("Waiting for")
+    host.process.send_signal(signal.SIGHUP)
+    beta.unhang("join", CODE, *bare)
+    host.expect("Paired with beta")
 
 
 def test_the_master_port_is_enough_whichever_side_hosts(lab, bare):
