@@ -78,11 +78,17 @@ def _leave_nat(s: Situation, machine: Machine) -> Fix:
 
 @rule(certain=True)
 def black_hole(s: Situation) -> Iterator[Finding]:
-    if not (holes := [quality for quality in _used_qualities(s) if quality.mtu_limit]):
-        return
-    limit, index = min(quality.mtu_limit or 0 for quality in holes), _common_machine(s, holes)
-    # One end is enough: TCP uses the smaller of the two ends' segment sizes.
-    index = holes[0].source if index is None else index
+    holes = [quality for quality in _used_qualities(s) if quality.mtu_limit]
+    while holes:
+        # One end of each link is enough: TCP uses the smaller of the two ends' segment sizes.
+        ends = [end for hole in holes for end in (hole.source, hole.target)]
+        index = max(ends, key=ends.count)
+        yield _black_hole(s, index, [q for q in holes if index in (q.source, q.target)])
+        holes = [q for q in holes if index not in (q.source, q.target)]
+
+
+def _black_hole(s: Situation, index: int, holes: list[Quality]) -> Finding:
+    limit = min(quality.mtu_limit or 0 for quality in holes)
     own = holes[0].source_address if index == holes[0].source else holes[0].address
     machine = s.machines[index]
     fix = Fix(f"Lower the MTU to {limit} on {machine.label}.")
@@ -98,7 +104,7 @@ def black_hole(s: Situation) -> Iterator[Finding]:
         f"Between {_between(s, q)}, {q.mtu_limit} bytes passed, and one more stalled every time."
         for q in holes
     ]
-    yield s.finding("mtu-black-hole", index, summary, evidence, s.with_detour(fix))
+    return s.finding("mtu-black-hole", index, summary, evidence, s.with_detour(fix))
 
 
 def _set_mtu(machine: Machine, adapter: str, address: str, mtu: int) -> str:

@@ -85,7 +85,7 @@ def settings_agree(s: Situation) -> Iterator[Finding]:
             f"{name} {what} on the machines, so their ranks expect different things of each other.",
             [f"On {m.label} it is {nccl_setting(m, name) or 'unset'}." for m in s.machines],
             Fix(f"Set {name} alike on every machine, or on none."),
-            "error" if name in ("TORCH_DISTRIBUTED_DEBUG", *uneven) else "warning",
+            "error" if name == "TORCH_DISTRIBUTED_DEBUG" or s.backend == "gloo" else "warning",
         )
 
 

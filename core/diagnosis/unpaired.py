@@ -122,8 +122,9 @@ def peer_unreachable(s: Situation) -> Iterator[Finding]:
             if reading.machine == index and (reading.blockers or reading.need.direction == "in"):
                 evidence += explain(reading, label)
         summary, advice = _cause(s, index, dials)
+        advice += "" if dials and _wrong_route(s, dials[0]) else f" {_give_address(s, index)}"
         blamed = to_open(s, index)
-        fix = Fix(f"{advice} {_give_address(s, index)}".strip())
+        fix = Fix(advice.strip())
         if blamed:
             own = propose(blamed, s.machines[index].system)
             fix = Fix(f"{own.summary} That lets the pairing through too.", own.commands, own.undo)
@@ -152,22 +153,22 @@ def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
     address, outcome = dials[0].address, dials[0].outcome
     if outcome == "refused" and address in s.evidence.unpaired.announced:
         outcome = "rejected"
-    owner = next((n for n in s.others(index) if s.machines[n].adapter_of(address)), None)
-    cause, advice = _wrong_route(s, dials[0], owner) or _CAUSES[outcome]
-    whom = "" if owner is None else f"{s.label(owner)} at "
+    cause, advice = _wrong_route(s, dials[0]) or _CAUSES[outcome]
+    whom = next((f"{m.label} at " for m in s.machines if m.adapter_of(address)), "")
     return f"{s.label(index)} cannot reach {whom}{address}: {cause}.", advice
 
 
-def _wrong_route(s: Situation, dial: Dial, owner: int | None) -> tuple[str, str] | None:
+def _wrong_route(s: Situation, dial: Dial) -> tuple[str, str] | None:
     """The dialler's routes or, where its report is at hand, those of the machine that it dials."""
     if turn := wrong_turn(s.machines[dial.source], dial):
         return f"it {turn.what}", turn.advice
-    for back in attempts(s, owner) if owner is not None and dial.outcome == "dropped" else ():
+    for back in s.evidence.dials if dial.outcome in ("dropped", "nobody") else ():
         other = s.machines[back.source]
-        if back.address == dial.source_address and (turn := wrong_turn(other, back)):
-            return f"no answer finds its way back, as {other.label} {turn.what}", turn.advice
-        if back.address == dial.source_address and back.outcome == "no-route":
-            return f"{other.label} has no route back", _CAUSES["no-route"][1]
+        if back.address == dial.source_address and other.adapter_of(dial.address):
+            if turn := wrong_turn(other, back):
+                return f"no answer finds its way back, as {other.label} {turn.what}", turn.advice
+            if back.outcome == "no-route":
+                return f"{other.label} has no route back", _CAUSES["no-route"][1]
     return None
 
 

@@ -19,7 +19,9 @@ def with_neighbours(
     result: Knocked, address: str, adapters: Sequence[Adapter], known: set[str] | None
 ) -> Knocked:
     adapter = adapter_towards(address, adapters)
-    if known is None or adapter is None or adapter.kind == "vpn":  # tunnels have no such table
+    if known is None or adapter is None:
+        return result
+    if adapter.kind == "vpn" or address == result.source_address:  # neither is in the table
         return result
     there = address in known
     outcome = result.outcome

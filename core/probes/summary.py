@@ -11,6 +11,7 @@ from ..evidence import Evidence
 from ..launch.model import Endpoint, Path
 from ..text import listed
 from .model import Dial, Outcome, Purpose, Quality
+from .neighbours import adapter_towards
 from .routes import wrong_turn
 
 Reach = Literal["open", "blocked", "nat", "dead", "not-checked"]
@@ -52,7 +53,7 @@ class Network:
         if self.machines[source].adapter_of(address):
             return "dead"
         if not (dials := self.dials(source, target, address, "data")):
-            return "not-checked"
+            return "dead" if self._private_adapter(source, target, address) else "not-checked"
         if all(dial.outcome == "open" for dial in dials):
             return "open"
         if self._wrong_turn(source, target, address):
@@ -105,6 +106,8 @@ class Network:
             return f"{dialler.label} has {address} too, on {twin.name}, so it would dial itself."
         if (adapter := self.machines[target].adapter_of(address)) and not adapter.up:
             return f"{adapter.name} on {self.machines[target].label} is down, or has no link."
+        if name := self._private_adapter(source, target, address):
+            return f"{name} is a virtual adapter, and {dialler.label} is not on its network."
         dials = self.dials(source, target, address, "data")
         if turn := self._wrong_turn(source, target, address):
             return " ".join([*self.account(dials), turn])
@@ -121,6 +124,13 @@ class Network:
             f"{self.machines[source].label} dialled {_ports_at(address, tried)}: {OUTCOMES[how]}."
             for (source, address, how), tried in ports.items()
         ]
+
+    def _private_adapter(self, source: int, target: int, address: str) -> str:
+        """All that can be said of an address when the machines never met, to dial it."""
+        adapter = self.machines[target].adapter_of(address)
+        if not (self._evidence.unpaired and adapter and adapter.kind == "virtual"):
+            return ""
+        return "" if adapter_towards(address, self.machines[source].adapters) else adapter.name
 
     def _wrong_turn(self, source: int, target: int, address: str) -> str:
         """How the routes of either machine keep every dial to this address from opening."""

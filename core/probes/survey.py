@@ -1,9 +1,9 @@
 """The host's side of the probes: who listens, and who dials what, all at once."""
 
-import asyncio
 import contextlib
 import itertools
 import secrets
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 
 import msgspec
@@ -31,8 +31,8 @@ from .neighbours import adapter_towards
 _ADDRESSES_AN_ADAPTER = 4
 _MEASURING_ATTEMPTS = 3
 """The lossiest links are the ones on which a measurement breaks off."""
-_CALM, _CALM_ROUNDS = 1.0, 12
-"""Limits on new connections count by the second. Rounds go on only while more ports open."""
+_CALM_ROUNDS = 4
+"""In which nothing opens, where there is a sign of a limit on new connections."""
 _RECHECKED = 128
 _ROUND_TRIPS = 400
 """A machine's share. At 1% loss, about eight of them need a resend."""
@@ -61,18 +61,33 @@ class Survey:
     ) -> tuple[Dial, ...]:
         async def dial_from(source: int) -> list[Dial]:
             wanted = list(self._wanted(evidence, source, master, master_ports))[:MAX_TARGETS]
-            dials = await self._knock([Dial(source, *what, "dropped") for what in wanted])
-            for _ in range(_CALM_ROUNDS):
-                if not (doubtful := _maybe_rationed(dials, master_ports[0])):
-                    break
-                await asyncio.sleep(_CALM)
-                again = dict(zip(doubtful, await self._knock(doubtful), strict=False))
-                if not (opened := {d: new for d, new in again.items() if new.outcome == "open"}):
-                    break
-                dials = [opened.get(dial, dial) for dial in dials]
-            return dials
+            return await self._knock([Dial(source, *what, "dropped") for what in wanted])
 
-        return tuple(itertools.chain(*await together(map(dial_from, range(len(self._stations))))))
+        bursts = await together(map(dial_from, range(len(self._stations))))
+        return await self._dial_calmly(list(itertools.chain(*bursts)))
+
+    async def _dial_calmly(self, dials: Sequence[Dial]) -> tuple[Dial, ...]:
+        """Makes the unanswered dials again, one an address at a time, for as long as some open.
+
+        A limit on new connections shuts out a burst of dials, and lets a job through.
+        """
+        waiting: dict[tuple[int, str], list[Dial]] = defaultdict(list)
+        for dial in (dial for dial in dials if dial.outcome == "dropped"):
+            waiting[dial.source, dial.address].append(dial)
+        opened: dict[Dial, Dial] = {}
+        passed = {
+            (d.source, d.address) for d in dials if (d.purpose, d.outcome) == ("data", "open")
+        }
+        patchy = any(waiting[link][0].purpose == "data" for link in passed & waiting.keys())
+        fruitless = 0
+        while fruitless < (_CALM_ROUNDS if opened or patchy else 1) and any(waiting.values()):
+            fruitless += 1
+            queues = [queue for queue in waiting.values() if queue]
+            answers = await together(self._knock(queue[:1]) for queue in queues)
+            for queue, answer in zip(queues, answers, strict=True):
+                if answer and answer[0].outcome == "open":
+                    opened[queue.pop(0)], fruitless = answer[0], 0
+        return tuple(opened.get(dial, dial) for dial in dials)
 
     async def any_opened(self, shut: Sequence[Dial]) -> bool:
         """Dial again only what was shut."""
@@ -143,17 +158,6 @@ class Survey:
                 # With two machines, either might be made the master.
                 if target == master or len(self._listening) == 2:
                     yield from ((target, address, port, "master") for port in ports)
-
-
-def _maybe_rationed(dials: Sequence[Dial], master_port: int) -> list[Dial]:
-    """Shut beside open ports that no firewall rule would single out.
-
-    A limit on new connections does that to a burst of dials, and lets a job through.
-    """
-    odd = {d.address for d in dials if d.outcome == "open" and d.port != master_port}
-    shut = [d for d in dials if d.address in odd and d.outcome != "open"]
-    needed = {d.address for d in shut if d.purpose == "data" or d.port == master_port}
-    return [dial for dial in shut if dial.address in needed]
 
 
 def _own_addresses(evidence: Evidence, master: int) -> list[str]:

@@ -112,6 +112,8 @@ def _try_fixes(site, errors, outcome):
     """Where every error comes with commands, they alone must make plain torch train."""
     if not errors or not all(error["fix"]["commands"] for error in errors):
         return
+    if outcome.report["evidence"]["unpaired"]:
+        return  # its fixes promise a pairing, which may show more
     for error in errors:
         everywhere = "on every machine" in error["fix"]["summary"]
         for host in (h for h in site.hosts if everywhere or h.name == error["machine"]):

@@ -56,7 +56,7 @@ def draw(seed):
         name = rng.choices(names, weights)[0]
         fault = FAULTS[name]
         rank = rng.choice({"any": range(size), "worker": range(1, size)}.get(fault.on, [0]))
-        victims = range(size) if fault.on == "all" else [rank]
+        victims = range(size) if fault.on == "all" or "place" in fault.changes else [rank]
         changes = {(what, victim) for what in fault.changes for victim in victims}
         if not changes & changed:
             faults.append((name, rank))

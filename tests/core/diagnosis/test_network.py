@@ -6,7 +6,10 @@ from unhang.core.diagnosis.firewalls import needs_by_machine
 from unhang.core.diagnosis.situation import Situation
 from unhang.core.evidence import Before
 from unhang.core.firewall.model import Reading, Wall
-from unhang.core.probes.model import Quality
+from unhang.core.probes.model import Dial, Quality
+from unhang.core.probes.routes import wrong_turn
+
+TUNNEL = adapter("tun0", "10.8.0.6/24", kind="vpn")
 
 
 def dropping(condition, count=2):
@@ -137,3 +140,48 @@ def test_the_users_own_adapter_is_kept_though_slower():
     evidence = two_paths(200, 940, {"GLOO_SOCKET_IFNAME": "eth0"})
     assert planned(evidence, 0)["GLOO_SOCKET_IFNAME"] == "eth0"
     assert found(evidence, "warning") == [("slow-link", None)]
+
+
+def test_a_black_hole_among_three_is_closed_on_every_link():
+    links = [(1, 0), (2, 0), (2, 1)]
+    address = "192.168.77.{}0".format
+    holes = [Quality(s, t, address(t + 1), address(s + 1), mtu_limit=1500) for s, t in links]
+    evidence = probed(*(machine(n, world=3) for n in range(3)), qualities=tuple(holes))
+    assert found(evidence) == [("mtu-black-hole", "beta"), ("mtu-black-hole", "gamma")]
+
+
+def test_the_master_must_reach_its_own_port():
+    healthy = dropping(lambda _: False)
+    own = [
+        Dial(0, 0, "192.168.77.10", p, "master", "open", "192.168.77.10") for p in (29500, 29501)
+    ]
+    assert report(replace(healthy, dials=(*healthy.dials, *own))).findings == ()
+    shut = replace(healthy, dials=(*healthy.dials, *(replace(d, outcome="dropped") for d in own)))
+    [finding] = report(read(shut, ["blocks"])).findings
+    assert (finding.code, finding.machine) == ("master-port-blocked", "alpha")
+    assert "from 192.168.77.10" in finding.fix.commands[0]
+    assert report(shut).plan is None
+
+
+@pytest.mark.parametrize(
+    ("adapters", "outcome", "source", "words"),
+    [
+        ([adapter("eth0", "10.0.0.200/25")], "no-route", None, "10.0.0.200/25 on eth0"),
+        ([adapter("eth0", "10.0.1.200/24")], "no-route", None, None),
+        ([adapter("br-1", "10.0.0.1/16", kind="virtual")], "nobody", "10.0.0.1", "into br-1"),
+        ([adapter("vSwitch", "10.5.0.1/24", kind="virtual")], "dropped", "10.5.0.1", None),
+        (
+            [adapter("eth0", "10.0.0.9/24"), TUNNEL],
+            "dropped",
+            "10.8.0.6",
+            "VPN tun0 instead of eth0",
+        ),
+        ([adapter("eth0", "10.0.1.9/24"), TUNNEL], "dropped", "10.8.0.6", None),
+    ],
+)
+def test_a_route_that_leads_astray_is_told_from_one_that_may_be_right(
+    adapters, outcome, source, words
+):
+    dial = Dial(0, None, "10.0.0.7", 29500, "pairing", outcome, source)
+    turn = wrong_turn(machine(0, adapters=tuple(adapters)), dial)
+    assert words in turn.what if words else turn is None
