@@ -20,9 +20,9 @@ import time
 from collections.abc import Callable
 from typing import Any, Literal
 
-KNOCK_PATIENCE = 0.8
-"""Long enough for several fresh attempts, which is how loss is told from a firewall."""
-KNOCK_INTERVAL = 0.08
+KNOCK_WAITS = (0.1, 0.25, 0.45)
+"""After each fresh attempt. Several tell loss from a firewall; many would look like a flood."""
+KNOWN_OPEN_WAITS = KNOCK_WAITS * 6
 REPLY_PATIENCE = 4.0
 """For a connection that is open, on a machine that is busy importing torch."""
 STALL = 0.6
@@ -220,7 +220,7 @@ class Target:
         result: dict[str, Any] = {"source_address": source_address(self._address)}
         for _ in range(2):
             try:
-                connection = self._connect(KNOCK_PATIENCE)
+                connection = self._connect(KNOCK_WAITS)
             except OSError as error:
                 outcome = outcome_of(error, 0) if result["source_address"] else "no-route"
                 return {**result, "outcome": outcome}
@@ -271,18 +271,18 @@ class Target:
                 connection.shutdown(socket.SHUT_RDWR)
             return samples
 
-    def _connect(self, patience: float) -> socket.socket:
-        """Starts a fresh attempt at each interval, rather than wait a second for TCP's own."""
+    def _connect(self, waits: tuple[float, ...]) -> socket.socket:
+        """Starts a fresh attempt after each wait, rather than a second for TCP's own."""
         attempts: list[socket.socket] = []
         try:
-            for _ in range(round(patience / KNOCK_INTERVAL)):
+            for wait in waits:
                 if len(attempts) == 3:  # select cannot watch more than 1024 sockets
                     attempts.pop(1).close()
                 attempts.append(socket.socket(_family(self._address)))
                 attempts[-1].setblocking(False)
                 with contextlib.suppress(BlockingIOError):
                     attempts[-1].connect((self._address, self._port))
-                _, ready, broken = select.select([], attempts, attempts, KNOCK_INTERVAL)
+                _, ready, broken = select.select([], attempts, attempts, wait)
                 for attempt in ready + broken:
                     number = attempt.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
                     if number:
@@ -303,7 +303,7 @@ class Target:
         return _receive(connection, 64).decode(errors="replace").strip()
 
     def _open(self) -> socket.socket:
-        connection = self._connect(REPLY_PATIENCE)
+        connection = self._connect(KNOWN_OPEN_WAITS)
         try:
             self._greet(connection)
         except OSError:

@@ -68,8 +68,12 @@ def settings_left_from_nccl(site, rng):
 
 
 def a_limit_on_new_connections(site, rng):
-    limit = rng.choice(["2/second burst 4", "5/second burst 10", "25/second burst 50"])
-    match = f"iif != lo tcp flags syn limit rate over {limit} packets"
+    limits = [
+        "& (syn|ack) == syn limit rate over 2/second burst 4",
+        "& (syn|ack) == syn limit rate over 5/second burst 10",
+        "syn limit rate over 25/second burst 50",  # this counts the answers to its own dials too
+    ]
+    match = f"iif != lo tcp flags {rng.choice(limits)} packets"
     links.drop(rng.choice(site.hosts), "prerouting", match)
 
 
