@@ -47,18 +47,7 @@ class Inputs:
 
     @classmethod
     def read(cls, options: Options) -> "Inputs":
-        _check_kinds(options)
-        _in_range("The port", options.port, 1, 65535)
-        _in_range("The number of processes", options.procs, 1, MAX_PROCS)
-        _in_range("The number of machines", options.machines, 2, MAX_MACHINES)
-        _in_range("The wait in seconds", options.wait, 0, MAX_WAIT)
-        _in_range("The number of SSH peers", len(options.ssh), 0, MAX_MACHINES - 1)
-        if options.backend not in (None, "gloo", "nccl"):
-            raise BadInput("The backend is gloo or nccl.")
-        if options.role not in ("check", "host", "join"):
-            raise BadInput("The role is check, host or join.")
-        if options.role == "join" and options.code is None:
-            raise BadInput("Joining needs the code that the other machine shows.")
+        check_options(options)
         python = os.fspath(options.python or "")
         inputs = cls(
             python=choose_interpreter(python or (with_torch() if options.carried else None)),
@@ -74,6 +63,21 @@ class Inputs:
         if options.out:
             ensure_writable(options.out)
         return inputs
+
+
+def check_options(options: Options) -> None:
+    _check_kinds(options)
+    _in_range("The port", options.port, 1, 65535)
+    _in_range("The number of processes", options.procs, 1, MAX_PROCS)
+    _in_range("The number of machines", options.machines, 2, MAX_MACHINES)
+    _in_range("The wait in seconds", options.wait, 0, MAX_WAIT)
+    _in_range("The number of SSH peers", len(options.ssh), 0, MAX_MACHINES - 1)
+    if options.backend not in (None, "gloo", "nccl"):
+        raise BadInput("The backend is gloo or nccl.")
+    if options.role not in ("check", "host", "join"):
+        raise BadInput("The role is check, host or join.")
+    if options.role == "join" and options.code is None:
+        raise BadInput("Joining needs the code that the other machine shows.")
 
 
 def _check_kinds(options: Options) -> None:

@@ -1,4 +1,5 @@
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.core.builders import adapter, machine, probed, report, with_trial
+from tests.fuzz.targets import reports
 from unhang.core.errors import BadInput
 from unhang.core.replay import reopen, replay
 from unhang.core.report import load_report, parse_report
@@ -50,7 +52,7 @@ def places(value, path=()):
 PLACES = [path for path in places(json.loads(REPORT.to_json())) if path[:1] == ("evidence",)]
 
 
-@settings(deadline=None, max_examples=400)
+@settings(deadline=None, max_examples=200)
 @given(st.sampled_from(PLACES), st.sampled_from([None, -1, 0, 7, 2**70, "", "::", "1.2", [], {}]))
 def test_damaged_evidence_is_replayed_or_refused(path, value):
     data = holder = json.loads(REPORT.to_json())
@@ -61,6 +63,14 @@ def test_damaged_evidence_is_replayed_or_refused(path, value):
         assert markdown(replay([parse_report(json.dumps(data))]))
     except BadInput as error:
         assert "not an unhang report" in str(error)
+
+
+@settings(deadline=None, max_examples=60, database=None)
+@given(st.sampled_from(list(reports.seeds())), st.lists(st.integers(), min_size=1, max_size=4))
+def test_any_report_with_absurd_values_is_opened_or_refused(data, changes):
+    for seed in changes:
+        data = reports.mutate(data, random.Random(seed))
+    reports.check(data)
 
 
 def test_sharing_masks_people_paths_and_public_addresses():

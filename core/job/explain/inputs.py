@@ -23,9 +23,11 @@ MAX_FILES = 2000
 MAX_SEARCHED = 100_000
 """Files and folders to look through for logs."""
 _SUFFIXES = (".log", ".out", ".err")
-_REPORT = re.compile(
-    r'\s*(?:```\w*\s*)?\{(?=.*?"(?:findings|checks)"\s*:|\s*"schema"\s*:\s*\d)', re.S
+_MAYBE_REPORT = re.compile(
+    r'\s*(?:```\w*\s*)?\{.*?"(?:schema|findings|checks|plan|evidence|timeline)"\s*:', re.S
 )
+_REPORT = re.compile(r'\A[^{]*\{\s*"schema"\s*:\s*\d|"findings"\s*:\s*\[')
+"""A tool may have put the fields in any order, and a log may be made of JSON lines."""
 _BINARY = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 _SAMPLE = 4096
 
@@ -45,8 +47,11 @@ def explain_files(paths: Sequence[Path]) -> Report:
 def explain_text(text: str, name: str = "pasted text") -> Report:
     if len(text) > MAX_BYTES:
         raise _too_large()
-    text = text.removeprefix("\ufeff")
-    return conclude([_read(name, (text[at : at + PIECE] for at in range(0, len(text), PIECE)))])
+    return conclude([_read(name, _in_pieces(text.removeprefix("\ufeff")))])
+
+
+def _in_pieces(text: str) -> Iterator[str]:
+    return (text[at : at + PIECE] for at in range(0, len(text), PIECE))
 
 
 def _files(path: Path) -> list[Path]:
@@ -95,11 +100,11 @@ def _read(name: str, pieces: Iterator[str]) -> Log | Report:
     sample = head[:_SAMPLE]
     if len(_BINARY.findall(sample)) > 4 + len(sample) // 25:
         raise BadInput(f"{name} is not text. If it is compressed, unpack it first.")
-    if not _REPORT.match(sample):
-        return read_log(name, itertools.chain([head], pieces))
-    text = head
-    while len(text) <= MAX_REPORT_BYTES and (piece := next(pieces, None)) is not None:
+    text, maybe_report = head, _MAYBE_REPORT.match(sample)
+    while maybe_report and len(text) <= MAX_REPORT_BYTES and (piece := next(pieces, "")):
         text += piece
+    if not (maybe_report and _REPORT.search(text)):
+        return read_log(name, itertools.chain(_in_pieces(text), pieces))
     try:
         whole = len(text) <= MAX_REPORT_BYTES
         return parse_report(text.strip().strip("`").removeprefix("json") if whole else text)

@@ -19,13 +19,12 @@ from ..reporting import report_on
 from ..worlds import SETTLE_SECONDS
 from .members import as_launcher, as_member, identify, is_launcher, number, shares_sockets
 from .network import survey
-from .sightings import Sighting, sight_processes
+from .sightings import BUSY_SHARE, Sighting, sight_processes
 from .stacks import find_py_spy, read_stack
 from .store import can_ask
 
 SECOND_LOOK_SECONDS = 0.3
 """Long enough to tell a process that waits from one that works."""
-BUSY_SHARE = 0.1
 
 
 def inspect_jobs() -> Report:

@@ -15,6 +15,8 @@ from ...machine.variables import KNOWN
 from .network import sockets_of
 from .stacks import Stack
 
+BUSY_SHARE = 0.1
+"""Of a core. A process that waits in torch uses less."""
 _HELPER = re.compile(r"resource_tracker|compile_worker|wandb|tensorboard|debugpy")
 
 if sys.platform == "linux":

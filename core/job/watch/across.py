@@ -5,12 +5,12 @@ import concurrent.futures
 import contextlib
 import threading
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from ...errors import BadInput, UnhangError
+from ...errors import BadInput
+from ...inputs import check_options
 from ...machine.adapters import reachable_addresses, read_adapters
 from ...machine.variables import collect
 from ...options import Options
@@ -41,27 +41,24 @@ def watch_across(
     stop_on_hang: bool = False,
     on_update: Callable[[Report], None] | None = None,
     on_notice: Callable[[str], None],
-    on_output: Callable[[str], None] | None = None,
-    cancel: threading.Event | None = None,
-    cwd: Path | None = None,
     output_to_stderr: bool = False,
 ) -> Outcome:
     """Pair, then run `command` here. The host's `stall` counts for all machines."""
-    launch, judge = Launch(command, cwd, on_output, output_to_stderr), Judge(stall)
+    launch, judge = Launch(command, output_to_stderr=output_to_stderr), Judge(stall)
+    check_options(options)
     find_program(launch)
     if options.ssh:
         raise BadInput("--ssh cannot be used with a command: each machine starts its own.")
     with _talking() as talk:
         pairing = talk(_pair(options, on_notice))
         while not concurrent.futures.wait([pairing], 0.2).done:
-            if cancel and cancel.is_set():
-                raise UnhangError("Cancelled before the machines had paired.")
+            pass  # on Windows, Ctrl-C does not interrupt a wait that has no timeout
         channels = pairing.result()
         on_notice("Paired. Starting the job.")
         team = _Team(options, channels, judge, Board(stop_on_hang), on_notice)
         conversation = talk(team.converse())
         with running(launch) as job:
-            outcome = follow(job, team.judge, stop_on_hang, on_update, cancel)
+            outcome = follow(job, team.judge, stop_on_hang, on_update, cancel=None)
         concurrent.futures.wait([conversation], LAST_WORD_PATIENCE)
         return outcome
 

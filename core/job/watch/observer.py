@@ -10,13 +10,12 @@ import psutil
 from msgspec.structs import replace
 
 from ..inspect.network import survey
-from ..inspect.sightings import is_helper, is_python
+from ..inspect.sightings import BUSY_SHARE, is_helper, is_python
 from ..model import MAX_MEMBERS, Member, Station
 from .records import clock, read_record
 
 SURVEY_SECONDS = 1.0
 """How long a rank is in init before its store is asked, and then between the questions."""
-BUSY_SHARE = 0.1
 TRAFFIC_BYTES_A_SECOND = 100_000
 MAX_CALLS = 20_000
 """Of all members together."""

@@ -48,3 +48,9 @@ def test_a_backward_pass_behind_a_busy_link_is_guessed_and_that_is_said():
 def test_a_run_that_cannot_tell_says_why(run, cause):
     with pytest.raises(BadInput, match=cause):
         watched_workload(run, sweep())
+
+
+@pytest.mark.parametrize("absurd", [{"gradient_bytes": 10**400}, {"step_seconds": 5e-324}])
+def test_a_run_that_cannot_have_happened_is_refused(absurd):
+    with pytest.raises(BadInput):
+        watched_workload(replace(watched(2**20, 1.0, 0.5), **absurd), sweep())

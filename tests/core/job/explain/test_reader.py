@@ -1,5 +1,6 @@
 import gzip
 import itertools
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -78,8 +79,14 @@ def test_unusable_input_is_named(content, message, tmp_path):
         explain_files([tmp_path / "log"])
 
 
+def test_a_report_is_known_with_its_fields_in_any_order():
+    saved = (Path(__file__).parents[2] / "reports/format-1-watch-ddp.json").read_text()
+    reordered = json.dumps(dict(reversed(json.loads(saved).items())), indent=2)
+    assert explain_text(f"```json\n{reordered}\n```") == explain_text(saved)
+
+
 def test_a_log_of_json_lines_is_not_taken_for_a_report():
-    log = '{"schema": "v2", "log": "start"}\n{"log": "CUDA error: invalid device ordinal"}\n'
+    log = '{"schema": "v2", "checks": 3}\n{"log": "CUDA error: invalid device ordinal"}\n'
     assert [finding.code for finding in explain_text(log).errors] == ["gpu-missing"]
 
 
