@@ -5,6 +5,8 @@ import pytest
 
 import unhang.core
 from unhang.app.cli import cli
+from unhang.core.job.explain import explain_text
+from unhang.core.job.explain.signatures import signatures, squeeze
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -14,18 +16,42 @@ def page(name):
     return (ROOT / "docs" / name).read_text("utf-8")
 
 
-def test_every_finding_code_is_explained():
+FINDINGS = dict(re.findall(r"^### `(.+?)`\n(.*?)(?=^#|\Z)", page("findings.md"), re.M | re.S))
+VAGUER_IN_A_LOG = {
+    "master-addr-loopback": "store-unreachable",
+    "nccl-version-mismatch": "torch-version-mismatch",
+}
+
+
+def test_every_finding_code_has_its_symptom_cause_and_fix():
     sources = [*(ROOT / "core").rglob("*.py"), ROOT / "resources/signatures.toml"]
-    pattern = r'(?:[fF]inding\(\s*|code(?:, \w+)? = )"([a-z0-9-]+)"'
-    codes = {code for file in sources for code in re.findall(pattern, file.read_text("utf-8"))}
+    text = "".join(file.read_text("utf-8") for file in sources)
+    codes = set(re.findall(r'(?:[fF]inding\(\s*|code(?:, \w+)? = )"([a-z0-9-]+)"', text))
     assert len(codes) > 30
-    assert {code for code in codes if f"`{code}`" not in page("findings.md")} == set()
+    assert codes - FINDINGS.keys() == set()
+    for code, section in FINDINGS.items():
+        assert f'"{code}"' in text
+        assert re.findall(r"^- \*\*(\w+):\*\* ", section, re.M) == ["Symptom", "Cause", "Fix"]
 
 
-@pytest.mark.parametrize("command", ["check", "host", "join"])
-def test_every_flag_is_explained(command):
+def test_explain_gives_each_quoted_line_the_code_that_it_stands_under():
+    for code, section in FINDINGS.items():
+        for line in "".join(re.findall(r"```text\n(.*?)```", section, re.S)).splitlines():
+            found = [finding.code for finding in explain_text(line).findings]
+            assert found == [VAGUER_IN_A_LOG.get(code, code)], line
+
+
+def test_every_signature_can_be_searched_for():
+    text = squeeze(page("findings.md"))
+    known = [signature for signature in signatures() if signature.role != "fact"]
+    assert [s.name for s in known if not any(squeeze(one) in text for one in s.text)] == []
+
+
+@pytest.mark.parametrize("command", cli.list_commands(None))
+def test_every_command_and_flag_is_explained(command):
+    assert re.search(rf"`(unhang )?{command}\b", page("commands.md"))
     flags = [p.opts[0] for p in cli.get_command(None, command).params if getattr(p, "help", None)]
-    text = page("commands.md") + page("watch-and-inspect.md")
+    text = "".join(file.read_text("utf-8") for file in PAGES)
     assert [flag for flag in flags if flag not in text] == []
 
 
@@ -35,7 +61,14 @@ def test_the_public_names_exist_and_are_explained():
         assert f"`{name}" in page("api.md")
 
 
+def anchors(file):
+    headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("file", PAGES, ids=lambda file: file.name)
 def test_links_lead_somewhere(file):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", file.read_text("utf-8"))
-    assert [target for target in targets if not (file.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", file.read_text("utf-8")):
+        target = file.parent / name if name else file
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), (name, anchor)
