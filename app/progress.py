@@ -19,7 +19,7 @@ from ..core.text import continued, printable
 from ..core.worth import words
 from ..core.worth.model import Sweep
 from .results import as_typed, print_machine, print_report, print_trial
-from .terminal import console, print_findings, say, say_verbatim
+from .terminal import console, even_after_hang_up, print_findings, say, say_verbatim
 from .worth import print_sweep_news
 
 _REMINDER = 10.0
@@ -49,10 +49,12 @@ class Narrator:
         if not self._err.is_terminal:
             threading.Thread(target=self._remind, daemon=True).start()
 
+    @even_after_hang_up()
     def __exit__(self, *_: object) -> None:
         self._ended.set()
         self._live.stop()
 
+    @even_after_hang_up()
     def show(self, state: State, submit: Callable[[Request], None]) -> None:
         before, self._state = self._state, state
         if state.invitation and not before.invitation:
@@ -72,6 +74,7 @@ class Narrator:
         if at_rest and state.report and _without_sweep(state.report) != self._reported:
             self._print_report(self._err, state.report)  # the host's window stays open
 
+    @even_after_hang_up()
     def finish(self, report: Report) -> None:
         if _without_sweep(report) != self._reported or not (self._sweep or self._out.is_terminal):
             self._print_report(self._out, report)

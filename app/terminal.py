@@ -1,10 +1,14 @@
 """How every command prints. Text from users and peers is never read as markup or escapes."""
 
+import contextlib
+import errno
 import io
 import json
+import os
 import re
+import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import click
 from rich.console import Console
@@ -34,6 +38,20 @@ for _stream in (sys.stdout, sys.stderr):
 
 def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+@contextlib.contextmanager
+def even_after_hang_up() -> Iterator[None]:
+    """Once the terminal has been closed, what is printed to it is dropped, and the work goes on."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.EIO:
+            raise
+        with open(os.devnull, "wb") as nowhere:
+            for stream in 1, 2:
+                if stat.S_ISCHR(os.fstat(stream).st_mode) and not os.isatty(stream):
+                    os.dup2(nowhere.fileno(), stream)
 
 
 def say(out: Console, text: str, style: str = "", indent: int = 0) -> None:

@@ -31,9 +31,9 @@ def open_to_read(path: Path) -> BinaryIO:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError:
         raise BadInput(f"{str(path)[:80]!r} is not the name of a file.") from None
-    mode = os.fstat(file.fileno()).st_mode
-    is_null = os.path.samestat(os.fstat(file.fileno()), os.stat(os.devnull))
-    if (stat.S_ISCHR(mode) or stat.S_ISBLK(mode)) and not (file.isatty() or is_null):
+    found = os.fstat(file.fileno())
+    is_device = stat.S_ISCHR(found.st_mode) or stat.S_ISBLK(found.st_mode)
+    if is_device and not (file.isatty() or os.path.samestat(found, os.stat(os.devnull))):
         file.close()
         raise BadInput(f"{path} is a device, not a file.")
     if sys.platform != "win32":

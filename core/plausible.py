@@ -12,10 +12,8 @@ from .machine.model import Adapter, Machine
 from .machine.variables import KNOWN
 from .values import MAX_MACHINES, MAX_PROCS, Ip, PortRange, Value
 
-LARGEST = 2**40
-"""For any number. None is negative."""
-_ANY_RANK = (-(2**63), 2**63)
-"""A rank is whatever the user has set."""
+LARGEST = 2**53
+"""For any number. None is negative, but a rank is whatever the user has set."""
 MAX_ITEMS = 256
 """For any list, but for these."""
 _LONGER = {
@@ -47,10 +45,8 @@ def check(value: object, name: str = "") -> None:
     elif isinstance(value, str):
         if "\0" in value and name not in _FROM_LOGS:
             raise ValueError(f"its {name} holds a NUL character")
-    elif isinstance(value, int | float):
-        low, high = _ANY_RANK if name == "rank" else (0, LARGEST)
-        if not low <= value <= high:
-            raise ValueError(f"its {name or 'number'} is out of range")
+    elif isinstance(value, int | float) and name != "rank" and not 0 <= value <= LARGEST:
+        raise ValueError(f"its {name or 'number'} is out of range")
 
 
 def _are_addresses(value: Any) -> bool:
