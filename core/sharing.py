@@ -1,52 +1,53 @@
 """A report fit for a forum post, with user names, paths and public addresses masked."""
 
-import contextlib
-import getpass
 import re
+import textwrap
 from collections.abc import Iterator
 
-from .addresses import parse_ip
 from .findings import Finding
 from .machine.model import Machine
+from .masking import Mask
 from .report import Report
-from .text import listed, printable
+from .text import counted, listed, printable
 
-_HOME = re.compile(r"(?:/home/|/Users/|\\Users\\+)([^/\\\n\"']+)[/\\]", re.IGNORECASE)
-_FOLDERS = re.compile(
-    r"(?<![\w.:/\])])/(?!etc/|dev/|proc/)(?:[^/\s\"',:]+(?: [^/\s\"',:]+){0,2}/)+"
-    r"|\b[A-Za-z]:[\\/](?:[^\\/\n\"':]+[\\/]+)*"
-)
-_ADDRESS = re.compile(
-    r"(?<![\w.])(?:\d{1,3}(?:\.\d{1,3}){3}|[0-9a-fA-F]{1,4}(?::[0-9a-fA-F]{0,4}){2,7})(?!\w)"
-)
-_TOO_COMMON = {"root", "user", "admin", "ubuntu", "public"}
+MAX_CHARACTERS = 30_000
+"""Discourse, which runs the PyTorch forum, takes 32 000 in a post."""
+WIDTH = 100
 
 
 def markdown(report: Report) -> str:
     """All that came from a machine stands in one code block, where nothing is rendered."""
-    body = redact(printable("\n".join(_lines(report))), report.to_json().decode())
+    mask = Mask(report.to_json().decode(), _host_names(report))
+    lines = printable("\n".join(_lines(report))).split("\n")
+    kept: list[str] = []
+    room = MAX_CHARACTERS
+    for place, line in enumerate(lines):
+        kept.append(_wrapped(mask(line)))
+        if (room := room - len(kept[-1]) - 1) < 0:
+            kept[-1] = f"[{counted(len(lines) - place, 'more line')} in the full report]"
+            break
+    body = "\n".join(kept)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", body))])
     return f"**unhang: {report.verdict or 'report'}**\n\n{fence}text\n{body}\n{fence}\n"
 
 
 def redact(text: str, context: str = "") -> str:
-    """User names are learnt from home folders, in the text and in its context."""
-    users = set(_HOME.findall(text + context))
-    with contextlib.suppress(OSError, KeyError, ImportError):
-        users.add(getpass.getuser())
-    numbers: dict[object, int] = {}
+    return "\n".join(map(Mask(f"{text}\n{context}"), text.split("\n")))
 
-    def mask(match: re.Match[str]) -> str:
-        ip = parse_ip(match[0]) or parse_ip(match[0].rstrip(":"))
-        if ip is None or not ip.is_global:
-            return match[0]
-        return f"<public-ipv{ip.version}-{numbers.setdefault(ip, len(numbers) + 1)}>"
 
-    text = _ADDRESS.sub(mask, _FOLDERS.sub("<path>/", text))
-    for user in sorted(users, key=len, reverse=True):
-        if len(user) > 2 and user.lower() not in _TOO_COMMON:
-            text = re.sub(rf"(?i)(?<![a-z]){re.escape(user)}s?(?![a-z])", "<user>", text)
-    return text
+def _host_names(report: Report) -> Iterator[str]:
+    yield from (machine.name for machine in report.machines)
+    for machine in report.evidence.machines if report.evidence else ():
+        yield from (machine.name, machine.variables.get("MASTER_ADDR", ""))
+
+
+def _wrapped(line: str) -> str:
+    """A forum scrolls a code block sideways. Commands are indented most, and stay whole."""
+    if len(line) <= WIDTH or line.startswith("    "):
+        return line
+    return textwrap.fill(
+        line, WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _lines(report: Report) -> Iterator[str]:
@@ -55,6 +56,11 @@ def _lines(report: Report) -> Iterator[str]:
         yield from _machine(machine)
     for finding in report.findings:
         yield from _finding(finding)
+    if plan := report.plan:
+        yield f"\nThe launch script: {plan.backend}. {plan.path_reason}"
+        for node in plan.nodes:
+            settings = (f"{s.name}={s.value}" for s in node.settings if s.value is not None)
+            yield f"  {node.label}: {' '.join(settings)}"
     if report.checks:
         yield ""
     for check in report.checks:
