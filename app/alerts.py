@@ -6,10 +6,13 @@ from PySide6.QtCore import Signal
 
 from ..wizard_steps.view import View
 from ..wizard_steps.widgets.controls import Button
-from ..wizard_steps.widgets.layout import Card, Part, Slot
+from ..wizard_steps.widgets.layout import Card, Part, Slot, is_narrow
 from ..wizard_steps.widgets.notes import banner, remark
+from ..wizard_steps.widgets.text import shorten
 
 SHOWN_NOTICES = 2
+NOTICE_LENGTH, REASON_LENGTH = 200, 480
+"""Alerts do not scroll, so a peer's long text must not push the page out of the window."""
 
 
 class Alerts(Slot):
@@ -30,7 +33,8 @@ class Alerts(Slot):
         self._view, state = view, view.latest
         question = state.question if state else None
         ended = state.report.summary if state and state.report and view.interrupted else None
-        unread = state.notices[self._read :][-SHOWN_NOTICES:] if state and ended is None else ()
+        shown = 1 if is_narrow(self) else SHOWN_NOTICES
+        unread = state.notices[self._read :][-shown:] if state and ended is None else ()
         ended, self._in_steps = ended if in_steps else None, in_steps
         key = (question, ended, unread, self._problem)
         self.fill(key, lambda: self._parts(question, ended, unread))
@@ -47,16 +51,19 @@ class Alerts(Slot):
         self, question: str | None, ended: str | None, notices: tuple[str, ...]
     ) -> Iterator[Part]:
         if self._problem:
-            yield banner("failed", "That did not work", self._problem, self._closer())
+            problem = shorten(self._problem, REASON_LENGTH)
+            yield banner("failed", "That did not work", problem, self._closer())
         if question:
             no = Button("No", lambda: self.answered.emit(False))
             yes = Button("Yes", lambda: self.answered.emit(True), kind="primary")
             yield banner("warning", "unhang needs your answer", question, no, yes)
         if ended is not None:
             again = Button("Start over", self.restart_wanted.emit, "stale")
-            yield banner("warning", "The checkup did not finish", ended, again)
+            yield banner(
+                "warning", "The checkup did not finish", shorten(ended, REASON_LENGTH), again
+            )
         if notices:
-            line = remark("info", "\n".join(notices))
+            line = remark("info", "\n".join(shorten(text, NOTICE_LENGTH) for text in notices))
             line.addWidget(self._closer())
             card = Card(line, kind="banner-info")
             card.body.setContentsMargins(16, 8, 10, 8)

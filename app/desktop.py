@@ -68,7 +68,7 @@ def _start_qt() -> "QApplication":
             os._exit(1)
 
     qInstallMessageHandler(listen)
-    app = QApplication(["unhang"])
+    app = QApplication(["unhang", "-style", "fusion"])  # setStyle is slow to set up.
     qInstallMessageHandler(None)
     return app
 
@@ -97,6 +97,7 @@ def _stay_responsive(window: "QWidget") -> None:
     # Qt gives up the interpreter's lock at many calls, and by default waits 5 ms to get it back.
     sys.setswitchinterval(SWITCH_SECONDS)
     # Qt's objects must be freed on this thread, and a full collection would be felt as a pause.
+    gc.freeze()
     collector = QTimer(window, interval=COLLECT_MS)
     collector.timeout.connect(lambda: gc.collect(1))
     collector.start()

@@ -14,6 +14,14 @@ from ..wizard_steps.widgets.text import Line, Text
 CLOCK_MS = 500
 
 
+def _activity(view: View) -> str:
+    if view.live:
+        return view.state.activity or "Starting…" * view.busy
+    if view.saved_as:
+        return f"A saved report: {view.saved_as}"
+    return "The checkup has ended" * view.begun
+
+
 class Footer(QFrame):
     def __init__(self) -> None:
         super().__init__()
@@ -36,10 +44,8 @@ class Footer(QFrame):
     def present(self, view: View, next_text: str, reason: str | None) -> None:
         self._view = view
         self._spinner.setVisible(view.busy)
-        starting = "Starting…" if view.busy else ""
-        self.activity.set((view.state.activity or starting) if view.live else "")
+        self.activity.set(_activity(view))
         self.reason.set(reason or "")
-        self.cancel.setVisible(view.live)
         self.next.set(next_text)
         self.next.setVisible(bool(next_text))
         self.next.setEnabled(not reason)

@@ -1,29 +1,30 @@
 """The window's pages, each in its own scroll area."""
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QScrollArea, QStackedWidget
 
 from ..wizard_steps.order import DIAGNOSE, START, STEPS, step
 from ..wizard_steps.remembered import Remembered
 from ..wizard_steps.start import StartPage
 from ..wizard_steps.step import Page
+from ..wizard_steps.widgets.pacing import later, may_build
 
 NAMES = (*STEPS.values(), "Diagnose my job", "Machines")
-BUILD_AHEAD_MS = 150
 
 
 class Pages(QStackedWidget):
     built = Signal(object)
+    all_built = Signal()
 
     def __init__(self, remembered: Remembered) -> None:
         super().__init__()
         self._remembered = remembered
         self._pages: dict[int, tuple[Page, QScrollArea]] = {}
-        self._builder = QTimer(self, interval=BUILD_AHEAD_MS)
-        self._builder.timeout.connect(self._build_next)
+        self._building = False
 
     def at(self, place: int) -> Page:
         if place not in self._pages:
+            may_build()  # It cannot be put off, but it uses up the turn.
             scroll = QScrollArea(widgetResizable=True)
             scroll.setAccessibleName(NAMES[place])
             self.addWidget(scroll)
@@ -42,17 +43,27 @@ class Pages(QStackedWidget):
     def turn_to(self, place: int) -> None:
         page, scroll = self._pages[place]
         self.setCurrentWidget(scroll)
-        (page.focusProxy() or scroll).setFocus()
+        (page.first_control() or scroll).setFocus()
+
+    def show_focus(self) -> None:
+        """A scroll area follows Tab by itself only from one of its own controls to another."""
+        scroll, focus = self.currentWidget(), self.window().focusWidget()
+        if isinstance(scroll, QScrollArea) and focus:
+            scroll.ensureWidgetVisible(focus)
 
     def build_ahead(self) -> None:
         """Empty pages are built one at a time while idle, so that turning to one is quick."""
-        self._builder.start()
+        self._building = True
+        later(self, self._build_next)
 
     def _build_next(self) -> None:
-        if missing := [place for place in range(len(NAMES)) if place not in self._pages]:
-            self.at(missing[0])
-        else:
-            self._builder.stop()
+        missing = [place for place in range(len(NAMES)) if place not in self._pages]
+        if not missing:
+            self.all_built.emit()
+        elif self._building:
+            page = self.at(missing[0])
+            later(page, page.ensurePolished)
+            later(self, self._build_next)
 
     def forget_steps(self) -> None:
         """The next checkup starts with clean pages, and with the first page's form as it was."""
@@ -60,10 +71,10 @@ class Pages(QStackedWidget):
             page, scroll = self._pages.pop(place)
             page.stop()
             self.removeWidget(scroll)
-            scroll.deleteLater()
+            later(scroll, scroll.deleteLater)
         self.build_ahead()
 
     def stop(self) -> None:
-        self._builder.stop()
+        self._building = False
         for page, _ in self._pages.values():
             page.stop()

@@ -129,6 +129,10 @@ class Session(QObject):
             self._redraw.start()
 
     def _end(self, report: Report) -> None:
+        if not self.view.worth_keeping:  # Such as a mistyped code, which the form still holds.
+            self.reset()
+            self.refused.emit(report.summary)
+            return
         self._run = None
         state = replace(self.view.state, stage="ended", report=report, question=None)
         self.show(replace(self.view, latest=state, live=False))
@@ -136,12 +140,5 @@ class Session(QObject):
     def _fail(self, problem: str) -> None:
         from ..core.report import Report
 
-        if self.view.paired:
-            evidence = self.view.state.evidence
-            command = self.view.role or "check"
-            self._end(
-                Report(command=command, verdict="unfinished", summary=problem, evidence=evidence)
-            )
-        else:
-            self.reset()
-            self.refused.emit(problem)
+        command, evidence = self.view.role or "check", self.view.state.evidence
+        self._end(Report(command=command, verdict="unfinished", summary=problem, evidence=evidence))

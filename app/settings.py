@@ -2,11 +2,12 @@
 
 import contextlib
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import platformdirs
+from PySide6.QtCore import QStandardPaths
 
 from ..wizard_steps.remembered import Remembered
 
@@ -14,7 +15,10 @@ VERSION = 1
 
 
 def settings_file() -> Path:
-    return platformdirs.user_config_path("unhang", appauthor=False) / "wizard.json"
+    # Where platformdirs would put it, whose import would delay the first page.
+    places = QStandardPaths.StandardLocation
+    place = places.GenericDataLocation if sys.platform == "darwin" else places.GenericConfigLocation
+    return Path(QStandardPaths.writableLocation(place), "unhang", "wizard.json")
 
 
 def _read() -> dict[str, Any]:

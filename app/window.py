@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from PySide6.QtCore import QSize, Qt, QTimer
-from PySide6.QtGui import QCloseEvent, QKeyEvent, QKeySequence, QShortcut
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QCloseEvent, QKeyEvent, QKeySequence, QResizeEvent, QShortcut
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from ..wizard_steps.order import (
@@ -17,6 +17,7 @@ from ..wizard_steps.order import (
     STEPS,
     leading,
     preload,
+    preload_libraries,
     reachable,
     step,
 )
@@ -25,11 +26,13 @@ from ..wizard_steps.start import StartPage
 from ..wizard_steps.step import Page
 from ..wizard_steps.view import View
 from ..wizard_steps.widgets.background import in_background, once_painted
+from ..wizard_steps.widgets.controls import ENTER_KEYS
 from ..wizard_steps.widgets.fields import ask_for_files
 from ..wizard_steps.widgets.focus import order_tabs
-from ..wizard_steps.widgets.layout import column, row
-from ..wizard_steps.widgets.pacing import within
+from ..wizard_steps.widgets.layout import NARROW, column, row
+from ..wizard_steps.widgets.pacing import TURN_SECONDS, later, paced
 from ..wizard_steps.widgets.text import shorten
+from ..wizard_steps.widgets.theme import dress
 from .alerts import Alerts
 from .footer import Footer
 from .pages import Pages
@@ -43,19 +46,18 @@ if TYPE_CHECKING:
     from ..wizard_steps.diagnose import DiagnosePage
 
 SIZE = QSize(1120, 780)
-SMALLEST = QSize(900, 440)
+SMALLEST = QSize(640, 310)
+"""What a screen of 1366×768 leaves at a scale of 200%."""
+ROOMY = QSize(900, 450)
+"""Below this, the sidebar shows the steps' numbers in place of their names."""
 FRAME = QSize(40, 70)
 """Room on the screen for the title bar and borders."""
-TURN_SECONDS, BREATH_MS = 0.012, 5
-"""How long a page may build before input and painting get their turn."""
 
 
 class Window(QWidget):
     def __init__(self, remembered: Remembered, turn: float = TURN_SECONDS) -> None:
         super().__init__()
         self._turn = turn
-        self._unfinished = QTimer(self, singleShot=True, interval=BREATH_MS)
-        self._unfinished.timeout.connect(self._refresh)
         self._remembered = remembered
         self.session = Session(self)
         self.sidebar, self.alerts, self.footer = Sidebar(), Alerts(), Footer()
@@ -69,13 +71,18 @@ class Window(QWidget):
         self.resize(SIZE.boundedTo(self.screen().availableSize() - FRAME))
         self._connect()
         self.go(START)
+        dress(self)
         once_painted(self, self._preload)
 
     def _preload(self) -> None:
         in_background(self, preload, lambda _: self._pages.build_ahead(), self.alerts.complain)
 
+    def _preload_libraries(self) -> None:
+        in_background(self, preload_libraries, lambda _: None, self.alerts.complain)
+
     def _connect(self) -> None:
         self._pages.built.connect(self._adopt)
+        self._pages.all_built.connect(self._preload_libraries)
         self.session.changed.connect(self._take_view)
         self.session.refused.connect(self.alerts.complain)
         self.session.job_reopened.connect(self._show_job)
@@ -111,7 +118,6 @@ class Window(QWidget):
     def go(self, place: int) -> None:
         if place == MACHINES and not self.session.view.begun:
             place = START
-        self._pages.at(place)
         self.place = place
         self._step = self._step if place == DIAGNOSE else place
         self._refresh()
@@ -146,8 +152,10 @@ class Window(QWidget):
         self.setWindowTitle(f"{shorten(view.saved_as, 60)} – unhang" if view.saved_as else "unhang")
         self.sidebar.present(view, self.place)
         self.alerts.present(view, in_steps=self.place != DIAGNOSE)
-        if not within(self._turn, lambda: self.page.present(view)):
-            self._unfinished.start()
+        paced(self, self._refresh_page, self._turn)
+
+    def _refresh_page(self) -> None:
+        self.page.present(self.session.view)
         self._refresh_footer()
 
     def _refresh_footer(self) -> None:
@@ -156,6 +164,9 @@ class Window(QWidget):
         self.footer.present(view, self.page.next_text(), self.page.problem() or obstacle)
         self.footer.back.set("Start over" if self.place == MACHINES and view.paired else "Back")
         self.footer.back.setVisible(self.place != START)
+        self.footer.cancel.set("Disconnect" if view.paired and not view.busy else "Cancel")
+        something_to_end = view.busy or (view.live and not view.alone)
+        self.footer.cancel.setVisible(something_to_end and self.place != DIAGNOSE)
 
     def _start(self, options: Options) -> None:
         self._following = options.role == "join"
@@ -181,8 +192,7 @@ class Window(QWidget):
             self.visit(self.place - 1 if self.session.view.paired else MACHINES)
 
     def _cancel(self) -> None:
-        view = self.session.view
-        if view.paired or view.state.findings:
+        if self.session.view.worth_keeping:
             self.session.stop()  # What was found stays on screen, and can be saved.
         else:
             self.start_over()
@@ -202,17 +212,28 @@ class Window(QWidget):
         self.visit(DIAGNOSE)
         cast("DiagnosePage", self.page).show_report(report)
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.sidebar.set_compact(self.width() < ROOMY.width() or self.height() < ROOMY.height())
+        if (event.oldSize().width() < NARROW) != (
+            self.width() < NARROW
+        ) and self.session.view.begun:
+            later(self, self._refresh)
+
     def focusNextPrevChild(self, forward: bool) -> bool:
         order_tabs(self.alerts, self._pages, self.footer, self.sidebar)
-        return super().focusNextPrevChild(forward)
+        moved = super().focusNextPrevChild(forward)
+        self._pages.show_focus()
+        return moved
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         # Enter in a field or a listing belongs to it, except in the first page's form.
         focus = self.focusWidget()
         in_text = focus and (isinstance(focus, QLineEdit) or focus.inherits("QPlainTextEdit"))
         typing = in_text and self.place != START
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            if not typing and self.place != DIAGNOSE:
+        if event.key() in ENTER_KEYS:
+            if isinstance(self.page, StartPage) and self.page.problem() and not in_text:
+                self.page.form.focus_first_control()
+            elif not typing and self.place != DIAGNOSE:
                 self.footer.next.click()
         else:
             super().keyPressEvent(event)

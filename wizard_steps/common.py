@@ -1,17 +1,18 @@
 """What several steps say about a checkup in the same way."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from PySide6.QtWidgets import QWidget
 
 from ..core.findings import Finding
+from ..core.program import command_here
 from ..core.report import Report, Verdict
 from ..core.state import ApplyFix, UndoFix
 from ..core.text import counted
 from .step import Page
-from .view import View
+from .view import FIREWALL_CODES, View
 from .widgets.controls import Button
-from .widgets.findings import finding_card, finding_cards, worst
+from .widgets.findings import FindingList, finding_card, worst
 from .widgets.layout import Card, Part, Slot
 from .widgets.notes import banner, remark
 from .widgets.text import Text
@@ -24,11 +25,13 @@ VERDICTS: dict[Verdict, tuple[Mark, str]] = {
     "unfinished": ("warning", "The checkup did not finish"),
 }
 
-FIREWALL_CODES = ("peer-unreachable", "master-port-blocked", "data-ports-blocked")
-
 
 def verdict_banner(report: Report, *actions: QWidget) -> Card:
-    return banner(*VERDICTS[report.verdict or "unfinished"], report.summary, *actions)
+    causes = report.errors if report.verdict == "blocked" else ()
+    detail = causes[0].summary if causes else report.summary
+    if causes[1:]:
+        detail += f" And {counted(len(causes) - 1, 'more problem')}."
+    return banner(*VERDICTS[report.verdict or "unfinished"], detail, *actions)
 
 
 def awaited(view: View, what: str) -> Card:
@@ -43,41 +46,31 @@ def status_of(view: View, findings: Sequence[Finding], otherwise: str) -> tuple[
     mark = worst(findings)
     if mark == "failed":
         errors = counted(sum(finding.severity == "error" for finding in findings), "problem")
-        return ("passed", f"{errors} fixed") if cured(view) else (mark, errors)
+        return ("passed", f"{errors} fixed") if view.cured else (mark, errors)
     return mark, otherwise
 
 
-def cured(view: View) -> bool:
-    report = view.state.report
-    return bool(report and report.verdict == "fixed" and not view.state.stale)
-
-
-class Findings(Slot):
-    """Finding cards. This machine's firewall fix gets an Apply button."""
+class Findings(FindingList):
+    """This machine's firewall fix gets an Apply button."""
 
     def __init__(self, page: Page) -> None:
-        super().__init__()
+        super().__init__(self._with_actions)
         self._page = page
 
-    def present(self, findings: Sequence[Finding]) -> None:
+    def present(self, findings: Sequence[Finding], key: object = None) -> None:
         view = self._page.view
-        offers = (view.live and view.state.can_fix, view.live and view.state.can_undo)
-        self.fill((findings, offers, cured(view)), lambda: self._cards(findings, offers[0]))
+        super().present(findings, (view.live and view.state.can_fix, view.cured))
 
-    def _cards(self, findings: Sequence[Finding], can_fix: bool) -> Iterator[Part]:
+    def _with_actions(self, finding: Finding) -> Card:
         view = self._page.view
-
-        def card(finding: Finding) -> Card:
-            mine = view.is_here(finding) and finding.code in FIREWALL_CODES
-            actions: list[Part] = []
-            if can_fix and mine and finding.fix.commands:
-                words = Text("Runs these commands here. You may be asked for a password.", "muted")
-                actions = [Button("Apply", request(self._page, ApplyFix()), kind="primary"), words]
-            elif cured(view) and finding.severity == "error" and finding.fix.commands:
-                actions = [remark("passed", "With the launch script, you need not do this.")]
-            return finding_card(finding, view.where(finding), actions)
-
-        return finding_cards(findings, card)
+        mine = view.is_here(finding) and finding.code in FIREWALL_CODES
+        actions: list[Part] = []
+        if view.live and view.state.can_fix and mine and finding.fix.commands:
+            words = Text("Runs these commands here. You may be asked for a password.", "muted")
+            actions = [Button("Apply", request(self._page, ApplyFix()), kind="primary"), words]
+        elif view.cured and finding.severity == "error" and finding.fix.commands:
+            actions = [remark("passed", "With the launch script, you need not do this.")]
+        return finding_card(finding, view.where(finding), actions)
 
 
 class UndoOffer(Slot):
@@ -93,7 +86,8 @@ class UndoOffer(Slot):
         view = self._page.view
         if view.state.can_undo:
             actions = [Button("Undo", request(self._page, UndoFix()))] if view.live else []
-            detail = "The change stays after you close this window. “unhang undo” takes it back."
+            undo = f"{command_here()} undo"
+            detail = f"The change stays after you close this window. “{undo}” takes it back."
             yield banner("info", "unhang has changed this machine's firewall", detail, *actions)
 
 

@@ -22,9 +22,9 @@ from .widgets.theme import font
 
 TOOLS = {
     "watch": ("play", "Watch it run", "Start it here, and see who waits for whom."),
-    "inspect": ("search", "It hangs now", "Look at it without disturbing it."),
+    "inspect": ("search", "It hangs now", "Inspect it, and leave it running."),
     "explain": ("log", "Explain a log", "Find the first cause under the errors."),
-    "lint": ("code", "Read a script", "Find mistakes without running it."),
+    "lint": ("code", "Read a script", "Find mistakes before you run."),
 }
 MAX_SHOWN_PASTE = 100_000
 """Characters. A text box takes seconds to lay out megabytes, so a longer paste bypasses it."""
@@ -59,7 +59,9 @@ class DiagnosePage(Page):
             *(self.tools, *self._panels.values()),
         )
         self.tools.chosen.connect(self.refresh)
-        self.setFocusProxy(self.tools)
+
+    def first_control(self) -> QWidget:
+        return self.tools.checked
 
     def refresh(self) -> None:
         for tool, panel in self._panels.items():

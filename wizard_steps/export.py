@@ -40,8 +40,10 @@ class ExportPage(Page):
         self.folder = PathField("Folder", remembered.out or str(Path.cwd()), folder=True)
         self.folder.edit.returnPressed.connect(self.save)
         self.folder.edit.textChanged.connect(self.changed)
-        saver = row(self.folder, Button("Save", self.save, "save", "primary"), grow=self.folder)
-        self._saver = Card(labelled("Save in the folder", saver, self.folder.edit), self._result)
+        saver = row(self.folder, Button("Save", self.save, "save"), grow=self.folder)
+        self._usage = Slot(gap=6)
+        where = labelled("Save in the folder", saver, self.folder.edit)
+        self._saver = Card(where, self._result, self._usage)
         self.own_script = OwnScript(remembered, self._launcher)
         parts = (self._summary, self._saver, self._script, self.own_script, self._share)
         self.arrange("", "", *parts)
@@ -52,8 +54,12 @@ class ExportPage(Page):
         about = "One file for all machines. It knows which one it is on, and needs no unhang."
         self.intro.set(about if scripts else "")
         self._summary.fill((report, bool(scripts)), self._say)
+        self._usage.fill(list(scripts), lambda: self._say_usage(list(scripts)))
         self._script.fill(scripts, lambda: _script_card(scripts))
-        self._share.fill(report, lambda: [ShareCard(report)] if report else [])
+        self._share.fill(
+            (report, bool(scripts)),
+            lambda: [ShareCard(report, 9 if scripts else 17)] if report else [],
+        )
         self._saver.setVisible(bool(scripts))
         self.own_script.setVisible(bool(scripts))
         self.own_script.present(self.view)
@@ -67,9 +73,8 @@ class ExportPage(Page):
             where = listed(node.label for node in plan.nodes)
             where = where if len(plan.nodes) <= 4 else counted(len(plan.nodes), "machine")
             ran = (
-                f"This very file started {counted(plan.world_size, 'rank')} on {where}. They "
-                f"connected over {plan.backend}, and trained a DDP step, in "
-                f"{duration(trial.seconds)}."
+                f"This very file started {counted(plan.world_size, 'rank')} on {where}, which "
+                f"trained a small model together. It took {duration(trial.seconds)}."
             )
             yield banner("passed", f"{report.validated} has trained", ran)
         elif report:
@@ -97,17 +102,20 @@ class ExportPage(Page):
             return False
         self._saved, self.remembered.out = (scripts, folder), str(folder)
         self._saved_sweep = self.view.state.evidence.sweep
-        self._result.fill(self._saved, lambda: self._say_saved(next(iter(scripts))))
+        saved = f"Saved {next(iter(scripts))}, with the report."
+        self._result.fill(self._saved, lambda: [remark("passed", saved)])
         self.changed.emit()
         return True
 
-    def _say_saved(self, name: str) -> Iterator[Part]:
+    def _say_usage(self, names: list[str]) -> Iterator[Part]:
+        if not names:
+            return
         others = [n for n in range(len(self.view.machines)) if n != self.view.state.me]
         whom = self.view.label(others[0]) if len(others) == 1 else "the other machines"
-        then = f"Save or copy it on {whom} too. Then run this on each" if others else "Run it so"
-        yield remark("passed", f"Saved {name}, with the report. {then}:")
+        then = f"Save or copy it on {whom} too. Then, on each," if others else "Then"
+        yield Text(f"{then} start your job through it:", "muted")
         here = ".\\" if sys.platform == "win32" else "./"
-        yield Command(f"{here}{name} train.py", "the command that starts your job")
+        yield Command(f"{here}{names[0]} train.py", "the command that starts your job")
         if others:
             extra = (
                 f"The same plan for Accelerate, Lightning and mp.spawn is in “{LAUNCHERS_FOLDER}”."
@@ -136,7 +144,7 @@ def _script_card(scripts: dict[str, bytes]) -> Iterator[Part]:
     texts = {name: content.decode("utf-8-sig", "replace") for name, content in scripts.items()}
     menu = Menu("File", ((name, name) for name in texts))
     menu.setMinimumContentsLength(24)
-    listing = Listing("The launch script", texts[menu.currentData()], lines=11)
+    listing = Listing("The launch script", texts[menu.currentData()], lines=9)
     listing.setLineWrapMode(listing.LineWrapMode.NoWrap)
     menu.currentIndexChanged.connect(lambda _: listing.set(texts[menu.currentData()]))
     copy = CopyButton(lambda: texts[menu.currentData()], "the launch script")

@@ -9,10 +9,10 @@ from ..core.launch.outline import Outline
 from ..core.launch.paths import port_for
 from ..core.probes.summary import PortRow, port_rows
 from ..core.text import counted
-from .common import FIREWALL_CODES, Findings, UndoOffer, awaited, status_of
+from .common import Findings, UndoOffer, awaited, status_of
 from .remembered import Remembered
 from .step import Page, Step
-from .view import View
+from .view import FIREWALL_CODES, View
 from .widgets.controls import Fold
 from .widgets.icons import Glyph
 from .widgets.layout import Card, Part, Slot, beside, column, heading, holder, row, rule
@@ -56,9 +56,9 @@ class FirewallPage(Page):
         self._findings, self._undo = Findings(self), UndoOffer(self)
         self.arrange(
             "Can they reach each other?",
-            "Ranks meet on the master port, then connect to each other on data ports that the "
-            "system picks at random. Opening only the first is a common cause of a hang.",
-            *(self._summary, self._rows, self._undo, self._findings),
+            "The machines meet on the master port, then train over data ports that are picked at "
+            "random. Opening only the first is a common cause of a hang.",
+            *(self._summary, self._undo, self._findings, self._rows),
         )
 
     def refresh(self) -> None:
@@ -75,11 +75,7 @@ class FirewallPage(Page):
         if stopped or state == "blocked":
             again = "unhang keeps checking, and goes on by itself as soon as the way is open."
             if stopped or not (self.view.path and self.view.path.usable):
-                causes = self.view.findings(FIREWALL_CODES)
-                # The matrix pushes the findings out of sight.
-                said = [causes[0].summary] if causes and len(self.view.machines) > 2 else []
-                detail = " ".join(said + [again] * self.view.live)
-                yield banner("failed", "The way is blocked", detail)
+                yield banner("failed", "The way is blocked", again * self.view.live)
             else:
                 yield banner("warning", "Not every direction is open", self.view.path.note)
         elif state == "open":

@@ -12,7 +12,8 @@ from ..core.text import counted
 from .share import ShareCard
 from .widgets.background import in_background
 from .widgets.controls import Fold
-from .widgets.findings import finding_cards, worst
+from .widgets.findings import FindingList, worst
+from .widgets.focus import reveal
 from .widgets.layout import GAP, Card, Part, Slot, column, heading
 from .widgets.notes import banner, remark
 from .widgets.plots import Bar, Lanes, lane_plot
@@ -68,7 +69,7 @@ class JobResult(QWidget):
         self.report: Report | None = None
         self.busy = False
         self._turn = 0
-        self._summary, self._findings, self._rest = Slot(), Slot(), Slot()
+        self._summary, self._findings, self._rest = Slot(), FindingList(), Slot()
         self.timeline = lane_plot("The ranks' timeline")
         self._about = Text(kind="muted", scale=0.92)
         self._timeline = Card(heading("What each rank did"), self._about, self.timeline, gap=5)
@@ -82,12 +83,14 @@ class JobResult(QWidget):
         self._set_busy(True)
         self._say("running", activity)
         self._show(None)
+        reveal(self._summary)
         in_background(self, work, self.present, self.refuse, lambda: turn == self._turn)
 
     def refuse(self, problem: str) -> None:
         self._set_busy(False)
         self._say("failed", "That did not work", problem)
         self._show(None)
+        reveal(self._summary)
 
     def progress(self, report: Report) -> None:
         """What is known so far of a job that is still running."""
@@ -113,8 +116,7 @@ class JobResult(QWidget):
 
     def _show(self, report: Report | None) -> None:
         self.report = report
-        findings = report.findings if report else ()
-        self._findings.fill(findings, lambda: finding_cards(findings))
+        self._findings.present(report.findings if report else ())
         timeline = report.timeline if report else None
         self._timeline.setVisible(bool(timeline and timeline.calls))
         if timeline and timeline.calls:

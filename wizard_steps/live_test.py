@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..core.state import Retest
-from .common import VERDICTS, Findings, cured, request, verdict_banner
+from .common import VERDICTS, Findings, request, verdict_banner
 from .link_card import LinkCard
 from .remembered import Remembered
 from .step import Page, Step
@@ -35,7 +35,7 @@ class LiveTestPage(Page):
         self._findings, self.worth = Findings(self), WorthPanel(self)
         self.arrange(
             "Does it train?",
-            "Real PyTorch runs a small job twice: with your present settings, then with the plan.",
+            "PyTorch runs a small job twice: with your present settings, then with the script.",
             *(self._verdict, self.as_is, self.planned, self._rungs),
             *(self._heading, self._findings, self._link, self.worth, self._checks),
         )
@@ -49,7 +49,7 @@ class LiveTestPage(Page):
         self.planned.present(view, state.evidence.trial("planned"), stale=state.stale)
         rungs = [(t.state, t.title, t.reason) for t in state.evidence.trials if t.kind == "rung"]
         self._rungs.fill((rungs, view.live), lambda: self._list_rungs(rungs))
-        title = "Why it failed, and what the script cures" if cured(view) else "What unhang found"
+        title = "Why it failed, and what the script cures" if view.cured else "What unhang found"
         titles = [title] if state.findings else []
         self._heading.fill(titles, lambda: map(heading, titles))
         self._findings.present(state.findings)
@@ -63,7 +63,7 @@ class LiveTestPage(Page):
         kind = "primary" if state.stale else ""
         again = [Button("Test again", request(self, Retest()), "stale", kind)] * view.steers
         if view.busy:
-            yield banner("running", "Testing…", "A rank that hangs is stopped at a deadline.")
+            yield banner("running", "Testing…", "Anything that hangs is stopped, and explained.")
         elif state.stale:
             yield banner("stale", "These results are out of date", STALE, *again)
         elif state.report and not view.interrupted:

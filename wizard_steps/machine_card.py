@@ -18,8 +18,11 @@ def _torch(machine: Machine, busy: bool) -> Text:
     if machine.torch is None:
         return Text("Loading…" if busy else "Not checked", "muted")
     if not machine.torch.version:
-        return Text(machine.torch.error or "Not installed", "ink-failed")
-    return Text(f"{machine.torch.version}, with {listed(machine.torch.backends) or 'no backend'}")
+        absent = not machine.torch.error or "No module named 'torch'" in machine.torch.error
+        return Text("Not installed" if absent else "Does not load", "ink-failed")
+    backends = machine.torch.backends
+    which = f"{listed(backends)} backend{'s' * (len(backends) > 1)}" if backends else "no backend"
+    return Text(f"{machine.torch.version}, {which}")
 
 
 def _gpus(machine: Machine) -> str:

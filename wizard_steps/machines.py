@@ -11,13 +11,13 @@ from .order import leading
 from .remembered import Remembered
 from .start_form import words
 from .step import Page, Step
-from .view import View
+from .view import FIREWALL_CODES, View
 from .widgets.code import Command
 from .widgets.controls import Button, Fold
 from .widgets.fields import field
 from .widgets.findings import SEVERITY_MARKS
-from .widgets.layout import GAP, Card, Part, Slot, column, heading, labelled, row, tiled
-from .widgets.notes import remark
+from .widgets.layout import GAP, Card, Part, Slot, column, heading, is_narrow, labelled, row, tiled
+from .widgets.notes import banner, remark
 from .widgets.text import Text
 from .widgets.theme import Mark
 
@@ -41,7 +41,7 @@ class MachinesPage(Page):
         self._findings, self._undo = Findings(self), UndoOffer(self)
         self._so_far = Slot()
         top = (self._invitation, self._verdict, self._cards, self._undo)
-        self.arrange("", "", *top, self._findings, self._so_far, self._address)
+        self.arrange("", "", *top, self._findings, self._address, self._so_far)
 
     def refresh(self) -> None:
         view, state = self.view, self.view.state
@@ -51,35 +51,38 @@ class MachinesPage(Page):
         invitation = state.invitation if pairing else None
         self._invitation.fill(invitation, lambda: _invitation(invitation))
         self._address.fill(pairing, lambda: [self._address_card()] if pairing else [])
-        report = state.report if view.paired and not (view.interrupted or state.stale) else None
-        self._verdict.fill(
-            report and (report.verdict, report.summary),
-            lambda: (
-                [verdict_banner(report, Button("Show me", self._show_result))] if report else []
-            ),
-        )
+        said = state.report and (state.report.verdict, state.report.summary, state.report.errors)
+        self._verdict.fill((said, view.paired, view.busy, state.stale), self._say)
         shown = view.paired or len(view.machines) > 1 or not view.live
-        self._cards.fill((shown, view.machines, view.busy), self._machines if shown else list)
-        self._findings.present(view.findings(CODES) if view.paired else state.findings)
+        key = (shown, view.machines, view.busy, is_narrow(self))
+        self._cards.fill(key, self._machines if shown else list)
+        mine = view.findings(CODES if view.paired else CODES + FIREWALL_CODES)
+        self._findings.present(mine)
         self._undo.present(wanted=not view.paired)
-        later = [f for f in state.findings if f.code not in CODES and f.severity != "info"]
-        later = later if view.paired else []
-        self._so_far.fill(later, lambda: _so_far(later))
+        later = [f for f in state.findings if f not in mine and f.severity != "info"]
+        self._so_far.fill((later, view.paired, view.cured), lambda: _so_far(view, later))
 
-    def _show_result(self) -> None:
-        self.page_wanted.emit(leading(self.view))
+    def _say(self) -> Iterator[Part]:
+        view, report = self.view, self.view.state.report
+        if not view.paired or view.interrupted or view.state.stale:
+            return
+        show = Button("Show me", lambda: self.page_wanted.emit(leading(self.view)))
+        if view.busy:
+            detail = "It runs by itself. Meanwhile you can look through the steps."
+            yield banner("running", "The checkup is under way", detail, show)
+        elif report:
+            yield verdict_banner(report, show)
 
     def _words(self) -> tuple[str, str]:
         view = self.view
         if view.role == "check" or view.alone:
-            return "This machine", "Two ranks on this machine stand in for two machines."
+            return "This machine", "Two training processes here stand in for two machines."
         if view.paired:
             names = listed(machine.label for machine in view.machines)
             title = names if len(names) < 40 else counted(len(view.machines), "machine")
-            rest = "The checks run by themselves while you look through the steps."
-            return f"Paired: {title}", rest if view.busy else "What each one trains with."
+            return f"Paired: {title}", "What each one trains with."
         if not view.live:
-            return "The machines did not pair", "Start over to try again."
+            return "The machines did not pair", "Here is what stood in the way."
         if len(view.machines) > 1 or view.state.evidence.waiting_for > 1:
             return "Waiting for the other machines", "They all join with the same code."
         if view.role == "join":
@@ -91,9 +94,8 @@ class MachinesPage(Page):
 
         def cards(places: range) -> Part:
             here = view.state.me if view.role else None
-            return tiled(
-                machine_card(view.machines[n], here=n == here, busy=view.busy) for n in places
-            )
+            made = (machine_card(view.machines[n], here=n == here, busy=view.busy) for n in places)
+            return tiled(made, 1 if is_narrow(self) else 2)
 
         places = range(len(view.machines))
         if places:
@@ -114,16 +116,25 @@ class MachinesPage(Page):
                 address.clear()
 
         address.returnPressed.connect(add)
-        hint = "They do not find each other? Give the other machine's address or name."
+        hint = "If they do not find each other, give the other machine's address or name."
         return Card(Text(hint), row(address, Button("Try it", add)), tried)
 
 
-def _so_far(findings: list[Finding]) -> Iterator[Part]:
+def _so_far(view: View, findings: list[Finding]) -> Iterator[Part]:
+    """In brief, what belongs to later steps."""
+
+    def line(finding: Finding) -> Part:
+        if view.cured and finding.severity == "error":
+            return remark("passed", f"Fixed: {finding.summary}")
+        return remark(SEVERITY_MARKS[finding.severity], finding.summary)
+
     if findings:
-        lines = [remark(SEVERITY_MARKS[f.severity], f.summary) for f in findings[:OPEN_CARDS]]
-        more = "The next steps have the evidence, and what to do."
+        more = "The next steps have the evidence" + ("." if view.cured else ", and what to do.")
+        if not view.paired:
+            more = "This does not stop the pairing. The checkup will look for a cure."
         if rest := findings[OPEN_CARDS:]:
             more = f"And {len(rest)} more. {more}"
+        lines = map(line, findings[:OPEN_CARDS])
         yield Card(heading("What unhang has found"), *lines, Text(more, "muted"))
 
 

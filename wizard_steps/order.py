@@ -1,5 +1,6 @@
 """The order of the steps. Their modules are not imported for the first page, which needs none."""
 
+import contextlib
 import importlib
 
 from .step import Step
@@ -27,9 +28,15 @@ def step(place: int) -> Step:
 
 def preload() -> None:
     """For a background thread, so that neither a page nor the engine is imported in a hurry."""
-    for module in (*STEPS, "diagnose"):
-        importlib.import_module(f".{module}", __package__)
-    importlib.import_module("..core.checkup", __package__)
+    for module in (*(f".{name}" for name in STEPS), ".diagnose", "..core.checkup"):
+        importlib.import_module(module, __package__)
+
+
+def preload_libraries() -> None:
+    """Imported during a checkup, they would slow the window while it has most to draw."""
+    for module in ("zeroconf", "jinja2", ".widgets.charts"):
+        with contextlib.suppress(ImportError):  # What needs it will say so.
+            importlib.import_module(module, __package__)
 
 
 def reachable(view: View) -> list[bool]:

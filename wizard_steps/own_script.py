@@ -39,7 +39,7 @@ class OwnScript(QWidget):
 
     def present(self, view: View) -> None:
         others = [m.label for n, m in enumerate(view.machines) if n != view.state.me]
-        about = "The network is proven, but a script can hang by itself. Have it read, or run it."
+        about = "The network is proven, but a script can hang by itself. Check it, or try it."
         if others:
             whom = listed(others) if len(others) <= 3 else "the other machines"
             about += f" Trying it starts this machine's ranks only, so start it on {whom} too."

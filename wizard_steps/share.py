@@ -21,9 +21,9 @@ def _markdown(report: Report) -> str:
 
 
 class ShareCard(Card):
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, lines: int = 9) -> None:
         self._report = report
-        self.preview = Listing("The report, as it will be copied", lines=9)
+        self.preview = Listing("The report, as it will be copied", lines=lines)
         self.copy = CopyButton(self.preview.toPlainText, "the report")
         self.copy.setEnabled(False)
         self._note = Text()

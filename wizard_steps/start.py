@@ -1,6 +1,7 @@
 """The page that the window opens on, before there is a checkup."""
 
 from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
 
 from ..core.errors import BadInput
 from .order import DIAGNOSE
@@ -41,7 +42,9 @@ class StartPage(Page):
             *(self.form, promises, Card(row(question, button, grow=question))),
         )
         self.form.changed.connect(self.changed)
-        self.setFocusProxy(self.form)
+
+    def first_control(self) -> QWidget:
+        return self.form.first_control()
 
     def problem(self) -> str | None:
         try:

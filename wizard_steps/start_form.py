@@ -1,30 +1,24 @@
 """The first question: which machines, and which Python."""
 
 import re
-import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QLineEdit, QWidget
+from PySide6.QtWidgets import QWidget
 
 from ..core.errors import BadInput
-from ..core.text import printable
+from .python_field import PythonField
 from .remembered import Remembered
-from .widgets.background import in_background, once_painted
-from .widgets.controls import Button, Fold, Tiles
-from .widgets.fields import Menu, PathField, ask_for_files, field
-from .widgets.layout import GAP, Card, column, labelled, row
-from .widgets.text import Text
-
-if TYPE_CHECKING:
-    from ..core.machine.interpreters import Interpreter
+from .widgets.controls import Fold, Tiles
+from .widgets.fields import Menu, PathField, field
+from .widgets.focus import reveal
+from .widgets.layout import GAP, Card, Part, column, labelled, row
 
 MODES = {
     "invite": ("invite", "Invite", "Get a code to type on the other machine."),
     "join": ("join", "Join", "Type the code that the other machine shows."),
     "ssh": ("ssh", "Over SSH", "Start unhang on the other machine from here."),
-    "alone": ("machine", "Only this machine", "Try everything with two local ranks."),
+    "alone": ("machine", "Only this machine", "Test it alone, with no second machine."),
 }
 ROLES = {"invite": "host", "join": "join", "ssh": "host", "alone": "check"}
 ACTIONS = {"invite": "Get a code", "join": "Join", "ssh": "Connect", "alone": "Start"}
@@ -58,12 +52,6 @@ def _number(text: str, what: str, highest: int) -> int | None:
     return int(text)
 
 
-def _find_interpreters() -> "Sequence[Interpreter]":
-    from ..core.machine.interpreters import find_interpreters
-
-    return find_interpreters()
-
-
 class StartForm(QWidget):
     changed = Signal()
 
@@ -76,49 +64,39 @@ class StartForm(QWidget):
         self.ssh = field("SSH", was.ssh, "user@host, or several with commas between")
         self.count = Menu("Machines", ((f"{n} machines", n) for n in range(2, MAX_MACHINES + 1)))
         self.count.choose(was.machines)
-        self.python = Menu("Python", [("The active environment's", "")])
-        if was.python:
-            self._offer(was.python)
-        self._python_note = Text(kind="muted", scale=0.92)
+        self.python = PythonField(was.python)
         self._fields = {
             labelled("Code", self.code): ("join",),
             labelled("Log in to", self.ssh): ("ssh",),
             labelled("The other machine's address", self.peers): ("invite", "join"),
             labelled("How many, with this one", self.count): ("invite",),
         }
-        browse = Button("Browse…", self._browse)
-        browse.setAccessibleName("Browse for a Python")
-        chooser = row(self.python, browse, grow=self.python)
-        python = labelled("The Python that you train with", chooser, self.python)
         self._peer_row = row(*self._fields, gap=GAP)
         more = self._more_options()
-        self.setLayout(
-            column(self.modes, Card(self._peer_row, python, self._python_note, more), gap=GAP)
-        )
+        self.setLayout(column(self.modes, Card(self._peer_row, self.python, more), gap=GAP))
         for place in range(len(self._fields)):
             self._peer_row.setStretch(place, 1)
-        for edit in self.findChildren(QLineEdit) + self._extras:
+        for edit in (self.code, self.peers, self.ssh, *self._extras):
             edit.textChanged.connect(self.changed)
         self.modes.chosen.connect(self._show_mode)
+        self.modes.pressed.connect(self.focus_first_control)
         self._show_mode()
-        self.setFocusProxy(self.modes)
-        once_painted(self, self._search)
 
     def _more_options(self) -> Fold:
         was = self._remembered
         self.backend = Menu("Backend", [("Automatic", ""), ("gloo", "gloo"), ("nccl", "nccl")])
         self.backend.choose(was.backend)
-        self.procs = field("Processes", was.procs, "One a GPU")
+        self.procs = field("Processes", was.procs, "One for each GPU")
         self.port = field("Port", was.port, "As set, or a free one")
         self.env_file = PathField("Settings file", was.env_file, "If your job reads a .env file")
         self._extras = [self.procs, self.port, self.env_file.edit]
 
-        def build() -> list[QWidget]:
+        def build() -> list[Part]:
             named = {"Backend": self.backend, "Processes here": self.procs, "Port": self.port}
             line = row(gap=GAP)
             for name, widget in named.items():
                 line.addWidget(labelled(name, widget), 1)
-            return [line, labelled("Settings file", self.env_file)]  # type: ignore[list-item]
+            return [line, labelled("Settings file", self.env_file)]
 
         fold = Fold("More options", build)
         if was.backend or was.procs or was.port or was.env_file:
@@ -130,28 +108,13 @@ class StartForm(QWidget):
             widget.setVisible(self.modes.key in modes)
         self.changed.emit()
 
-    def _search(self) -> None:
-        in_background(self, _find_interpreters, self._list, self._python_note.set)
+    def first_control(self) -> QWidget:
+        """The field that the chosen way needs, if it needs one."""
+        return {"join": self.code, "ssh": self.ssh}.get(self.modes.key, self.modes.checked)
 
-    def _list(self, interpreters: "Sequence[Interpreter]") -> None:
-        chosen = self.python.currentData()
-        if interpreters:
-            self.python.clear()
-        for place, found in enumerate(interpreters):
-            torch = f"torch {found.torch_version}" if found.torch_version else "no torch"
-            text = printable(f"{torch}  ·  {found.origin}  ·  {found.path}")
-            self.python.addItem(text, str(found.path) if place else "")
-        if chosen and not (interpreters and chosen == str(interpreters[0].path)):
-            self._offer(chosen)
-
-    def _offer(self, path: str) -> None:
-        if self.python.findData(path) < 0:
-            self.python.addItem(printable(path), path)
-        self.python.choose(path)
-
-    def _browse(self) -> None:
-        name = "python.exe" if sys.platform == "win32" else "bin/python"
-        ask_for_files(self, f"Choose an environment's {name}", lambda names: self._offer(names[0]))
+    def focus_first_control(self) -> None:
+        self.first_control().setFocus()
+        reveal(self.first_control(), room=20)
 
     def answers(self) -> dict[str, Any]:
         """The fields of `Options`. Raises BadInput for what is missing or malformed."""
@@ -168,7 +131,7 @@ class StartForm(QWidget):
             "peers": (*pasted, *words(self.peers.text())) if mode in ("invite", "join") else (),
             "ssh": ssh,
             "machines": self.count.currentData() if mode == "invite" else max(2, len(ssh) + 1),
-            "python": self.python.currentData() or None,
+            "python": self.python.path or None,
             "backend": self.backend.currentData() or None,
             "port": _number(self.port.text(), "The port", 65535),
             "procs": _number(self.procs.text(), "The number of processes", MAX_PROCS),
@@ -179,5 +142,5 @@ class StartForm(QWidget):
         was = self._remembered
         was.mode, was.machines = self.modes.key, self.count.currentData()
         was.peers, was.ssh = self.peers.text(), self.ssh.text()
-        was.python, was.backend = self.python.currentData(), self.backend.currentData()
+        was.python, was.backend = self.python.path, self.backend.currentData()
         was.procs, was.port, was.env_file = (edit.text() for edit in self._extras)

@@ -1,7 +1,7 @@
 """A step is data, and says where it stands without a widget."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
@@ -41,6 +41,10 @@ class Page(QWidget):
     def refresh(self) -> None:
         """Bring the widgets up to date with `view`."""
 
+    def first_control(self) -> QWidget | None:
+        """What gets the focus when the page opens. Otherwise the arrow keys scroll."""
+        return None
+
     def problem(self) -> str | None:
         """What is wrong with the user's typing, if that should keep Next off."""
         return None
@@ -56,8 +60,7 @@ class Page(QWidget):
         """End whatever the page has started."""
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     page: Callable[[Remembered], Page]
     status: Callable[[View], tuple[Mark, str]]
     """A mark and a few words for the sidebar."""

@@ -8,18 +8,18 @@ from .view import View
 from .widgets.code import Listing
 from .widgets.controls import Fold
 from .widgets.icons import Glyph
-from .widgets.layout import Card, Part, Slot, row
+from .widgets.layout import Card, Part, Slot, is_narrow, row
 from .widgets.plots import Bar, Lanes, lane_plot
 from .widgets.text import Line, Text, duration, restyle, shorten
 from .widgets.theme import Mark
 
 STAGE_NAMES: dict[TrialStage, tuple[str, str]] = {
-    "start": ("Start", "Python starts, and imports torch."),
-    "store": ("Store", "The rank reaches the master port."),
-    "init": ("Init", "init_process_group connects the ranks to each other."),
-    "barrier": ("Barrier", "All ranks wait for each other."),
-    "all-reduce": ("All-reduce", "The ranks add up a tensor, and check the sum."),
-    "ddp-step": ("DDP step", "A small model trains for one step."),
+    "start": ("Start", "Python starts, and imports torch"),
+    "store": ("Store", "the ranks meet on the master port"),
+    "init": ("Init", "init_process_group connects the ranks to each other"),
+    "barrier": ("Barrier", "all ranks wait for each other"),
+    "all-reduce": ("All-reduce", "the ranks add up a tensor, and check the sum"),
+    "ddp-step": ("DDP step", "a small model trains for one step"),
 }
 STATES: dict[str, tuple[Mark, str]] = {
     "running": ("running", "Running"),
@@ -31,12 +31,15 @@ STATES: dict[str, tuple[Mark, str]] = {
 MAX_LANES = 32
 
 
+def _rank(lane: Lane) -> str:
+    return f"rank {lane.rank}" if lane.rank is not None else f"process {lane.local_rank}"
+
+
 def _name(view: View, lane: Lane) -> str:
-    rank = f"rank {lane.rank}" if lane.rank is not None else f"process {lane.local_rank}"
-    return f"{shorten(view.label(lane.machine), 13)} · {rank}"
+    return f"{shorten(view.label(lane.machine), 13)} · {_rank(lane)}"
 
 
-def lanes_of(view: View, trial: Trial, stale: bool) -> Lanes:
+def lanes_of(view: View, trial: Trial, stale: bool, narrow: bool = False) -> Lanes:
     shown = list(trial.lanes)
     if len(shown) > MAX_LANES:
         shown = sorted(shown, key=lambda lane: lane.state == "passed")[:MAX_LANES]
@@ -57,9 +60,11 @@ def lanes_of(view: View, trial: Trial, stale: bool) -> Lanes:
                 elif not view.live or trial.state != "running":
                     mark, text = "unknown", "Stopped"
             mark = "stale" if stale and mark != "pending" else mark
-            bars.append(Bar(place, number, number + 1, mark, text, f"{title}: {meaning} {text}"))
+            tip = f"{title} on {view.label(lane.machine)}: {meaning}. {text}"
+            bars.append(Bar(place, number, number + 1, mark, text, tip))
     columns = tuple(title for title, _ in STAGE_NAMES.values())
-    return Lanes(tuple(_name(view, lane) for lane in shown), tuple(bars), len(STAGES), columns)
+    names = tuple(_rank(lane) if narrow else _name(view, lane) for lane in shown)
+    return Lanes(names, tuple(bars), len(STAGES), columns)
 
 
 class TrialCard(Card):
@@ -79,11 +84,11 @@ class TrialCard(Card):
         restyle(self.outcome, "kind", "muted" if mark == "pending" else f"ink-{mark}")
         lanes = trial.lanes if trial else ()
         hidden = f"{counted(len(lanes) - MAX_LANES, 'more rank')} not drawn. "
-        self._reason.set(hidden * (len(lanes) > MAX_LANES) + (trial.reason if trial else ""))
+        self._reason.set(hidden * (len(lanes) > MAX_LANES) + (_why(trial) if trial else ""))
         self.lanes.setVisible(bool(lanes))
         if trial and lanes:
             spoken = (f"{_name(view, lane)}: {lane.state} at {lane.stage}" for lane in lanes)
-            self.lanes.plot(lanes_of(view, trial, stale), ". ".join(spoken))
+            self.lanes.plot(lanes_of(view, trial, stale, is_narrow(self)), ". ".join(spoken))
         log = "\n\n".join(
             "\n".join(filter(None, [f"{_name(view, lane)}, {lane.state} at {lane.stage}", *said]))
             for lane in lanes[: 4 * MAX_LANES]
@@ -99,13 +104,22 @@ class TrialCard(Card):
             return "unknown", "Stopped"
         mark, word = STATES[trial.state]
         if trial.state == "passed":
-            return mark, f"Trained on {trial.backend} in {duration(trial.seconds)}"
-        stuck = [lane for lane in trial.lanes if lane.state in ("failed", "stalled")]
-        if trial.state == "failed" and stuck:
-            stages = sorted((lane.stage for lane in stuck), key=STAGES.index)
-            word = "Hangs" if any(lane.state == "stalled" for lane in stuck) else "Fails"
-            return mark, f"{word} at {stages[0]}"
+            return mark, f"Trained in {duration(trial.seconds)}"
+        if stage := _stuck_at(trial):
+            word = "Hangs" if any(lane.state == "stalled" for lane in trial.lanes) else "Fails"
+            return mark, f"{word} at {stage}"
         return mark, word
+
+
+def _stuck_at(trial: Trial) -> TrialStage | None:
+    stages = [lane.stage for lane in trial.lanes if lane.state in ("failed", "stalled")]
+    return min(stages, key=STAGES.index) if stages and trial.state == "failed" else None
+
+
+def _why(trial: Trial) -> str:
+    stage = _stuck_at(trial)
+    meaning = "At {}, {}.".format(*STAGE_NAMES[stage]) if stage else ""
+    return f"{meaning} {trial.reason}".strip()
 
 
 def _log(text: str) -> Iterator[Part]:

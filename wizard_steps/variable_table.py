@@ -9,7 +9,7 @@ from ..core.errors import BadInput
 from ..core.launch.choices import edit, editable
 from ..core.launch.model import Choices, Setting
 from ..core.machine.variables import TUNING
-from ..core.text import printable
+from ..core.text import counted, printable
 from .view import View
 from .widgets.fields import Menu, field
 from .widgets.icons import Glyph
@@ -42,7 +42,7 @@ class VariableTable(Card):
 
     def __init__(self, machine: int) -> None:
         super().__init__()
-        self._machine, self._view = machine, View()
+        self._machine, self._view, self._narrow = machine, View(), False
         self._added: list[str] = []
         self._choices = Choices()
         self.rows: dict[str, _Row] = {}
@@ -52,7 +52,8 @@ class VariableTable(Card):
         for part in (rule(), self._grid, self._adder):
             self.body.addWidget(part)
 
-    def present(self, view: View) -> None:
+    def present(self, view: View, *, narrow: bool) -> None:
+        self._narrow = narrow
         if view.state.choices != self._view.state.choices or not self._view.begun:
             self._choices = view.state.choices
         self._view = view
@@ -63,8 +64,10 @@ class VariableTable(Card):
         self._title.set(machine.label)
         if node:
             first, last = node.first_rank, node.first_rank + node.procs - 1
-            self._ranks.set(f"rank {first}" if first == last else f"ranks {first} to {last}")
-        self._grid.fill((names, bool(plan)), lambda: self._build(names, machine.label))
+            ranks = f"rank {first}" if first == last else f"ranks {first} to {last}"
+            changes = sum(s.value != machine.variables.get(s.name) for s in node.settings)
+            self._ranks.set(f"{ranks} · {counted(changes, 'change') if changes else 'no change'}")
+        self._grid.fill((names, bool(plan), narrow), lambda: self._build(names, machine.label))
         for name, line in self.rows.items():
             now = machine.variables.get(name)
             setting = planned.get(name, Setting(name, now, "Left as it is." if now else ""))
@@ -78,6 +81,7 @@ class VariableTable(Card):
                     line.edit.setToolTip(tooltip(text))
                 line.complain("")
             restyle(line.now, "kind", "muted" if now in (None, setting.value) else "ink-warning")
+            restyle(line.edit, "changed", now != setting.value)
         others = [n for n in TUNING if n not in names and editable(n) and view.steers and plan]
         self._adder.fill(others, lambda: self._offer(others))
 
@@ -90,21 +94,25 @@ class VariableTable(Card):
         grid = QGridLayout()
         grid.setHorizontalSpacing(12)
         grid.setVerticalSpacing(5)
-        for place, title in enumerate(
-            ["Variable", "Now", "In the script", "Why"][: 2 + 2 * planned]
-        ):
+        titles = ["Variable", "Now", "In the script", "Why"][: 4 - self._narrow if planned else 2]
+        for place, title in enumerate(titles):
             grid.addWidget(Text(title, "muted", scale=0.88, bold=True, wrap=False), 0, place)
-        for place, (name, line) in enumerate(self.rows.items(), 1):
-            cells = [Line(name, mono=True, scale=0.92), line.now, line.edit, line.note]
-            for number, cell in enumerate(cells):
+        for name, line in self.rows.items():
+            place = grid.rowCount()
+            for number, cell in enumerate([Line(name, mono=True, scale=0.92), line.now, line.edit]):
                 grid.addWidget(cell, place, number, Qt.AlignmentFlag.AlignVCenter)
+            if self._narrow:
+                grid.addWidget(line.note, place + 1, 0, 1, 3)
+            else:
+                grid.addWidget(line.note, place, 3, Qt.AlignmentFlag.AlignVCenter)
             if not planned:
                 line.edit.hide()
                 line.note.setMaximumHeight(0)
             line.edit.textEdited.connect(lambda _, line=line: self._check(line))
             line.edit.editingFinished.connect(self.commit)
-        for number, share in enumerate((0, 3, 3, 6)):
+        for number, share in enumerate((0, 3, 4, 0 if self._narrow else 6)):
             grid.setColumnStretch(number, share)
+        grid.setRowStretch(grid.rowCount(), 1)
         yield grid
 
     def _offer(self, names: list[str]) -> Iterator[Part]:
@@ -117,7 +125,7 @@ class VariableTable(Card):
     def _add(self, name: str) -> None:
         if name:
             self._added.append(name)
-            self.present(self._view)
+            self.present(self._view, narrow=self._narrow)
             self.rows[name].edit.setFocus()
 
     def _check(self, line: _Row) -> Choices | None:

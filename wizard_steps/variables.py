@@ -12,7 +12,7 @@ from .variable_table import VariableTable
 from .view import View
 from .widgets.controls import Button
 from .widgets.fields import Menu
-from .widgets.layout import Card, Part, Slot, row
+from .widgets.layout import Card, Part, Slot, is_narrow, row
 from .widgets.notes import remark
 from .widgets.text import Text, shorten
 from .widgets.theme import Mark
@@ -51,7 +51,7 @@ class VariablesPage(Page):
         shown = [self._shown] if len(labels) > 2 else list(range(len(labels)))
         self._tables.fill((shown, labels), lambda: self._build_tables(shown))
         for table in self.tables:
-            table.present(view)
+            table.present(view, narrow=is_narrow(self))
         self._findings.present(view.findings(CODES))
 
     def _say_plan(self) -> Iterator[Part]:
@@ -63,7 +63,8 @@ class VariablesPage(Page):
                 why = "There is no plan yet: something that variables cannot cure is in the way."
                 yield Card(remark("unknown", why))
             return
-        words = f"{counted(plan.world_size, 'rank')} on {plan.backend}. {plan.backend_reason}"
+        ranks = counted(plan.world_size, "training process (rank)", "training processes (ranks)")
+        words = f"{ranks}, connected by PyTorch's {plan.backend} backend. {plan.backend_reason}"
         if view.live and not view.steers:
             words += f" The plan can be changed on {view.label(0)}."
         line = remark("info", words)

@@ -12,6 +12,8 @@ if TYPE_CHECKING:  # The first page appears before the engine's types have been 
     from ..core.options import Role
     from ..core.state import Stage, State
 
+FIREWALL_CODES = ("peer-unreachable", "master-port-blocked", "data-ports-blocked")
+
 
 @dataclass(frozen=True, kw_only=True)
 class View:
@@ -45,6 +47,16 @@ class View:
         return bool(
             evidence and evidence.machines and not (evidence.waiting_for or evidence.unpaired)
         )
+
+    @property
+    def worth_keeping(self) -> bool:
+        """Ended now, it would leave more to read than a reason to try again."""
+        return self.paired or bool(self.findings(FIREWALL_CODES))
+
+    @property
+    def cured(self) -> bool:
+        report = self.state.report
+        return bool(report and report.verdict == "fixed" and not self.state.stale)
 
     @property
     def alone(self) -> bool:

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import platformdirs
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
@@ -46,7 +47,16 @@ def test_tab_goes_down_the_page_and_then_to_next(window, qapp):
     for _ in range(6):
         QTest.keyClick(window.focusWidget(), Qt.Key_Tab)
         visited.append(window.focusWidget().accessibleName())
-    assert visited == ["Copy the fix", "Apply", "How to undo it", "Cancel", "Back", "Next"]
+    assert visited == ["Copy the fix", "Apply", "How to undo it", "Disconnect", "Back", "Next"]
+
+
+def test_the_first_page_needs_only_the_keyboard(window):
+    QTest.keyClick(window.focusWidget(), Qt.Key_Return)
+    QTest.keyClick(window.focusWidget(), Qt.Key_Right)
+    QTest.keyClick(window.focusWidget(), Qt.Key_Return)
+    QTest.keyClicks(window.focusWidget(), "42-1234-5678")
+    QTest.keyClick(window.focusWidget(), Qt.Key_Return)
+    assert [(o.role, o.code) for o in window.asked] == [("host", None), ("join", "42-1234-5678")]
 
 
 def test_a_joiner_follows_the_host_until_its_user_moves(window):
@@ -64,6 +74,7 @@ def test_a_joiner_follows_the_host_until_its_user_moves(window):
 def test_a_page_that_is_built_over_many_turns_ends_up_the_same(window, qtbot):
     paced = Window(Remembered(), turn=0)
     qtbot.addWidget(paced)
+    paced.resize(window.size())
     paced.show()
     for each in (window, paced):
         each.session.show(samples.live(samples.fixed()))
@@ -102,15 +113,15 @@ def test_what_cannot_start_says_why_and_keeps_the_typing(window):
     window.page.form.modes.choose("join")
     type_in(window, "Code", "123", enter=True)
     window.until(lambda: "too short" in read(window))
-    assert named(window, "Code").text() == "123"
+    assert named(window, "Code").text() == "123" and named(window, "Code").hasFocus()
 
 
 def test_a_saved_report_reopens_without_controls(window, tmp_path):
     (tmp_path / "report.json").write_bytes(samples.fixed().report.to_json())
     window.open_report(tmp_path / "report.json")
     window.until(lambda: "As you have it now" in read(window))
-    assert window.windowTitle().startswith("report.json")
-    assert not named(window, "Test again") and not named(window, "Cancel")
+    assert window.windowTitle().startswith("report.json") and "A saved report" in read(window)
+    assert not named(window, "Test again") and not named(window, "Disconnect")
 
 
 @pytest.mark.qt_log_ignore("does not support propagateSizeHints")  # The off-screen platform.
@@ -146,6 +157,11 @@ def test_damaged_settings_mean_the_defaults(window, content):
     settings.save_settings(Remembered(peers="beta"))
     settings.settings_file().write_bytes(content)
     assert settings.load_settings() == Remembered()
+
+
+def test_the_settings_are_where_earlier_versions_kept_them():
+    folder = platformdirs.user_config_path("unhang", appauthor=False)
+    assert settings.settings_file() == folder / "wizard.json"
 
 
 def test_a_newer_versions_settings_are_left_alone(window):

@@ -47,7 +47,8 @@ def test_from_the_first_page_to_a_script_that_trains(lab):
     beta.assert_nothing_left()
 
 
-def test_blocked_rows_turn_green_by_themselves_in_both_windows(lab):
+@pytest.mark.long
+def test_blocked_rows_turn_green_by_themselves_and_a_change_reaches_both_windows(lab):
     alpha, beta = lab.pair()
     alpha.firewall("tcp dport 29500")
     host, joiner = Wizard(alpha), Wizard(beta)
@@ -57,11 +58,10 @@ def test_blocked_rows_turn_green_by_themselves_in_both_windows(lab):
     host.press("Firewall and ports")
     for wizard in (host, joiner):
         wizard.expect("(?s)The way is blocked.*What to do on alpha")
-    assert not joiner.ask("press", "Apply")
 
     alpha.sh(f"nft insert rule inet wall input ip saddr {beta.address} accept")
     host.expect("Nothing is in the way")
-    joiner.expect("It works as it is")
+    joiner.expect("It works as it is|Fixed: the launch script trains")
 
     host.press("Variables")
     host.type("MASTER_PORT on alpha", "29611", enter=True)
@@ -81,28 +81,36 @@ def test_apply_opens_the_firewall_and_undo_restores_it(lab, firewall):
     alpha, beta = lab.pair()
     firewalls.turn_on(alpha, firewall)
     before = firewalls.snapshot(alpha)
-    wizard = Wizard(alpha)
+    wizard, joiner = Wizard(alpha), Wizard(beta)
     wizard.press("Get a code")
     wizard.type("The other machine's address", beta.address, enter=True)
-    beta.unhang("join", wizard.code())
+    joiner.press("Join")
+    joiner.type("Code", wizard.code(), enter=True)
     wizard.press("Firewall and ports")
     wizard.expect(f"(?s)The way is blocked.*{firewall}.*Paired until the window")
+    joiner.expect("(?s)The way is blocked.*What to do on alpha")
+    assert not joiner.ask("press", "Apply")
     wizard.press("Apply")
     wizard.expect("Nothing is in the way")
     assert beta.address in firewalls.snapshot(alpha)
-    wizard.expect("(?m)^Fixed$")
+    joiner.expect("Fixed: the launch script trains")
     wizard.press("Undo")
     wizard.expect("The way is blocked")
     assert firewalls.snapshot(alpha) == before
 
 
-def test_a_lost_peer_then_cancel_then_ctrl_c_leave_nothing(lab):
+def test_a_wrong_code_then_a_lost_peer_then_cancel_then_ctrl_c_leave_nothing(lab):
     alpha, beta = lab.pair()
-    wizard, _ = invite(alpha, beta)
-    wizard.expect("Paired: alpha and beta")
+    wizard = Wizard(alpha)
+    beta.unhang("host", "--code", "42-1234-5678")
+    wizard.press("Join")
+    wizard.type("Code", "42-1234-5679", enter=True)
+    wizard.expect("(?s)(?=.*The code is wrong)(?=.*Which machines will).*42-1234-5679")
+    wizard.type("Code", "42-1234-5678", enter=True)
+    wizard.expect("Paired: beta and alpha")
     beta.kill_all()
     wizard.expect("The checkup did not finish\n.*beta")
-    wizard.press("Start over", "Get a code")
+    wizard.press("Start over", "Invite", "Get a code")
     wizard.code()
     wizard.press("Cancel", "Only this machine", "Start")
     wizard.expect("Testing…")
@@ -111,6 +119,7 @@ def test_a_lost_peer_then_cancel_then_ctrl_c_leave_nothing(lab):
     assert_nothing_left(alpha)
 
 
+@pytest.mark.long
 def test_diagnose_my_job_watches_and_inspects_a_real_hang(lab):
     alpha, _ = lab.pair()
     (alpha.home / "job.py").write_text(

@@ -4,6 +4,7 @@ import json
 import runpy
 import sys
 import time
+from pathlib import Path
 
 from PySide6.QtCore import QSocketNotifier, Qt, QTimer
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLineEdit
@@ -17,7 +18,7 @@ TICK_MS = 5
 
 class Driver:
     def __init__(self, window):
-        self.window, self._pauses, self._last = window, [0.0], None
+        self.window, self._pauses, self._last = window, [], None
         self._input = QSocketNotifier(0, QSocketNotifier.Type.Read, window)
         self._input.activated.connect(self._serve)
         self._clock = QTimer(window, interval=TICK_MS, timerType=Qt.TimerType.PreciseTimer)
@@ -25,9 +26,9 @@ class Driver:
         self._clock.start()
 
     def _tick(self):
-        now = time.monotonic()
-        if self._last and now - self._last > 0.02:
-            self._pauses.append(now - self._last)
+        now = time.monotonic(), time.process_time()
+        if self._last and now[0] - self._last[0] > 0.02:
+            self._pauses.append((now[0] - self._last[0], now[1] - self._last[1]))
         self._last = now
 
     def _serve(self):
@@ -51,7 +52,12 @@ class Driver:
         return bool(found)
 
     def pauses(self):
-        return self._pauses
+        """Since the last call, each by the clock and in processor time of all threads."""
+        pauses, self._pauses = self._pauses, []
+        return pauses
+
+    def reopen(self, path):
+        self.window.open_report(Path(path))
 
     def photograph(self, path):
         return self.window.grab().save(path)

@@ -1,3 +1,4 @@
+import functools
 import math
 
 import pytest
@@ -12,13 +13,17 @@ from unhang.wizard_steps.widgets.background import wait_for_background
 PATIENCE_MS = 30_000
 
 
+@functools.cache
+def follow_system_once(app):
+    theme.follow_system(app)
+
+
 @pytest.fixture
 def window(qapp, qtbot, tmp_path, monkeypatch):
     """The real window. What it asks of the engine is kept in `asked`, and starts no checkup."""
     monkeypatch.setattr(settings, "settings_file", lambda: tmp_path / "config" / "wizard.json")
     monkeypatch.chdir(tmp_path)
-    if not qapp.styleSheet():
-        theme.follow_system(qapp)
+    follow_system_once(qapp)
     asked = []
     monkeypatch.setattr(Session, "submit", lambda _, request: asked.append(request))
     made = Window(Remembered(), turn=math.inf)

@@ -24,6 +24,22 @@ def test_both_trials_are_drawn_a_lane_a_rank(window):
     assert "line 9" in read(window)
 
 
+def test_stacks_raw_errors_and_further_findings_are_folded_away(window):
+    evidence = ("Seen.", "Stack of rank 1:\n  train.py:7 in step", "RuntimeError: " + "x " * 150)
+    findings = [samples.finding("nat", f"node{n}", 0) for n in range(8)]
+    findings[0] = replace(findings[0], evidence=evidence)
+    open_at(window, samples.live(samples.fixed(), findings=tuple(findings)), "Live test")
+    folded = {
+        "Stack of rank 1": "train.py:7",
+        "1 more observation": "RuntimeError",
+        "2 more findings": "node7 is at fault",
+    }
+    for fold, text in folded.items():
+        assert text not in read(window)
+        press(window, fold)
+        window.until(lambda text=text: text in read(window))
+
+
 def test_the_plots_grow_as_samples_arrive(window):
     state = samples.fixed()
     (full,) = state.evidence.qualities

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from PySide6.QtWidgets import QApplication
 
@@ -6,6 +8,7 @@ from tests.wizard_steps.screen import named, press, read, type_in
 from unhang.core import values
 from unhang.core.state import AddPeer, ApplyFix
 from unhang.wizard_steps import start_form
+from unhang.wizard_steps.python_field import NO_TORCH
 from unhang.wizard_steps.start_form import read_invitation
 
 
@@ -57,7 +60,23 @@ def test_the_form_has_the_engines_limits():
 
 
 def test_the_interpreters_are_listed_with_their_torch(window):
-    window.until(lambda: "torch" in window.page.form.python.currentText())
+    window.until(lambda: "torch" in window.page.form.python.menu.currentText())
+
+
+def test_a_python_without_torch_is_pointed_out(window):
+    python = window.page.form.python
+    window.until(lambda: "torch" in python.menu.currentText())
+    assert NO_TORCH not in read(window)
+    python.list([SimpleNamespace(path="/usr/bin/python3", origin="system", torch_version=None)])
+    assert NO_TORCH in read(window)
+
+
+def test_what_does_not_stop_the_pairing_asks_for_nothing_yet(window):
+    finding = samples.finding("hostname-loopback", "alpha", 0)
+    window.session.show(samples.live(samples.pairing(), findings=(finding,)))
+    assert finding.summary in read(window) and finding.fix.summary not in read(window)
+    press(window, "Cancel")
+    assert "Which machines will train together?" in read(window)
 
 
 def test_while_pairing_the_command_can_be_copied_and_an_address_added(window):

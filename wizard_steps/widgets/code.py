@@ -29,7 +29,9 @@ class Command(QFrame):
         self._view.setFixedHeight(self._view.fontMetrics().height() + 8)
         self._view.document().documentLayout().documentSizeChanged.connect(self._fit)
         self._view.setPlainText(self.text)
-        line = row(self._view, CopyButton(lambda: self.text, what))
+        copy = CopyButton(lambda: self.text, what)
+        copy.setAccessibleDescription(self.text)  # Tab stops here, and not on the text.
+        line = row(self._view, copy)
         line.setContentsMargins(8, 5, 6, 5)
         self.setLayout(line)
 

@@ -4,18 +4,13 @@ from collections.abc import Callable, Iterable
 
 from PySide6.QtCore import QEvent, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import (
-    QApplication,
-    QButtonGroup,
-    QPushButton,
-    QSizePolicy,
-    QWidget,
-)
+from PySide6.QtWidgets import QApplication, QButtonGroup, QPushButton, QSizePolicy, QWidget
 
 from .icons import Glyph, icon
 from .layout import Part, column, holder, row
 from .text import Text, caption
 
+ENTER_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
 COPIED_MS = 1500
 """How long a Copy button says that it has copied."""
 
@@ -49,7 +44,7 @@ class Button(QPushButton):
         super().changeEvent(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        if event.key() in ENTER_KEYS:
             self.click()
         else:
             super().keyPressEvent(event)
@@ -88,6 +83,12 @@ class Tile(Button):
         for child in self.findChildren(QWidget):
             child.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
 
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if self.isChecked() and event.key() in ENTER_KEYS:
+            event.ignore()  # It is chosen already, so Enter means Next.
+        else:
+            super().keyPressEvent(event)
+
     def sizeHint(self) -> QSize:
         return self.body.sizeHint()
 
@@ -99,6 +100,8 @@ class Tiles(QWidget):
     """A choice of one among a few, each with an icon, a name and a sentence."""
 
     chosen = Signal()
+    pressed = Signal()
+    """With the mouse or Space, whereas the arrow keys only choose."""
 
     def __init__(self, choices: dict[str, tuple[str, str, str]], first: str) -> None:
         super().__init__()
@@ -112,17 +115,29 @@ class Tiles(QWidget):
             self._group.addButton(tile, place)
             tiles.addWidget(tile, 1)
         self.setLayout(tiles)
+        self._group.idToggled.connect(self._toggle)
+        self._group.idClicked.connect(self.pressed)
         self.choose(first)
-        self._group.idToggled.connect(lambda _, on: self.chosen.emit() if on else None)
 
     @property
     def key(self) -> str:
         return self._keys[self._group.checkedId()]
 
+    @property
+    def checked(self) -> QWidget:
+        return self._group.button(self._group.checkedId())
+
     def choose(self, key: str) -> None:
-        tile = self._group.button(self._keys.index(key) if key in self._keys else 0)
-        tile.setChecked(True)
-        self.setFocusProxy(tile)
+        self._group.button(self._keys.index(key) if key in self._keys else 0).setChecked(True)
+
+    def _toggle(self, place: int, on: bool) -> None:
+        if on:
+            # Qt keeps Tab for the tile that last had the focus, which a click does not give.
+            for n, tile in enumerate(self._group.buttons()):
+                tile.setFocusPolicy(
+                    Qt.FocusPolicy.TabFocus if n == place else Qt.FocusPolicy.NoFocus
+                )
+            self.chosen.emit()
 
 
 class Fold(QWidget):

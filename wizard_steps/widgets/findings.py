@@ -1,15 +1,18 @@
 """A finding as a card."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QWidget
 
 from ...core.findings import Finding, Severity
 from ...core.text import counted
-from .code import Command
+from .code import Command, Listing
 from .controls import Fold
 from .icons import Glyph
-from .layout import Card, Part, beside, column, row, rule
+from .layout import GAP, Card, Part, Slot, beside, column, row, rule
+from .pacing import paced
 from .text import Line, Text
 from .theme import Mark
 
@@ -18,8 +21,10 @@ SEVERITY_MARKS: dict[Severity, Mark] = {"error": "failed", "warning": "warning",
 OPEN_EVIDENCE = 3
 """Lines of evidence that are shown before the rest is folded away."""
 
-CARDS_AT_ONCE = 6
-"""Building more finding cards than this in one go would be felt as a pause."""
+BRIEF = 200
+"""Characters. A longer line quotes a raw error, and is folded away."""
+
+OPEN_CARDS = 6
 
 
 def worst(findings: Iterable[Finding]) -> Mark:
@@ -30,13 +35,14 @@ def worst(findings: Iterable[Finding]) -> Mark:
 def finding_card(finding: Finding, where: str | None, actions: Sequence[Part] = ()) -> Card:
     """The cause, then what was seen, then what to do and on which machine."""
     lines = [*finding.evidence, *(f"As a result: {symptom}" for symptom in finding.symptoms)]
-    shown = len(lines) if len(lines) <= OPEN_EVIDENCE + 1 else OPEN_EVIDENCE
+    brief = [line for line in lines if len(line.partition("\n")[0]) <= BRIEF] or lines[:1]
+    shown = brief if len(lines) <= OPEN_EVIDENCE + 1 else brief[:OPEN_EVIDENCE]
     parts: list[Part] = [Text(finding.summary, bold=True).selectable()]
     if finding.location:
         parts.append(Text(finding.location, "ink-info", mono=True, scale=0.95).selectable())
-    parts += _bullets(lines[:shown])
-    if rest := lines[shown:]:
-        parts.append(Fold(f"{len(rest)} more observations", lambda: _bullets(rest)))
+    parts += map(_bullet, shown)
+    if rest := [line for line in lines if line not in shown]:
+        parts.append(Fold(counted(len(rest), "more observation"), lambda: map(_bullet, rest)))
     fix = finding.fix
     if fix.summary or fix.commands:
         title = Line(f"What to do on {where}" if where else "What to do", bold=True, scale=0.95)
@@ -54,17 +60,52 @@ def finding_card(finding: Finding, where: str | None, actions: Sequence[Part] = 
     return made
 
 
-def finding_cards(
-    findings: Sequence[Finding],
-    card: Callable[[Finding], Card] = lambda finding: finding_card(finding, finding.machine),
-) -> Iterator[Part]:
-    yield from map(card, findings[:CARDS_AT_ONCE])
-    if rest := findings[CARDS_AT_ONCE:]:
-        yield Fold(counted(len(rest), "more finding"), lambda: finding_cards(rest, card))
+class FindingList(QWidget):
+    """Each card has its own slot, so one that has not changed is left as it is."""
+
+    def __init__(
+        self, card: Callable[[Finding], Card] = lambda found: finding_card(found, found.machine)
+    ) -> None:
+        super().__init__()
+        self._card, self._box = card, column(gap=GAP)
+        self._slots: list[Slot] = []
+        self._findings: Sequence[Finding] = ()
+        self._key: object = None
+        self.setLayout(self._box)
+        self.hide()
+
+    def present(self, findings: Sequence[Finding], key: object = None) -> None:
+        """`key` is whatever else the cards depend on."""
+        self._findings, self._key = findings, key
+        self.setVisible(bool(findings))
+        paced(self, self._fill)
+
+    def _fill(self) -> None:
+        while len(self._slots) < min(len(self._findings), OPEN_CARDS + 1):
+            self._slots.append(Slot())
+            self._box.addWidget(self._slots[-1])
+        for place, slot in enumerate(self._slots[:OPEN_CARDS]):
+            one = tuple(self._findings[place : place + 1])
+            slot.fill((one, self._key), partial(map, self._card, one))
+        rest = self._findings[OPEN_CARDS:]
+        for slot in self._slots[OPEN_CARDS:]:
+            slot.fill((rest, self._key), lambda: [self._fold(rest)] if rest else [])
+
+    def _fold(self, rest: Sequence[Finding]) -> Fold:
+        def build() -> list[Part]:
+            more = FindingList(self._card)
+            more.setParent(self)  # Showing a widget that has no parent would open a window.
+            more.present(rest)
+            return [more]
+
+        return Fold(counted(len(rest), "more finding"), build)
 
 
-def _bullets(lines: Iterable[str]) -> Iterator[Part]:
-    for line in lines:
-        dot = Text("•", "muted", wrap=False)
-        dot.setAlignment(Qt.AlignmentFlag.AlignTop)
-        yield beside(dot, Text(line, "muted").selectable(), gap=6)
+def _bullet(line: str) -> Part:
+    title, _, listing = line.partition(":\n")
+    if listing and len(title) <= 60 and "\n" not in title:  # Such as a stack.
+        height = min(12, listing.count("\n") + 2)
+        return Fold(title, lambda: [Listing(title, listing, height)])
+    dot = Text("•", "muted", wrap=False)
+    dot.setAlignment(Qt.AlignmentFlag.AlignTop)
+    return beside(dot, Text(line, "muted").selectable(), gap=6)

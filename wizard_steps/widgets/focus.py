@@ -1,16 +1,34 @@
-"""Tab follows the eye. Qt's own order is that of creation, and pages are rebuilt in parts."""
+"""Tab follows the eye, and what the user has asked for comes into view."""
 
 import itertools
 
-from PySide6.QtCore import QPoint, Qt
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QPoint, Qt, QTimer
+from PySide6.QtWidgets import QScrollArea, QWidget
 
 _SAME_LINE = 10
 """Pixels by which the tops of neighbouring controls may differ."""
+_LAYOUT_MS = 60
+"""A new widget has no place until its layouts have run."""
+
+
+def reveal(widget: QWidget, room: int = 110) -> None:
+    """Scrolls until it is in sight, with that many pixels above and below."""
+
+    def scroll() -> None:
+        area = widget.parentWidget()
+        while area and not isinstance(area, QScrollArea):
+            area = area.parentWidget()
+        if area and widget.isVisible():
+            area.ensureWidgetVisible(widget, 0, room)
+
+    QTimer.singleShot(_LAYOUT_MS, widget, scroll)
 
 
 def order_tabs(*regions: QWidget) -> None:
-    """Region by region, and within each by lines from the top, left to right."""
+    """Region by region, and within each by lines from the top, left to right.
+
+    Qt's own order is that of creation, and pages are rebuilt in parts.
+    """
     stops = [stop for region in regions for stop in _stops(region)]
     for one, following in itertools.pairwise(stops):
         QWidget.setTabOrder(one, following)

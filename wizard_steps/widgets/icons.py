@@ -4,7 +4,7 @@ import functools
 import time
 
 from PySide6.QtCore import QRectF, Qt, QTimer
-from PySide6.QtGui import QHideEvent, QIcon, QPainter, QPaintEvent, QPixmap, QShowEvent
+from PySide6.QtGui import QIcon, QPainter, QPaintEvent, QPixmap
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QWidget
 
@@ -50,29 +50,18 @@ class Glyph(QWidget):
         super().__init__()
         self.name, self._ink = "", ink
         self.setFixedSize(size, size)
-        self._timer = QTimer(self, interval=FRAME_MS)
-        self._timer.timeout.connect(self.update)
+        self._frame_due = False
         self.set(name)
 
     def set(self, name: str) -> None:
-        if name == self.name:
-            return
-        self.name = name
-        self.setAccessibleName(SPOKEN.get(name, ""))  # type: ignore[call-overload]
-        self._turn(self.isVisible())
+        if name != self.name:
+            self.name = name
+            self.setAccessibleName(SPOKEN.get(name, ""))  # type: ignore[call-overload]
+            self.update()
+
+    def _next_frame(self) -> None:
+        self._frame_due = False
         self.update()
-
-    def _turn(self, visible: bool) -> None:
-        if not visible or self.name != "running":
-            self._timer.stop()
-        elif not self._timer.isActive():
-            self._timer.start()
-
-    def showEvent(self, event: QShowEvent) -> None:
-        self._turn(True)
-
-    def hideEvent(self, event: QHideEvent) -> None:
-        self._turn(False)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         half = self.width() / 2
@@ -80,4 +69,7 @@ class Glyph(QWidget):
             painter.translate(half, half)
             if self.name == "running":
                 painter.rotate(time.monotonic() * 300 % 360)
+                if not self._frame_due:
+                    self._frame_due = True
+                    QTimer.singleShot(FRAME_MS, self, self._next_frame)
             draw(painter, self.name, QRectF(-half, -half, 2 * half, 2 * half), self._ink)

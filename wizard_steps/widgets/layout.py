@@ -23,6 +23,7 @@ Part = QWidget | QLayout | None
 """None is a stretch."""
 
 GAP = 12
+NARROW = 800
 
 _Box = TypeVar("_Box", bound=QBoxLayout)
 
@@ -62,6 +63,11 @@ def tiled(widgets: Iterable[QWidget], columns: int = 2) -> QGridLayout:
         grid.addWidget(widget, *divmod(place, columns))
         grid.setColumnStretch(place % columns, 1)
     return grid
+
+
+def is_narrow(widget: QWidget) -> bool:
+    """Its window is too narrow for tables and cards to stand side by side."""
+    return widget.window().width() < NARROW
 
 
 def holder(layout: QLayout) -> QWidget:

@@ -6,19 +6,17 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-import shiboken6
-from PySide6.QtCore import QEvent, QTimer
+from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QWidget
 
 from .background import in_background
 from .layout import column
+from .pacing import later
 from .text import Text
 from .theme import Mark
 
 LANE_HEIGHT = 30
 AXIS_HEIGHT = 28
-BREATH_MS = 30
-"""Between building one chart and the next, so that input is served."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +74,7 @@ class Plot(QWidget):
             in_background(self, _import_charts, self._queue, self._explain)
 
     def _queue(self, charts: ModuleType) -> None:
-        # Several plots become ready together. Each is built in its own turn of the event loop.
-        _waiting.append((self, charts))
-        if len(_waiting) == 1:
-            QTimer.singleShot(0, _build_next)
+        later(self, lambda: self.build(charts))
 
     def build(self, charts: ModuleType) -> None:
         self.chart = self._make(charts)
@@ -93,17 +88,6 @@ class Plot(QWidget):
         if event.type() == QEvent.Type.StyleChange and self.chart:
             self.chart.recolour()
             self.chart.draw(self.data)
-
-
-_waiting: list[tuple[Plot, ModuleType]] = []
-
-
-def _build_next() -> None:
-    plot, charts = _waiting.pop(0)
-    if _waiting:
-        QTimer.singleShot(BREATH_MS, _build_next)
-    if shiboken6.isValid(plot):
-        plot.build(charts)
 
 
 def lane_plot(name: str) -> Plot:

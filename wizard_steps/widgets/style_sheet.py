@@ -44,6 +44,7 @@ QLineEdit, QComboBox, QPlainTextEdit {{
 QLineEdit:focus, QComboBox:focus, QPlainTextEdit:focus {{ border-color: {accent}; }}
 QLineEdit:read-only {{ background: transparent; border-color: transparent; }}
 QLineEdit:disabled, QComboBox:disabled {{ color: {muted}; background: {sunken}; }}
+QLineEdit[changed="true"] {{ background: {selected}; }}
 QLineEdit[invalid="true"] {{ border-color: {bad}; }}
 QPlainTextEdit[kind="code"] {{ background: {sunken}; }}
 QTextEdit[kind="bare"] {{ color: {text}; background: transparent; border: none; }}
@@ -61,6 +62,7 @@ QRadioButton::indicator {{
 }}
 QRadioButton::indicator:disabled {{ border-color: {faint}; background: {sunken}; }}
 QRadioButton::indicator:checked {{ width: 6px; height: 6px; border: 5px solid {accent}; }}
+QRadioButton:focus {{ color: {accent}; text-decoration: underline; }}
 QRadioButton:disabled {{ color: {muted}; }}
 
 QTableView {{ background: {surface}; border: none; gridline-color: {border}; }}

@@ -1,12 +1,13 @@
 """The colours, in light and dark, and the style sheet made from them."""
 
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QFont, QFontDatabase, QPalette
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QWidget
+
+from .style_sheet import MARKED, SHEET
 
 ICONS = Path(__file__).parents[2] / "resources" / "icons"
 
@@ -25,8 +26,7 @@ SPOKEN: dict[Mark, str] = {
 }
 
 
-@dataclass(frozen=True)
-class Colours:
+class Colours(NamedTuple):
     window: str
     sidebar: str
     surface: str
@@ -51,7 +51,7 @@ LIGHT = Colours(
     border="#d8dce4",
     text="#1b1f27",
     muted="#59626f",
-    faint="#98a0ad",
+    faint="#828b99",
     accent="#3654d6",
     on_accent="#ffffff",
     good="#17773f",
@@ -67,7 +67,7 @@ DARK = Colours(
     border="#393e49",
     text="#e8eaee",
     muted="#a3abb8",
-    faint="#68707e",
+    faint="#7b8493",
     accent="#89a1ff",
     on_accent="#10131a",
     good="#55c987",
@@ -128,7 +128,6 @@ def follow_system(app: QApplication) -> None:
         dark = began_dark if scheme == Qt.ColorScheme.Unknown else scheme == Qt.ColorScheme.Dark
         apply(app, DARK if dark else LIGHT)
 
-    app.setStyle("Fusion")
     if 0 < app.font().pointSizeF() < 10:
         readable = app.font()
         readable.setPointSizeF(10)
@@ -138,8 +137,6 @@ def follow_system(app: QApplication) -> None:
 
 
 def apply(app: QApplication, chosen: Colours) -> None:
-    from .style_sheet import MARKED, SHEET
-
     global _current
     _current = chosen
     role = QPalette.ColorRole
@@ -155,6 +152,13 @@ def apply(app: QApplication, chosen: Colours) -> None:
         for each in roles:
             palette.setColor(each, colour(name))
     app.setPalette(palette)
+    for window in app.topLevelWidgets():
+        if window.styleSheet():
+            dress(window)
+
+
+def dress(window: QWidget) -> None:
+    """With a sheet on the application, Qt would restyle a widget each time it gets a parent."""
     marked = (
         MARKED.format(
             mark=mark, ink=colour(mark).name(), fill=tint(mark).name(), edge=tint(mark, 0.4).name()
@@ -162,10 +166,10 @@ def apply(app: QApplication, chosen: Colours) -> None:
         for mark in SPOKEN
     )
     sheet = SHEET.format(
-        **asdict(chosen),
+        **_current._asdict(),
         selected=tint("accent").name(),
         hover=tint("text", 0.06).name(),
         accent_hover=tint("accent", 0.88).name(),
         arrow=(ICONS / "drop-down.svg").as_posix(),
     )
-    app.setStyleSheet(sheet + "".join(marked))
+    window.setStyleSheet(sheet + "".join(marked))
