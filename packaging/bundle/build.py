@@ -37,7 +37,7 @@ def freeze(work: Path) -> Path:
 
         (work / "unhang.ico").write_bytes(ico(ICON))
     spec = Path(__file__).resolve().with_name("unhang.spec")
-    if subprocess.call([sys.executable, "-m", "PyInstaller", "--log-level=WARN", spec], cwd=work):
+    if subprocess.call([sys.executable, "-m", "PyInstaller", "--log-level=ERROR", spec], cwd=work):
         sys.exit("PyInstaller failed.")
     bundle = work / "dist/unhang"
     qt = "_internal/PySide6" if WINDOWS else "_internal/PySide6/Qt"

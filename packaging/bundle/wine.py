@@ -19,7 +19,7 @@ PINS = [
 WINDOWS_ONLY = ["colorama", "pefile", "pywin32-ctypes"]
 # Wine needs some fixed addresses free, so their randomisation is turned off.
 WINE = ["setarch", "-R", "wine"]
-PATIENCE = 1800
+PATIENCE = 3600
 """A build takes minutes. Wine can also hang for ever."""
 
 

@@ -11,7 +11,7 @@ import pytest
 from tests.lab import firewalls, links
 from tests.lab.hosts import PYTHON, TRAIN
 from tests.lab.test_ssh import hosts  # noqa: F401 (a fixture)
-from tests.lab.test_windows import checkup, errors
+from tests.lab.test_windows import PATIENCE, checkup, errors
 from tests.packaging.desktop import Desktop, remember
 from tests.packaging.installed import ROOT, Installed, assert_untouched_by, other_programs
 
@@ -44,6 +44,7 @@ def test_the_other_commands(pair, bundle):
     alpha, home = pair[0], pair[0].host.home
     assert metadata.version("unhang") in alpha.unhang("--version").wait().stdout
     assert alpha.unhang("undo").wait().returncode == 0
+    assert "$schema" in alpha.unhang("schema").wait().report
     assert alpha.unhang("inspect", "--json").wait().report["findings"] == []
     assert alpha.unhang("lint", TRAIN).wait().returncode == 0
     assert "no display" in alpha.unhang().wait().stderr
@@ -86,11 +87,11 @@ def test_the_window_joins_a_checkup(pair, bundle):
     remember(alpha.home / ".config/unhang", mode="join", python=PYTHON)
     window = alpha.start(bundle / "unhang-wizard")
     desktop.wait_for_window(window)
-    host = beta.unhang("host", "--code", "staple-horse", "--python", PYTHON, "--sweep")
+    host = beta.unhang("host", "--code", "staple-horse", "--python", PYTHON)
     with other_programs(bundle, alpha) as programs:
         desktop.keys("Tab", *"staple", "minus", *"horse", "Return")
         desktop.screenshot("0.png")
-        assert host.wait().returncode == 0, host.output
+        assert host.wait(PATIENCE).returncode == 0, host.output
     assert_untouched_by(bundle, programs, "libtorch")
     for page in range(1, 5):
         desktop.screenshot(f"{page}.png")
