@@ -18,6 +18,8 @@ CONNECT_PATIENCE = 4.0
 LOOKS_DROPPED = 1.2
 """A connection that is still silent after one resent SYN is shown as dropped meanwhile."""
 REDIAL = 0.3
+ANNOUNCED_RATE = 40
+"""Dials a second to announced addresses, in all. More would leave no time to hear the next."""
 SECOND_CHOICE_DELAY = 0.15
 """Announcements and the master port wait this long, since a direct dial makes them needless."""
 LOOKUP_PATIENCE = 30.0
@@ -79,7 +81,8 @@ class Dialler:
                 await asyncio.sleep(CONNECT_PATIENCE)
             except OSError:
                 pass
-            await asyncio.sleep(REDIAL)
+            crowd = 0 if self._ledger.was_given(key[0]) else len(self._targets)
+            await asyncio.sleep(max(REDIAL, crowd / ANNOUNCED_RATE))
 
     async def _connect(
         self, address: str, port: int

@@ -6,6 +6,8 @@ from ..probes.model import Outcome
 from .peers import Announcement
 
 MAX_NOTES = 20
+MAX_SHOWN = 64
+"""Attempts. Those at addresses that the user gave are kept before announced ones."""
 
 
 class Ledger:
@@ -61,5 +63,6 @@ class Ledger:
 
     def outstanding(self) -> list[tuple[str, int, Outcome]]:
         """The highest port first, which puts each pairing port before the master port."""
-        attempts = sorted(self.attempts.items(), key=lambda item: -item[0][1])
-        return [(a, port, outcome) for (a, port), outcome in attempts if a not in self.answered]
+        unanswered = (key for key in self.attempts if key[0] not in self.answered)
+        chosen = sorted(unanswered, key=lambda key: not self.was_given(key[0]))[:MAX_SHOWN]
+        return [(*key, self.attempts[key]) for key in sorted(chosen, key=lambda key: -key[1])]

@@ -1,5 +1,8 @@
 """What a joiner refuses to take from a host."""
 
+import asyncio
+from unittest import mock
+
 import pytest
 from msgspec.structs import replace
 
@@ -9,10 +12,11 @@ from unhang.core.errors import UnhangError
 from unhang.core.evidence import Evidence
 from unhang.core.firewall.keeper import FirewallKeeper
 from unhang.core.firewall.model import Need, Reading
-from unhang.core.follower import vetted
+from unhang.core.follower import MAX_CALLS, follow, vetted
 from unhang.core.machine.model import Torch
+from unhang.core.operations import Describe
 from unhang.core.options import Options
-from unhang.core.remote import Update
+from unhang.core.remote import Call, Update
 
 OWN = machine(1)
 SSH = Need("in", "192.168.77.10", ((22, 22),))
@@ -49,3 +53,14 @@ def test_no_fix_is_proposed_for_a_services_port():
     for ports in (22, 22), (5432, 5432), (1, 65535):
         with pytest.raises(UnhangError, match="not one that unhang would open"):
             keeper.check_request([replace(SSH, ports=(ports,))], OWN)
+
+
+def test_a_host_may_ask_only_so_much_at_once():
+    async def never(_):
+        await asyncio.Future()
+
+    channel = mock.Mock(receive=mock.AsyncMock(return_value=Call(0, Describe())))
+    station = mock.Mock(facts=mock.AsyncMock(return_value=OWN), perform=never)
+    with pytest.raises(UnhangError, match="more at once"):
+        asyncio.run(follow(channel, station, Board(lambda _: None), lambda: None))
+    assert channel.receive.await_count == MAX_CALLS + 1

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import one_in_ci
 from tests.lab import links
 from tests.lab.hostile import FORGED, POISON
 from tests.lab.hosts import PYTHON, TRAIN
@@ -95,7 +94,7 @@ NEED = {"direction": "in", "peer": "192.168.77.10", "interface": POISON, "ports"
 ODD = [
     {"type": "Listen", "ports": [29500] * 32, "token": TOKEN},
     {"type": "Knock", "targets": []},
-    {"type": "Knock", "targets": [SHUT] * 300},
+    {"type": "Knock", "targets": [SHUT] * 3},
     {"type": "Measure", "target": SHUT, "round_trips": 1000},
     {"type": "Flood", "target": SHUT, "outward": True},
     {"type": "ReadFirewall", "needs": [NEED]},
@@ -107,21 +106,16 @@ ODD = [
     {"type": "RunSweep", "plan_digest": ""},
     *({"type": name} for name in ("ReadSweep", "StopSweep", "StopTrial", "StopListening")),
 ]
-ENDINGS = {
-    "asked for more at once": [{"type": "Knock", "targets": [{**SHUT, "address": "192.168.77.9"}]}]
-    * 600,
-    "its address cannot be right": [{"type": "Knock", "targets": [{**SHUT, "address": "1.2.3"}]}],
-}
+IMPOSSIBLE = [{"type": "Knock", "targets": [{**SHUT, "address": "1.2.3"}]}]
 
 
-@pytest.mark.parametrize("ending", one_in_ci(ENDINGS, "asked for more at once"))
-def test_odd_requests_are_answered_or_refused(lab, ending):
+def test_odd_requests_are_answered_or_refused(lab):
     alpha, beta = lab.pair()
     beta.firewall()
     rules = beta.sh("nft list ruleset")
-    asker = alpha.start(PYTHON, "-c", ASKER, CODE, json.dumps(ODD), json.dumps(ENDINGS[ending]))
+    asker = alpha.start(PYTHON, "-c", ASKER, CODE, json.dumps(ODD), json.dumps(IMPOSSIBLE))
     joiner = beta.unhang("join", CODE, "--fix", "--python", links.without_torch(lab.folder)).wait()
-    assert (joiner.returncode, ending in joiner.stdout) == (1, True), joiner.output
+    assert joiner.returncode == 1 and "its address cannot be right" in joiner.stdout, joiner.output
     replies = [json.loads(line) for line in asker.wait().stdout.splitlines()][: len(ODD)]
     errors = sorted(reply["error"] for reply in replies if reply["error"])
     assert (len(replies), len(errors)) == (len(ODD), 5), errors

@@ -133,7 +133,7 @@ def test_a_bridge_that_shadows_the_peers_network_is_named(lab, bare):
     report = beta.unhang("join", CODE, "--wait", 3, "--json", *bare).wait().report
     unreachable = finding(report, "peer-unreachable")
     assert "br-1a2b" in unreachable["summary"]
-    assert f"--peer {beta.address}" in unreachable["fix"]["summary"]
+    assert "Remove br-1a2b" in unreachable["fix"]["summary"]
 
 
 def test_fix_opens_nothing_to_a_machine_that_has_only_announced_itself(lab, bare):

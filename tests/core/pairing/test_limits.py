@@ -127,6 +127,9 @@ def test_false_announcements_crowd_out_neither_a_true_one_nor_a_typed_address(mo
         while not {"10.1.1.1", "10.0.63.0"} <= dialled:
             await asyncio.sleep(0.01)
         await crew.dismiss()
+        book.attempts = {(address, 1): "dropped" for address in sorted(dialled)}
+        shown = [address for address, *_ in book.outstanding()]
+        assert len(shown) == ledger.MAX_SHOWN and "10.1.1.1" in shown
 
     monkeypatch.setattr(sockets, "dial", dial)
     asyncio.run(scene())
