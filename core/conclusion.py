@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from .diagnosis import unpaired
 from .diagnosis.situation import Situation
-from .diagnosis.verdict import Diagnosis, diagnose
+from .diagnosis.verdict import Diagnosis, diagnose, is_cured
 from .evidence import Check, Evidence
 from .launch.scripts import script_to_validate
 from .report import MachineSummary, Report, Verdict
@@ -41,7 +41,7 @@ def _passed(trial: Trial | None) -> bool:
 
 def _verdict(s: Situation, diagnosis: Diagnosis) -> tuple[Verdict, str]:
     where = "on " + listed(machine.label for machine in s.machines)
-    has_errors = any(finding.severity == "error" for finding in diagnosis.findings)
+    errors = [finding for finding in diagnosis.findings if finding.severity == "error"]
     if s.evidence.unpaired:
         if unpaired.is_obstructed(s) or any(reading.blockers for reading in s.evidence.readings):
             if len(s.machines) > 1 and not s.complete:
@@ -56,16 +56,19 @@ def _verdict(s: Situation, diagnosis: Diagnosis) -> tuple[Verdict, str]:
                 *s.evidence.unpaired.notes[:1],
             ]
         )
-    if s.passed_as_is and not has_errors:
+    if s.passed_as_is and not errors:
         return "works", f"The job trains as it is set up, {where}."
     if _passed(s.planned_trial):
-        return (
-            "fixed",
-            f"The job fails as it is set up. The launch script has just trained {where}.",
-        )
+        was = "The job fails as it is set up."
+        if errors and all(map(is_cured, errors)):
+            was = "A firewall was in the way, and is open now."
+        return "fixed", f"{was} The launch script has just trained {where}."
     failed = any(trial.state == "failed" and trial.kind != "as-is" for trial in s.evidence.trials)
-    if has_errors and (not s.plan or (failed and (s.planned_trial or s.backend == "nccl"))):
-        return "blocked", "Something must change that a launch script cannot."
+    if errors and (not s.plan or (failed and (s.planned_trial or s.backend == "nccl"))):
+        return (
+            "blocked",
+            "Training cannot start until the cause is put right. No launch script can do that.",
+        )
     if s.plan and s.evidence.trial("planned") and not s.planned_trial:
         return "unfinished", "The plan has changed, and its script has not been tried."
     return "unfinished", "The checkup did not get as far as a verdict."

@@ -26,18 +26,20 @@ def host_name(s: Situation) -> Iterator[Finding]:
             if not (dead := dead_ends(s, index, pick)):
                 continue
             code, evidence = "hostname-wrong-address", [resolves, *dead]
-            cause = f"resolves to {pick}, which the other machines cannot reach, and gloo uses it"
+            cause = (
+                f"resolves to {pick}, which the other machines cannot reach, and PyTorch uses it"
+            )
         elif not lookup.addresses:
             code = "hostname-unresolved"
             evidence = [f"On {machine.label}, looking up {lookup.name} failed: {lookup.error}."]
-            cause = f"does not resolve, so gloo tells the other machines to dial {pick}"
+            cause = f"does not resolve, so PyTorch tells the other machines to dial {pick}"
         elif own_name_address(machine):
             code, evidence = "hostname-loopback", [resolves]
-            cause = f"resolves to {pick}, so gloo tells the other machines to dial themselves"
+            cause = f"resolves to {pick}, so PyTorch tells the other machines to dial themselves"
         else:
             code = "hostname-wrong-address"
             evidence = [resolves, f"No adapter of {machine.label} has that address."]
-            cause = f"resolves to an address that it does not have, so gloo falls back to {pick}"
+            cause = f"resolves to an address that it does not have, so PyTorch falls back to {pick}"
         summary = f"{when}{machine.label}'s host name {cause}."
         evidence += observed(s, index, "")
         yield s.finding(code, index, summary, evidence, s.use_good_adapter(index), severity)
@@ -53,7 +55,7 @@ def observed(s: Situation, index: int, interface: str) -> Iterator[str]:
     torch = s.machines[index].torch
     for pick in torch.gloo_picks if torch else ():
         if pick.interface == interface and pick.address:
-            yield f"A one-rank gloo group on {s.label(index)} listened on {pick.address}."
+            yield f"Started alone on {s.label(index)}, PyTorch listened on {pick.address}."
 
 
 _WRONG_ADDRESS = ("hostname-loopback", "hostname-unresolved", "hostname-wrong-address")

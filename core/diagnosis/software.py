@@ -71,7 +71,8 @@ def torch_present(s: Situation) -> Iterator[Finding]:
                 f"The training interpreter on {machine.label}, {machine.python}, {problem}.",
                 [f"Importing it gave: {machine.torch.error}"],
                 Fix(
-                    "Name the interpreter that you train with (--python), or install torch there.",
+                    "Choose the Python that you train with (on the wizard's first page, or with "
+                    "--python), or install torch in this one.",
                     (pip(machine, "install", _requirement(release)),),
                 ),
             )

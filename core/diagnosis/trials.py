@@ -3,9 +3,17 @@
 from collections.abc import Iterator
 
 from ..findings import Finding, Fix, Severity
-from ..trial.model import Lane, Trial
+from ..trial.model import Lane, Trial, TrialStage
 from .situation import Situation
 
+_DOING: dict[TrialStage, str] = {
+    "start": "while starting",
+    "store": "in init_process_group, while meeting at the store",
+    "init": "in init_process_group, while connecting to the other ranks",
+    "barrier": "in the first barrier",
+    "all-reduce": "in the all-reduce",
+    "ddp-step": "in the DDP step",
+}
 _LAYER_ADVICE = {
     "cuda": "CUDA itself fails, before any network is used. Check the driver with nvidia-smi.",
     "nccl-local": "NCCL fails inside one machine, so the network is not the cause.",
@@ -19,9 +27,9 @@ def what_happened(s: Situation, trial: Trial) -> Iterator[str]:
         rank = "a rank" if lane.rank is None else f"rank {lane.rank}"
         who = f"{trial.title}: {rank} on {s.label(lane.machine)}"
         if lane.state == "failed":
-            yield f"{who} failed at the stage {lane.stage}: {_gist(lane.error)}"
+            yield f"{who} failed {_DOING[lane.stage]}: {_gist(lane.error)}"
         elif lane.state == "stalled":
-            yield f"{who} stalled at the stage {lane.stage}."
+            yield f"{who} stalled {_DOING[lane.stage]}."
 
 
 def unexplained(s: Situation, trial: Trial, severity: Severity) -> Finding:

@@ -45,6 +45,7 @@ _FIRST = (
     *("nat", "address-duplicate"),
 )
 """Until these are mended, no other fix can help."""
+_NOW_OPEN = "Now open. Before: "
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,13 @@ def _cured(s: Situation, present: list[Finding]) -> Iterator[Finding]:
             yield replace(
                 finding,
                 severity="error" if finding.severity == "error" else "info",
-                summary=f"Now open. Before: {finding.summary}",
+                summary=_NOW_OPEN + finding.summary,
                 fix=Fix("The ports have been opened.", (), finding.fix.undo),
             )
+
+
+def is_cured(finding: Finding) -> bool:
+    return finding.summary.startswith(_NOW_OPEN)
 
 
 def _fold(found: list[tuple[Rule, Finding]]) -> list[tuple[Rule, Finding]]:

@@ -9,7 +9,7 @@ from ..errors import BadInput
 from ..evidence import Evidence
 from ..machine.advertised import endpoint_at
 from ..machine.spelling import named_adapter
-from ..machine.variables import MAX_VALUE_LENGTH, TUNING
+from ..machine.variables import DEBUG_LEVELS, MAX_VALUE_LENGTH, TUNING
 from ..text import listed
 from .model import Choices, Path, Plan
 from .outline import Outline
@@ -22,7 +22,7 @@ _FORMS = {
     "NCCL_IB_DISABLE": _SWITCH,
     "NCCL_P2P_DISABLE": _SWITCH,
     "NCCL_SHM_DISABLE": _SWITCH,
-    "TORCH_DISTRIBUTED_DEBUG": (r"(?i)OFF|INFO|DETAIL", "OFF, INFO or DETAIL"),
+    "TORCH_DISTRIBUTED_DEBUG": ("(?i)" + "|".join(DEBUG_LEVELS), listed(DEBUG_LEVELS, "or")),
     "NCCL_DEBUG": (r"(?i)VERSION|WARN|INFO|TRACE", "VERSION, WARN, INFO or TRACE"),
     "CUDA_VISIBLE_DEVICES": (r"[\w-]+(,[\w-]+)*", "a list of GPUs, such as 0,1"),
 }

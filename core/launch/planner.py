@@ -126,9 +126,9 @@ def _backend(outline: Outline, machine: Machine, endpoint: Endpoint) -> Iterator
     name, address = endpoint.interface, endpoint.address
     pin, default = gloo_pin(machine, endpoint), gloo_choice(machine).address
     if pin:
-        reason = f"Makes gloo advertise {address}"
+        reason = f"Makes PyTorch use {address}"
         if default and default != address:
-            reason += f". By itself it would advertise {default}."
+            reason += f". By itself it would use {default}."
         else:
             reason += ", whatever the host name comes to resolve to."
         yield Setting("GLOO_SOCKET_IFNAME", pin, reason)

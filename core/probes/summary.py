@@ -1,5 +1,6 @@
 """What the dials add up to: where an address leads, and whether it is open."""
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -36,17 +37,22 @@ class Network:
             if dial.purpose != "pairing":
                 self._between[dial.source, dial.target].append(dial)
         self.probed = bool(self._between)
+        self._at: dict[tuple[int, int | None, str], list[Dial]] = defaultdict(list)
+        for dial in itertools.chain(*self._between.values()):
+            self._at[dial.source, dial.target, dial.address].append(dial)
+        self.reach = functools.cache(self._reach)
 
     def dials(
         self, source: int, target: int, address: str, purpose: Purpose | None = None
     ) -> list[Dial]:
-        at_address = (dial for dial in self._between[source, target] if dial.address == address)
-        return [dial for dial in at_address if purpose in (None, dial.purpose)]
+        return [
+            dial for dial in self._at[source, target, address] if purpose in (None, dial.purpose)
+        ]
 
     def source_address(self, source: int, target: int, address: str) -> str | None:
         return next((dial.source_address for dial in self.dials(source, target, address)), None)
 
-    def reach(self, source: int, target: int, address: str) -> Reach:
+    def _reach(self, source: int, target: int, address: str) -> Reach:
         """Whether the source can open the target's data ports at this address."""
         if is_loopback(address) or needs_scope(address):
             return "dead"

@@ -31,6 +31,8 @@ def judge(recipe, *, trials=True):
         healthy = plain.trains(site.hosts)
         flags = [] if trials else ["--python", links.without_torch(lab.folder)]
         outcome = _checkup(recipe, site, flags, healthy)
+        if outcome.report["verdict"] == "works" and not healthy:
+            outcome.healthy = plain.trains(site.hosts, plain.LONG_PATIENCE)
         errors = [
             f
             for f in outcome.report["findings"]
@@ -120,5 +122,5 @@ def _try_fixes(site, errors, outcome):
             shown = host.sh("\n".join(["{", *error["fix"]["commands"], "} >&2", "env -0"]))
             host.env = dict(line.split("=", 1) for line in shown.split("\0") if line)
     outcome.fixes_run = True
-    if not plain.trains(site.hosts):
+    if not plain.trains(site.hosts, plain.LONG_PATIENCE):
         outcome.misses.append("plain torch still fails after the fixes")

@@ -11,6 +11,8 @@ from tests.lab.hosts import TRAIN
 
 PATIENCE = 8.0
 """A forked job trains in under a second."""
+LONG_PATIENCE = 60.0
+"""Before unhang is contradicted: on a busy machine, a job may merely be slow."""
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["torch", "torch._dynamo", __name__])

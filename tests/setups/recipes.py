@@ -50,7 +50,7 @@ def draw(seed):
     habits = sorted(rng.sample(list(HABITS), rng.randint(0, 3)), key=list(HABITS).index)
     names = [name for name, fault in FAULTS.items() if network in fault.networks]
     # A fault that few networks allow would otherwise hardly ever be drawn.
-    weights = [len(FAULTS[name].networks) ** -0.5 for name in names]
+    weights = [1 / len(FAULTS[name].networks) for name in names]
     faults, changed, count = [], set(), rng.choice(_FAULT_COUNTS)
     while len(faults) < count:
         name = rng.choices(names, weights)[0]

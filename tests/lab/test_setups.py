@@ -1,0 +1,42 @@
+"""A few generated set-ups. `tests.benchmarks.setups` runs as many as are asked for."""
+
+import pytest
+
+from tests.conftest import one_in_ci
+from tests.setups.faults import FAULTS
+from tests.setups.habits import HABITS
+from tests.setups.judge import judge
+from tests.setups.networks import NETWORKS
+from tests.setups.recipes import Recipe, draw
+
+
+def test_two_hundred_seeds_draw_everything_and_always_the_same():
+    recipes = list(map(draw, range(1001, 1201)))
+    assert recipes == list(map(draw, range(1001, 1201)))
+    assert {recipe.network for recipe in recipes} == NETWORKS.keys()
+    assert {habit for recipe in recipes for habit in recipe.habits} == HABITS.keys()
+    assert {name for recipe in recipes for name, _ in recipe.faults} == FAULTS.keys()
+    assert {len(recipe.faults) for recipe in recipes} == {0, 1, 2, 3}
+
+
+@pytest.mark.usefixtures("lab")
+@pytest.mark.parametrize("seed", one_in_ci([701, 703, 705], 703))
+def test_unhang_agrees_with_plain_torch(seed):
+    outcome = judge(draw(seed))
+    assert outcome.misses == []
+    assert outcome.causes and outcome.script_run and outcome.fixes_run
+
+
+@pytest.mark.usefixtures("lab")
+@pytest.mark.parametrize(
+    ("network", "habits", "faults"),
+    [
+        ("cable", ("a_limit_on_new_connections",), ()),
+        ("switch", (), (("firewall_forgets_loopback", 0), ("port_is_no_number", 1))),
+        ("two_cables", (), (("vpn_captures_the_peer", 0),)),
+    ],
+)
+def test_the_rules_alone_agree_with_plain_torch(network, habits, faults):
+    outcome = judge(Recipe(1, network, habits, faults, inviter=0), trials=False)
+    assert outcome.misses == []
+    assert (outcome.healthy, outcome.causes) == (not faults, len(faults))
