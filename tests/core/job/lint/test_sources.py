@@ -82,14 +82,23 @@ def test_too_many_files_are_refused_unread(tmp_path, monkeypatch):
             lint_files(paths)
 
 
-def in_torch(*folders):
+def in_torch(folder):
     torch = Path(importlib.util.find_spec("torch").origin).parent
-    return lint_files([torch / folder for folder in folders])
+    return lint_files([torch / folder])
 
 
 @pytest.mark.slow
-def test_no_false_error_in_torch_itself():
-    assert in_torch("distributed", "nn/parallel").findings == ()
+@pytest.mark.parametrize(
+    "folder",
+    [
+        "nn/parallel",
+        "distributed/algorithms",
+        "distributed/distributed_c10d.py",
+        pytest.param("distributed", marks=pytest.mark.long),
+    ],
+)
+def test_no_false_error_in_torch_itself(folder):
+    assert in_torch(folder).findings == ()
 
 
 @pytest.mark.long
