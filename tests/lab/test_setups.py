@@ -20,7 +20,7 @@ def test_two_hundred_seeds_draw_everything_and_always_the_same():
 
 
 @pytest.mark.usefixtures("lab")
-@pytest.mark.parametrize("seed", one_in_ci([701, 703, 705], 703))
+@pytest.mark.parametrize("seed", one_in_ci([1, 3, 4], 4))
 def test_unhang_agrees_with_plain_torch(seed):
     outcome = judge(draw(seed))
     assert outcome.misses == []
