@@ -13,6 +13,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from ..core.program import command_here
 from ..core.report import Report
 from ..core.state import Answer, Request, State
 from ..core.text import continued, printable
@@ -81,7 +82,8 @@ class Narrator:
         if self._sweep and self._sweep.state == "finished" and self._folder:
             say(self._out, "To see what your own model would gain, give its size and step time:")
             saved = as_typed(self._folder.absolute() / "report.json")
-            say_verbatim(self._out, f"unhang estimate {saved} --model 25M --step 120ms", "cyan", 4)
+            command = f"{command_here()} estimate {saved} --model 25M --step 120ms"
+            say_verbatim(self._out, command, "cyan", 4)
 
     def _tell_of_sweep(self, state: State) -> None:
         """The verdict comes first, and does not wait for the sweep."""

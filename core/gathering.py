@@ -20,6 +20,7 @@ from .pairing.peers import PORTS
 from .probes.model import Dial, Knocked
 from .probes.neighbours import with_neighbours
 from .probes.probe_worker import source_address
+from .program import command_there
 from .state import Invitation
 from .station import Station
 from .tasks import first_of, in_thread
@@ -34,7 +35,7 @@ _POLL = 0.05
 
 def invitation(code: Code, machine: Machine, meeting: Meeting) -> Invitation:
     quote = quoting.powershell if machine.system == "windows" and not code.nameplate else quoting.sh
-    command = f"unhang join {quote(code.text)}"
+    command = f"{command_there()} join {quote(code.text)}"
     own = reachable_addresses(machine.adapters)
     named = [a for a in (machine.master_name.addresses if machine.master_name else ()) if a in own]
     if address := next(iter([*named, *own]), None):

@@ -57,7 +57,7 @@ class Session:
                     self._board.tell(str(lost))
                 raise
             sweeping = state.evidence.sweep and state.evidence.sweep.state == "running"
-            abandon_sweep(self._board, str(lost))
+            abandon_sweep(self._board, f"Another machine left. {lost}")
             if self._options.interactive and (state.can_fix or state.can_undo):
                 self._board.tell(f"{lost} This machine's fix can still be applied or undone.")
                 await asyncio.sleep(IDLE_LIMIT)

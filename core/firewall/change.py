@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ..errors import UnhangError
+from ..program import command_here
 from . import journal
 from .model import Change, DisabledRule, Need, Opening, Overdue, Reading, Wall
 from .planning import lines, plan, suspects
@@ -56,7 +57,7 @@ def apply(readings: Sequence[Reading], *, graphical: bool) -> str:
         _make(admin, changes)
         for reading in read_again():
             if reading.blockers:
-                left = " `unhang undo` takes back what was changed." if changes else ""
+                left = f" {undo_command()} takes back what was changed." if changes else ""
                 still = " ".join(explain(reading, "this machine"))
                 raise UnhangError(f"unhang's rule is not enough: {still}{left}")
     if not changes:
@@ -65,7 +66,11 @@ def apply(readings: Sequence[Reading], *, graphical: bool) -> str:
     if len(sentences) < len(changes):
         allowed, lasts = summarise(changes)
         sentences.append(f"Allowed {allowed}. {lasts}")
-    return " ".join([*sentences, "`unhang undo` takes it back."])
+    return " ".join([*sentences, f"{undo_command()} takes it back."])
+
+
+def undo_command() -> str:
+    return f"`{command_here()} undo`"
 
 
 def _done(change: Change) -> str:

@@ -15,7 +15,6 @@ from .proposal import propose
 from .reading import read
 
 _FIRST_UNPRIVILEGED = 1024
-_CUT_SHORT = "The firewall change was cut short. `unhang undo` takes back whatever was made."
 
 
 class FirewallKeeper:
@@ -77,7 +76,8 @@ class FirewallKeeper:
             except UnhangError as error:
                 sentences, done = [str(error)], False
             except asyncio.CancelledError:
-                self._board.tell(_CUT_SHORT)
+                remedy = f"{change.undo_command()} takes back whatever was made."
+                self._board.tell(f"The firewall change was cut short. {remedy}")
                 raise
         for sentence in sentences:
             self._board.tell(sentence)
