@@ -20,6 +20,7 @@ class Pages(QStackedWidget):
         super().__init__()
         self._remembered = remembered
         self._pages: dict[int, tuple[Page, QScrollArea]] = {}
+        self._unplaced: dict[int, Page] = {}
         self._building = False
 
     def at(self, place: int) -> Page:
@@ -28,7 +29,7 @@ class Pages(QStackedWidget):
             scroll = QScrollArea(widgetResizable=True)
             scroll.setAccessibleName(NAMES[place])
             self.addWidget(scroll)
-            scroll.setWidget(page := self._make(place))
+            scroll.setWidget(page := self._unplaced.pop(place, None) or self._make(place))
             self._pages[place] = page, scroll
             self.built.emit(page)
         return self._pages[place][0]
@@ -61,8 +62,11 @@ class Pages(QStackedWidget):
         if not missing:
             self.all_built.emit()
         elif self._building:
-            page = self.at(missing[0])
-            later(page, page.ensurePolished)
+            # Making a page, placing it and styling it take about as long as each other.
+            if (place := missing[0]) in self._unplaced:
+                later(page := self.at(place), page.ensurePolished)
+            elif may_build():
+                self._unplaced[place] = self._make(place)
             later(self, self._build_next)
 
     def forget_steps(self) -> None:

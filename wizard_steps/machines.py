@@ -39,8 +39,8 @@ class MachinesPage(Page):
         super().__init__(remembered)
         self._invitation, self._verdict, self._cards, self._address = (Slot() for _ in range(4))
         self._findings, self._undo = Findings(self), UndoOffer(self)
-        self._so_far = Slot()
-        top = (self._invitation, self._verdict, self._cards, self._undo)
+        self._more_cards, self._so_far = Slot(), Slot()
+        top = (self._invitation, self._verdict, self._cards, self._more_cards, self._undo)
         self.arrange("", "", *top, self._findings, self._address, self._so_far)
 
     def refresh(self) -> None:
@@ -55,7 +55,8 @@ class MachinesPage(Page):
         self._verdict.fill((said, view.paired, view.busy, state.stale), self._say)
         shown = view.paired or len(view.machines) > 1 or not view.live
         key = (shown, view.machines, view.busy, is_narrow(self))
-        self._cards.fill(key, self._machines if shown else list)
+        self._cards.fill(key, lambda: self._pairs(0, 2) if shown else [])
+        self._more_cards.fill(key, self._more_machines if shown else list)
         mine = view.findings(CODES if view.paired else CODES + FIREWALL_CODES)
         self._findings.present(mine)
         self._undo.present(wanted=not view.paired)
@@ -89,19 +90,20 @@ class MachinesPage(Page):
             return "Looking for the other machine", "Leave its window or command running."
         return "Waiting for the other machine", "This page moves on as soon as they are paired."
 
-    def _machines(self) -> Iterator[Part]:
+    def _pairs(self, first: int, end: int) -> Iterator[Part]:
+        """The cards of those machines, two at a time."""
         view = self.view
+        here = view.state.me if view.role else None
+        places = range(len(view.machines))[first:end]
+        for pair in (places[n : n + 2] for n in range(0, len(places), 2)):
+            cards = (machine_card(view.machines[n], here=n == here, busy=view.busy) for n in pair)
+            yield tiled(cards, 1 if is_narrow(self) else 2)
 
-        def cards(places: range) -> Part:
-            here = view.state.me if view.role else None
-            made = (machine_card(view.machines[n], here=n == here, busy=view.busy) for n in places)
-            return tiled(made, 1 if is_narrow(self) else 2)
-
-        places = range(len(view.machines))
-        if places:
-            yield cards(places[:OPEN_CARDS])
-        if rest := places[OPEN_CARDS:]:
-            yield Fold(counted(len(rest), "more machine"), lambda: [cards(rest)])
+    def _more_machines(self) -> Iterator[Part]:
+        yield from self._pairs(2, OPEN_CARDS)
+        if (count := len(self.view.machines)) > OPEN_CARDS:
+            title = counted(count - OPEN_CARDS, "more machine")
+            yield Fold(title, lambda: self._pairs(OPEN_CARDS, count))
 
     def _address_card(self) -> Card:
         address = field("The other machine's address", hint="For example 192.168.1.20")

@@ -118,7 +118,7 @@ def _stuck_at(trial: Trial) -> TrialStage | None:
 
 def _why(trial: Trial) -> str:
     stage = _stuck_at(trial)
-    meaning = "At {}, {}.".format(*STAGE_NAMES[stage]) if stage else ""
+    meaning = f"It stops where {STAGE_NAMES[stage][1]}." if stage else ""
     return f"{meaning} {trial.reason}".strip()
 
 

@@ -102,6 +102,7 @@ class VariableTable(Card):
             for number, cell in enumerate([Line(name, mono=True, scale=0.92), line.now, line.edit]):
                 grid.addWidget(cell, place, number, Qt.AlignmentFlag.AlignVCenter)
             if self._narrow:
+                line.note.setContentsMargins(0, 0, 0, 10)
                 grid.addWidget(line.note, place + 1, 0, 1, 3)
             else:
                 grid.addWidget(line.note, place, 3, Qt.AlignmentFlag.AlignVCenter)

@@ -83,6 +83,13 @@ def test_a_page_that_is_built_over_many_turns_ends_up_the_same(window, qtbot):
     window.until(lambda: read(paced) == read(window))
 
 
+def test_remembered_options_are_in_sight_from_the_start(window, qtbot):
+    later = Window(Remembered(port="29611", env_file="job.env"), turn=0)
+    qtbot.addWidget(later)
+    later.show()
+    window.until(lambda: "29611" in read(later) and "job.env" in read(later))
+
+
 def test_a_question_is_asked_on_any_page(window):
     window.session.show(samples.live(samples.pairing(), question="Set up a copy on beta?"))
     assert "Set up a copy on beta?" in read(window)

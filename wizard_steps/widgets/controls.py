@@ -1,6 +1,6 @@
 """Buttons, and what is made of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from PySide6.QtCore import QEvent, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QKeyEvent
@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QApplication, QButtonGroup, QPushButton, QSizePoli
 
 from .icons import Glyph, icon
 from .layout import Part, column, holder, row
+from .pacing import may_build, paced
 from .text import Text, caption
 
 ENTER_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
@@ -147,6 +148,8 @@ class Fold(QWidget):
         super().__init__()
         self._title, self._build = title, build
         self._content: QWidget | None = None
+        self._inside = column()
+        self._parts: Iterator[Part] = iter(())
         self.button = Button(title, glyph="folded", kind="quiet")
         self.button.setCheckable(True)
         self.button.toggled.connect(self._toggle)
@@ -155,7 +158,13 @@ class Fold(QWidget):
 
     def _toggle(self, opened: bool) -> None:
         if self._content is None:
-            self._content = holder(column(*self._build()))
+            self._content = holder(self._inside)
             self._box.addWidget(self._content)
+            self._parts = iter(self._build())
+            paced(self, self._add_parts)
         self._content.setVisible(opened)
         self.button.set(self._title, "unfolded" if opened else "folded")
+
+    def _add_parts(self) -> None:
+        while may_build() and (part := next(self._parts, None)) is not None:
+            self._inside.addLayout(column(part))

@@ -135,3 +135,8 @@ class Slot(QWidget):
             self._box.addWidget(self._content)
             self._content.show()
         self.setVisible(bool(parts))
+        # Qt tells one level in each turn of the event loop, and paints squeezed frames meanwhile.
+        outer: QWidget | None = self
+        while outer:
+            outer.updateGeometry()
+            outer = outer.parentWidget()

@@ -13,7 +13,7 @@ from PySide6.QtWidgets import (
     QTableWidgetItem,
 )
 
-from .icons import draw
+from .icons import icon
 from .text import shorten, tooltip
 from .theme import SPOKEN, Mark, colour, tint
 
@@ -40,7 +40,8 @@ class _Marks(QStyledItemDelegate):
         )
         painter.drawRoundedRect(box, 5, 5)
         if mark:
-            draw(painter, mark, QRectF(box.center().x() - 8, box.center().y() - 8, 16, 16))
+            glyph = QRectF(box.center().x() - 8, box.center().y() - 8, 16, 16)
+            icon(mark).paint(painter, glyph.toRect())
         painter.restore()
 
 

@@ -28,10 +28,7 @@ _rested_at = 0.0
 def paced(owner: QObject, refresh: Job, seconds: float = TURN_SECONDS) -> None:
     """Calls `refresh` now, and again `later` for as long as `may_build` has put something off."""
     global _rested_at
-    if _turns:
-        refresh()
-        return
-    _turns.append(turn := _Turn(seconds))
+    _turns.append(turn := _turns[-1] if _turns else _Turn(seconds))
     try:
         refresh()
     finally:

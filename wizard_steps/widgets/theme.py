@@ -1,5 +1,6 @@
 """The colours, in light and dark, and the style sheet made from them."""
 
+import functools
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -101,6 +102,11 @@ def colour(name: str) -> QColor:
 
 def tint(name: str, share: float = 0.11) -> QColor:
     """A card's colour with a share of another mixed in."""
+    return _tint(_current, name, share)
+
+
+@functools.cache
+def _tint(_: Colours, name: str, share: float) -> QColor:
     under, over = colour("surface"), colour(name)
     pairs = [(c(under), c(over)) for c in (QColor.red, QColor.green, QColor.blue)]
     red, green, blue = (round(a + (b - a) * share) for a, b in pairs)
