@@ -1,5 +1,7 @@
 """The window's pages, each in its own scroll area."""
 
+from functools import partial
+
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QScrollArea, QStackedWidget
 
@@ -14,7 +16,6 @@ NAMES = (*STEPS.values(), "Diagnose my job", "Machines")
 
 class Pages(QStackedWidget):
     built = Signal(object)
-    all_built = Signal()
 
     def __init__(self, remembered: Remembered) -> None:
         super().__init__()
@@ -55,12 +56,16 @@ class Pages(QStackedWidget):
     def build_ahead(self) -> None:
         """Empty pages are built one at a time while idle, so that turning to one is quick."""
         self._building = True
+        for place in range(len(STEPS)):
+            later(self, partial(step, place))  # Its module is imported in a turn of its own.
         later(self, self._build_next)
 
     def _build_next(self) -> None:
         missing = [place for place in range(len(NAMES)) if place not in self._pages]
         if not missing:
-            self.all_built.emit()
+            from ..wizard_steps.widgets.chart_import import with_charts
+
+            with_charts(self)
         elif self._building:
             # Making a page, placing it and styling it take about as long as each other.
             if (place := missing[0]) in self._unplaced:

@@ -11,13 +11,14 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 
 from ..wizard_steps.order import (
     DIAGNOSE,
+    ENGINE_NEEDS,
     EXPORT,
     MACHINES,
     START,
     STEPS,
+    STEPS_NEED,
     leading,
     preload,
-    preload_libraries,
     reachable,
     step,
 )
@@ -75,14 +76,14 @@ class Window(QWidget):
         once_painted(self, self._preload)
 
     def _preload(self) -> None:
-        in_background(self, preload, lambda _: self._pages.build_ahead(), self.alerts.complain)
+        def go_on(_: None) -> None:
+            self._pages.build_ahead()
+            in_background(self, lambda: preload(ENGINE_NEEDS), lambda _: None, self.alerts.complain)
 
-    def _preload_libraries(self) -> None:
-        in_background(self, preload_libraries, lambda _: None, self.alerts.complain)
+        in_background(self, lambda: preload(STEPS_NEED), go_on, self.alerts.complain)
 
     def _connect(self) -> None:
         self._pages.built.connect(self._adopt)
-        self._pages.all_built.connect(self._preload_libraries)
         self.session.changed.connect(self._take_view)
         self.session.refused.connect(self.alerts.complain)
         self.session.job_reopened.connect(self._show_job)

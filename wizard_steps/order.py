@@ -1,6 +1,5 @@
 """The order of the steps. Their modules are not imported for the first page, which needs none."""
 
-import contextlib
 import importlib
 
 from .step import Step
@@ -20,23 +19,19 @@ MACHINES, INTERFACE, FIREWALL, VARIABLES, LIVE_TEST, EXPORT = range(len(STEPS))
 DIAGNOSE, START = len(STEPS), len(STEPS) + 1
 """The places of the two pages that are not steps."""
 
+STEPS_NEED = ("..core.state", "..core.export", "..core.launch.choices", "..core.worth.watched")
+ENGINE_NEEDS = ("..core.checkup", "zeroconf", "jinja2")
+
 
 def step(place: int) -> Step:
     found: Step = importlib.import_module(f".{list(STEPS)[place]}", __package__).STEP
     return found
 
 
-def preload() -> None:
-    """For a background thread, so that neither a page nor the engine is imported in a hurry."""
-    for module in (*(f".{name}" for name in STEPS), ".diagnose", "..core.checkup"):
+def preload(modules: tuple[str, ...]) -> None:
+    """For a background thread, so none of them may use Qt: see `widgets.chart_import`."""
+    for module in modules:
         importlib.import_module(module, __package__)
-
-
-def preload_libraries() -> None:
-    """Imported during a checkup, they would slow the window while it has most to draw."""
-    for module in ("zeroconf", "jinja2", ".widgets.charts"):
-        with contextlib.suppress(ImportError):  # What needs it will say so.
-            importlib.import_module(module, __package__)
 
 
 def reachable(view: View) -> list[bool]:

@@ -32,7 +32,7 @@ class BySize(Curves):
 
 
 def _chart(_: object) -> QWidget:
-    from .widgets.size_chart import SizeChart  # By now a thread has imported pyqtgraph.
+    from .widgets.size_chart import SizeChart  # By now pyqtgraph has been imported.
 
     return SizeChart()
 

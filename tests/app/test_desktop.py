@@ -44,6 +44,20 @@ def test_without_qt_it_says_what_to_install():
     assert_refused(done, "pip install PySide6-Essentials")
 
 
+def test_what_is_imported_beside_the_window_makes_no_qt_type():
+    program = """
+import sys
+from unhang.wizard_steps.order import ENGINE_NEEDS, STEPS_NEED, preload
+before = set(sys.modules)
+preload(STEPS_NEED + ENGINE_NEEDS)
+print(*set(sys.modules) - before)
+sys.exit()
+"""
+    loaded = unhang(program).stdout.split()
+    assert "unhang.core.checkup" in loaded
+    assert not [m for m in loaded if m.startswith(("PySide6", "pyqtgraph", "unhang.wizard_steps"))]
+
+
 def test_the_first_page_needs_neither_the_engine_nor_the_plots_and_ctrl_c_closes_it(tmp_path):
     program = """
 import signal, sys

@@ -1,6 +1,5 @@
-"""Plots, as steps see them. pyqtgraph takes a second to import, so a thread does that."""
+"""Plots, as steps see them. They need no pyqtgraph until there is something to draw."""
 
-import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
@@ -9,9 +8,8 @@ from typing import Any
 from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QWidget
 
-from .background import in_background
+from .chart_import import with_charts
 from .layout import column
-from .pacing import later
 from .text import Text
 from .theme import Mark
 
@@ -43,10 +41,6 @@ class Curves:
     series: tuple[tuple[float, ...], ...]
 
 
-def _import_charts() -> ModuleType:
-    return importlib.import_module(".charts", __package__)
-
-
 class Plot(QWidget):
     """Holds its room from the start, and draws once pyqtgraph is there."""
 
@@ -71,18 +65,17 @@ class Plot(QWidget):
             self.chart.draw(data)
         elif not self._asked:
             self._asked = True
-            in_background(self, _import_charts, self._queue, self._explain)
+            with_charts(self, self.build)
 
-    def _queue(self, charts: ModuleType) -> None:
-        later(self, lambda: self.build(charts))
-
-    def build(self, charts: ModuleType) -> None:
+    def build(self, charts: ModuleType | str) -> None:
+        if isinstance(charts, str):
+            self._box.addWidget(
+                Text(f"{self.accessibleDescription()} (No plot: {charts})", "muted")
+            )
+            return
         self.chart = self._make(charts)
         self._box.addWidget(self.chart)
         self.chart.draw(self.data)
-
-    def _explain(self, problem: str) -> None:
-        self._box.addWidget(Text(f"{self.accessibleDescription()} (No plot: {problem})", "muted"))
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.StyleChange and self.chart:
