@@ -129,7 +129,14 @@ def culprits(s: Situation, block: Block) -> list[int | None]:
     unread = [i for i in (block.target, block.source) if i not in read or not read[i].clear]
     if len(unread) == 2 and _only_this_source_fails(s, block):
         return [block.source]
-    return [unread[0] if unread else None]
+    return [unread[0] if unread and not _device_blocks_the_way_back(s, block) else None]
+
+
+def _device_blocks_the_way_back(s: Situation, block: Block) -> bool:
+    """It is then a likelier cause of this direction too than a rule that could not be read."""
+    ends = (block.target, block.source, block.source_address)
+    back = (b for b in find_blocks(s) if (b.source, b.target, b.address) == ends)
+    return any([r.clear for r in readings(s, b).values()] == [True, True] for b in back)
 
 
 def _only_this_source_fails(s: Situation, block: Block) -> bool:

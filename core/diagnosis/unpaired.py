@@ -1,6 +1,7 @@
 """When nothing connects, each side says what it tried, and what it can change by itself."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..addresses import with_port
 from ..findings import Finding, Fix, Severity
@@ -122,8 +123,10 @@ def peer_unreachable(s: Situation) -> Iterator[Finding]:
             if reading.machine == index and (reading.blockers or reading.need.direction == "in"):
                 evidence += explain(reading, label)
         summary, advice = _cause(s, index, dials)
-        advice += "" if dials and _wrong_route(s, dials[0]) else f" {_give_address(s, index)}"
+        astray = _wrong_route(s, dials[0]) if dials else None
+        advice += "" if astray else f" {_give_address(s, index)}"
         blamed = to_open(s, index)
+        culprit = index if blamed else astray.machine if astray else None
         fix = Fix(advice.strip())
         if blamed:
             own = propose(blamed, s.machines[index].system)
@@ -131,9 +134,7 @@ def peer_unreachable(s: Situation) -> Iterator[Finding]:
             if names := [firewall_name(wall) for reading in blamed for wall in reading.blockers]:
                 summary += f" Its own firewall ({listed(names)}) is in the way too."
         evidence = evidence or [f"{label} knows no address to dial, and heard no announcement."]
-        yield s.finding(
-            "peer-unreachable", index if blamed else None, summary, evidence, fix, severity
-        )
+        yield s.finding("peer-unreachable", culprit, summary, evidence, fix, severity)
 
 
 def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
@@ -153,22 +154,30 @@ def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
     address, outcome = dials[0].address, dials[0].outcome
     if outcome == "refused" and address in s.evidence.unpaired.announced:
         outcome = "rejected"
-    cause, advice = _wrong_route(s, dials[0]) or _CAUSES[outcome]
+    cause, advice, *_ = _wrong_route(s, dials[0]) or _CAUSES[outcome]
     whom = next((f"{m.label} at " for m in s.machines if m.adapter_of(address)), "")
     return f"{s.label(index)} cannot reach {whom}{address}: {cause}.", advice
 
 
-def _wrong_route(s: Situation, dial: Dial) -> tuple[str, str] | None:
+class _Astray(NamedTuple):
+    cause: str
+    advice: str
+    machine: int
+
+
+def _wrong_route(s: Situation, dial: Dial) -> _Astray | None:
     """The dialler's routes or, where its report is at hand, those of the machine that it dials."""
     if turn := wrong_turn(s.machines[dial.source], dial):
-        return f"it {turn.what}", turn.advice
+        return _Astray(f"it {turn.what}", turn.advice, dial.source)
     for back in s.evidence.dials if dial.outcome in ("dropped", "nobody") else ():
         other = s.machines[back.source]
         if back.address == dial.source_address and other.adapter_of(dial.address):
             if turn := wrong_turn(other, back):
-                return f"no answer finds its way back, as {other.label} {turn.what}", turn.advice
+                cause = f"no answer finds its way back, as {other.label} {turn.what}"
+                return _Astray(cause, turn.advice, back.source)
             if back.outcome == "no-route":
-                return f"{other.label} has no route back", _CAUSES["no-route"][1]
+                cause = f"{other.label} has no route back"
+                return _Astray(cause, _CAUSES["no-route"][1], back.source)
     return None
 
 
