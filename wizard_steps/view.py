@@ -51,7 +51,10 @@ class View:
     @property
     def worth_keeping(self) -> bool:
         """Ended now, it would leave more to read than a reason to try again."""
-        return self.paired or bool(self.findings(FIREWALL_CODES))
+        if self.paired:
+            return True
+        unanswered = any(dial.outcome != "open" for dial in self.state.evidence.dials)
+        return any(unanswered or found.fix.commands for found in self.findings(FIREWALL_CODES))
 
     @property
     def cured(self) -> bool:

@@ -79,6 +79,12 @@ def test_what_does_not_stop_the_pairing_asks_for_nothing_yet(window):
     assert "Which machines will train together?" in read(window)
 
 
+@pytest.mark.parametrize("commands", [(), ("ufw allow from beta",)])
+def test_a_failed_pairing_stays_on_screen_only_if_something_is_in_the_way(commands):
+    finding = samples.finding("peer-unreachable", "alpha", 0, commands)
+    assert samples.live(samples.pairing(), findings=(finding,)).worth_keeping == bool(commands)
+
+
 def test_while_pairing_the_command_can_be_copied_and_an_address_added(window):
     state = samples.pairing()
     window.session.show(samples.live(state))

@@ -18,7 +18,7 @@ def reveal(widget: QWidget, room: int = 110) -> None:
         area = widget.parentWidget()
         while area and not isinstance(area, QScrollArea):
             area = area.parentWidget()
-        if area and widget.isVisible():
+        if isinstance(area, QScrollArea) and widget.isVisible():
             area.ensureWidgetVisible(widget, 0, room)
 
     QTimer.singleShot(_LAYOUT_MS, widget, scroll)
