@@ -89,7 +89,7 @@ def test_the_window_joins_a_checkup(pair, bundle):
     desktop.wait_for_window(window)
     host = beta.unhang("host", "--code", "staple-horse", "--python", PYTHON)
     with other_programs(bundle, alpha) as programs:
-        desktop.keys("Tab", *"staple", "minus", *"horse", "Return")
+        desktop.keys(*"staple", "minus", *"horse", "Return")
         desktop.screenshot("0.png")
         assert host.wait(PATIENCE).returncode == 0, host.output
     assert_untouched_by(bundle, programs, "libtorch")
