@@ -52,6 +52,16 @@ def test_whose_firewall(verdicts, culprit):
     assert found(evidence) == [("data-ports-blocked", culprit)]
 
 
+def test_a_device_that_blocks_one_direction_is_blamed_for_both_before_an_unread_rule():
+    evidence = read(dropping(lambda dial: dial.purpose == "data"), ["allows", "allows"])
+    unread = (Wall("nftables", "unknown", "A limit."),)
+    readings = [
+        replace(r, walls=unread) if (r.machine, r.need.direction) == (0, "in") else r
+        for r in evidence.readings
+    ]
+    assert found(replace(evidence, readings=tuple(readings))) == [("data-ports-blocked", None)]
+
+
 def test_the_direction_that_gloo_does_not_dial_is_a_warning_until_a_trial_fails():
     evidence = dropping(lambda dial: dial.target == 1)
     assert (found(evidence), found(evidence, "warning")) == ([], [("data-ports-blocked", "beta")])
