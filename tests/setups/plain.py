@@ -4,6 +4,7 @@ import ctypes
 import multiprocessing
 import os
 import runpy
+import signal
 import time
 from multiprocessing.connection import wait
 
@@ -38,6 +39,7 @@ def trains(hosts, patience=PATIENCE):
 def _rank(host_pid, variables, world):
     import torch
 
+    signal.alarm(2 * int(LONG_PATIENCE))  # in case the run itself is killed
     for namespace in [
         os.open(f"/proc/{host_pid}/ns/{n}", os.O_RDONLY) for n in ("net", "uts", "mnt")
     ]:

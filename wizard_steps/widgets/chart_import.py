@@ -1,8 +1,7 @@
 """Imports pyqtgraph, which takes a second, a slice at a time.
 
-It cannot simply run beside the window. PySide reads its table of types without the interpreter's
-lock, and crashes if another thread adds to it just then. So the importing thread runs only while
-the window's thread stands still.
+It defines Qt classes, and PySide has crashed in its look-up of types while another thread did so.
+Hence the importing thread runs only while the window's thread stands still.
 """
 
 import functools
