@@ -13,6 +13,7 @@ from .evidence import Unpaired
 from .launch import quoting
 from .machine.adapters import reachable_addresses
 from .machine.model import Machine
+from .machine.ports import busy_ports
 from .machine.system import SYSTEM
 from .pairing.code import Code
 from .pairing.meeting import Meeting
@@ -24,6 +25,7 @@ from .program import command_there
 from .state import Invitation
 from .station import Station
 from .tasks import first_of, in_thread
+from .trial.as_is import expects_rank_0, seat_alone
 
 QUIET = 5.0
 """After this long without contact, say what has been tried."""
@@ -42,6 +44,14 @@ def invitation(code: Code, machine: Machine, meeting: Meeting) -> Invitation:
         unusual = meeting.port and meeting.port != PORTS["host"]
         command += f" --peer {with_port(address, meeting.port or 0) if unusual else address}"
     return Invitation(code.text, command)
+
+
+async def with_master_port_tried(machine: Machine, *, hosting: bool) -> Machine:
+    """Before pairing takes it. An old job on the one open port also keeps the machines apart."""
+    port = seat_alone(machine, 1).port
+    if not (port and expects_rank_0(machine, hosting=hosting)):
+        return machine
+    return msgspec.structs.replace(machine, busy_ports=await in_thread(lambda: busy_ports([port])))
 
 
 def labelled(machines: Sequence[Machine]) -> tuple[Machine, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from .board import Board
 from .errors import UnhangError
-from .gathering import Vigil, invitation, labelled
+from .gathering import Vigil, invitation, labelled, with_master_port_tried
 from .inputs import Inputs
 from .operations import Describe
 from .options import Options
@@ -41,7 +41,10 @@ class Party:
 
     async def gather(self, ask: Callable[[str], Awaitable[bool]]) -> bool:
         """Whether every machine came before the wait ran out."""
-        self._board.record(machines=(await self._station.facts(),), waiting_for=self._missing)
+        own = await self._station.facts()
+        if self._missing:
+            own = await with_master_port_tried(own, hosting=self._options.role == "host")
+        self._board.record(machines=(own,), waiting_for=self._missing)
         if self._options.carried:
             self.channels.append(await ssh.answer_on_standard_streams(self._inputs.code))
         for destination in self._inputs.ssh:

@@ -69,7 +69,7 @@ def _master_links(s: Situation) -> Iterator[tuple[Link, int]]:
             yield from ((link, port) for link in links[:1])
     own = [(master, master, address) for address in s.master_addresses(master)]
     if port and all(s.network.port_state(*link, port) != "open" for link in own):
-        yield from ((link, port) for link in own[:1])
+        yield from ((link, port) for link in own)
     if s.path and s.port:
         address = s.path.endpoints[s.master].address
         yield from (((source, s.master, address), s.port) for source in range(len(s.machines)))

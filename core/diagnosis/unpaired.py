@@ -13,7 +13,7 @@ from ..probes.model import Dial, Outcome
 from ..probes.routes import wrong_turn
 from ..probes.summary import OUTCOMES
 from ..text import counted, listed
-from ..trial.as_is import DEFAULT_PORT, number, rank_variable
+from ..trial.as_is import DEFAULT_PORT, expects_rank_0
 from .blocks import need
 from .rule import rule
 from .situation import Situation
@@ -47,8 +47,7 @@ def attempts(s: Situation, index: int) -> list[Dial]:
 def own_needs(s: Situation, index: int, *, hosting: bool) -> tuple[Need, ...]:
     """The ports of the job itself. Pairing's lie among them."""
     machine, found = s.machines[index], []
-    port, rank = s.seats[index].port or DEFAULT_PORT, number(machine, rank_variable(machine) or "")
-    is_master = hosting if rank is None else rank == 0
+    port, is_master = s.seats[index].port or DEFAULT_PORT, expects_rank_0(machine, hosting=hosting)
     likely = [dial for dial in attempts(s, index) if dial.outcome in _TELLING[:3]]
     likely = [dial for dial in likely if dial.neighbour] or likely
     for dial in sorted(likely, key=lambda d: ":" in d.address)[: _missing(s)]:

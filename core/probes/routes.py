@@ -17,7 +17,7 @@ class WrongTurn(NamedTuple):
 
 
 def wrong_turn(machine: Machine, dial: Dial) -> WrongTurn | None:
-    if dial.outcome == "open" or dial.neighbour:
+    if dial.outcome in ("open", "refused") or dial.neighbour:
         return None
     if dial.outcome == "no-route":
         return _narrow_netmask(machine, dial.address)
@@ -28,7 +28,8 @@ def wrong_turn(machine: Machine, dial: Dial) -> WrongTurn | None:
             f"Remove {via.name}, or move it to another subnet (in Docker: default-address-pools).",
         )
     direct = adapter_towards(dial.address, machine.adapters)
-    if via and via.kind == "vpn" and direct and direct.kind in ("wired", "wifi"):
+    beside_vpn = via and via.kind == "vpn" and not adapter_towards(dial.address, [via])
+    if via and beside_vpn and direct and direct.kind in ("wired", "wifi"):
         return WrongTurn(
             f"routes {dial.address} into the VPN {via.name} instead of {direct.name}",
             "Disconnect the VPN, or let it leave the local network alone (split tunnelling).",

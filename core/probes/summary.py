@@ -79,6 +79,8 @@ class Network:
     def port_state(self, source: int, target: int, address: str, port: int) -> PortState:
         dials = self.dials(source, target, address, "master")
         outcomes = [dial.outcome for dial in dials if dial.port == port]
+        if source == target and "no-route" in outcomes:  # as for 0.0.0.0 on Windows
+            return "not-checked"
         return "not-checked" if not outcomes else "open" if "open" in outcomes else "blocked"
 
     def translated(self, source: int, target: int, own_address: str) -> Dial | None:

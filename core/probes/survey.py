@@ -165,7 +165,7 @@ def _own_addresses(evidence: Evidence, master: int) -> list[str]:
     named = machine.master_name.addresses[:4] if machine.master_name else ()
     dialled = plausible_addresses(evidence, int(master == 0), master, master)
     own = (a for a in (*named, *dialled) if is_loopback(a) or machine.adapter_of(a))
-    return list(dict.fromkeys(own))
+    return [address for address in dict.fromkeys(own) if not needs_scope(address)]
 
 
 def plausible_addresses(evidence: Evidence, source: int, target: int, master: int) -> list[str]:

@@ -34,6 +34,12 @@ def rank_variable(machine: Machine) -> str | None:
     return next((n for n in ("RANK", "NODE_RANK", "GROUP_RANK") if n in machine.variables), None)
 
 
+def expects_rank_0(machine: Machine, *, hosting: bool) -> bool:
+    """As far as a machine can tell before it has met the others."""
+    rank = number(machine, rank_variable(machine) or "")
+    return hosting if rank is None else rank == 0
+
+
 def node_order(machines: Sequence[Machine]) -> list[int]:
     """The master first, and then the machines by the ranks that they claim."""
     claims = _claims(machines, [1] * len(machines))

@@ -187,6 +187,13 @@ def test_the_master_must_reach_its_own_port():
             "VPN tun0 instead of eth0",
         ),
         ([adapter("eth0", "10.0.1.9/24"), TUNNEL], "dropped", "10.8.0.6", None),
+        ([adapter("eth0", "10.0.0.9/24"), TUNNEL], "refused", "10.8.0.6", None),
+        (
+            [adapter("eth0", "10.1.0.9/8"), adapter("wg0", "10.0.0.2/24", kind="vpn")],
+            "dropped",
+            "10.0.0.2",
+            None,
+        ),
     ],
 )
 def test_a_route_that_leads_astray_is_told_from_one_that_may_be_right(
