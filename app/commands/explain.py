@@ -16,8 +16,8 @@ from ..terminal import console, json_option, print_findings, print_json, say
 def explain(ctx: click.Context, files: tuple[str, ...], as_json: bool) -> None:
     """Find the first cause in a job's logs, or replay saved reports.
 
-    Give the logs of all machines together. A folder stands for its logs and its report.json, and
-    - for standard input. Exits with 1 when it reports an error.
+    Give the logs of all machines together. A folder stands for its logs, or else its report.json,
+    and - for standard input. Exits with 1 when it reports an error.
     """
     if "-" in files and sys.stdin.isatty():
         say(console(stderr=True), "Paste the log, then press Ctrl-D (Ctrl-Z and Enter on Windows).")

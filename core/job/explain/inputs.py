@@ -55,7 +55,7 @@ def _in_pieces(text: str) -> Iterator[str]:
 
 
 def _files(path: Path) -> list[Path]:
-    """A report further down is left out, since it may be of any earlier run."""
+    """A report beside logs is left out, since it may be of any earlier run or another tool's."""
     if not os.path.isdir(path):
         return [path]
     try:
@@ -65,8 +65,9 @@ def _files(path: Path) -> list[Path]:
     if len(entries) > MAX_SEARCHED:
         raise BadInput(f"The folder {path} holds more than {MAX_SEARCHED} files. Name the logs.")
     logs = sorted(entry for entry in entries if entry.suffix.lower() in _SUFFIXES)
-    if found := [file for file in (path / REPORT_FILE, *logs) if os.path.isfile(file)]:
-        return found
+    for files in logs, [path / REPORT_FILE]:
+        if found := list(filter(os.path.isfile, files)):
+            return found
     raise BadInput(
         f"The folder {path} holds no {REPORT_FILE}, and no .log, .out or .err file. Name the files."
     )
