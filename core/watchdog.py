@@ -6,14 +6,13 @@ The rules take time that grows steeply with the evidence, and much of that comes
 import asyncio
 import ctypes
 import threading
-import time
 from typing import NoReturn
 
 from .pairing.channel import SILENCE
 
 LIMIT = SILENCE
-"""By then every peer has given up. It must pass on both clocks: being frozen takes no processor
-time, and the other threads of a program that embeds unhang may take a great deal."""
+"""By then every peer has given up. It is counted in the watching thread's own ticks, which stand
+still too while the program is frozen, or another of its threads holds the interpreter."""
 _TICK = 0.5
 
 
@@ -27,11 +26,12 @@ class Overwhelmed(BaseException):
 async def keep_watch() -> NoReturn:
     """Raises Overwhelmed, once, in whichever task has held the loop past the limit."""
     thread, ended = ctypes.c_ulong(threading.get_ident()), threading.Event()
-    ticked = _clocks()
+    missed = 0
 
     def watch() -> None:
+        nonlocal missed
         while not ended.wait(_TICK):
-            if all(now - then > LIMIT for now, then in zip(_clocks(), ticked, strict=True)):
+            if (missed := missed + 1) * _TICK > LIMIT:
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(Overwhelmed))
                 return
 
@@ -39,10 +39,6 @@ async def keep_watch() -> NoReturn:
     try:
         while True:
             await asyncio.sleep(_TICK)
-            ticked = _clocks()
+            missed = 0
     finally:
         ended.set()
-
-
-def _clocks() -> tuple[float, float]:
-    return time.monotonic(), time.process_time()
