@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.lab.blows import CASES, survive
 from tests.lab.hosts import scratch_lab
 
+GOAL = 10.0
 AT_ONCE = 3
 """Only one of them is at work. The others wait out a silence."""
 
@@ -37,7 +38,7 @@ def main(pattern=""):
     for blow in dict.fromkeys(case.blow for case in passed):
         worst = max((case for case in passed if case.blow == blow), key=passed.get)
         print(f"  {blow}: {passed[worst]:.1f} s ({worst})")
-    sys.exit(len(passed) < len(cases))
+    sys.exit(len(passed) < len(cases) or max(passed.values()) > GOAL)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ def main():
                 "set-ups": 1,
                 "in which plain torch trains": outcome.healthy,
                 "harmful faults": outcome.causes,
+                "of them kept the machines from pairing": outcome.unpaired_causes,
                 "validated scripts run": outcome.script_run,
                 "set-ups cured by the fixes' commands": outcome.fixes_run,
                 "set-ups with a miss": bool(outcome.misses),

@@ -37,22 +37,26 @@ def fault(codes, changes, on="any", networks=tuple(NETWORKS), blamed=True, bring
     return register
 
 
-@fault("hostname-loopback", "gloo")
+# MASTER_ADDR may be that name, and only the name may lead gloo to an adapter's second address.
+_WITH_THE_NAME = "master-addr-wrong interface-unusable"
+
+
+@fault("hostname-loopback", "gloo", brings="interface-unusable")
 def own_name_is_loopback(site, host, rng):
     host.resolve(host.name, rng.choice(["127.0.1.1", "127.0.0.1"]))
 
 
-@fault("hostname-unresolved", "gloo", brings="master-addr-wrong")
+@fault("hostname-unresolved", "gloo", brings=_WITH_THE_NAME)
 def own_name_is_unknown(site, host, rng):
     host.resolve(host.name, None)
 
 
-@fault("hostname-wrong-address", "gloo", brings="master-addr-wrong")
+@fault("hostname-wrong-address", "gloo", brings=_WITH_THE_NAME)
 def own_name_is_an_old_address(site, host, rng):
     host.resolve(host.name, "192.168.200.14")
 
 
-@fault("hostname-wrong-address", "gloo")
+@fault("hostname-wrong-address", "gloo", brings="interface-unusable")
 def own_name_is_a_bridge(site, host, rng):
     host.idle_adapter("vboxnet0", "192.168.56.1/24")
     host.resolve(host.name, "192.168.56.1")

@@ -1,13 +1,15 @@
 """Runs unhang on a set-up, and holds what it says against what plain torch does."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from tests.lab import links
-from tests.lab.hosts import TRAIN, scratch_lab
+from tests.lab.hosts import scratch_lab
 from tests.lab.rows import CODE
 from tests.setups import plain
 from tests.setups.faults import FAULTS
 
+_JOB = Path(__file__).with_name("job.py")
 _WAIT = 15
 """For the other machine, in seconds."""
 _BEYOND_PAIRING = {"wall", "mtu", "route", "place"}
@@ -19,6 +21,8 @@ class Outcome:
     report: dict
     healthy: bool
     causes: int = 0
+    unpaired_causes: int = 0
+    """Those of the causes that count as named by peer-unreachable."""
     script_run: bool = False
     fixes_run: bool = False
     misses: list[str] = field(default_factory=list)
@@ -73,6 +77,7 @@ def _weigh(recipe, site, errors, outcome):
         accounted += naming + [f for f in errors if f["code"] in fault.brings]
         if not outcome.healthy and _does_harm(recipe, name, rank):
             outcome.causes += 1
+            outcome.unpaired_causes += _is_hidden(fault, paired)
             if not naming:
                 outcome.misses.append(f"{name} on {site.hosts[rank].name} was not named")
     for error in errors:
@@ -82,8 +87,12 @@ def _weigh(recipe, site, errors, outcome):
         outcome.misses.append("plain torch fails, and there is no error")
 
 
+def _is_hidden(fault, paired):
+    return not paired and bool(_BEYOND_PAIRING & set(fault.changes))
+
+
 def _names(finding, fault, victim, paired):
-    if not paired and _BEYOND_PAIRING & set(fault.changes):
+    if _is_hidden(fault, paired):
         return finding["code"] == "peer-unreachable"
     return finding["code"] in fault.codes and (
         not fault.blamed or finding["machine"] == victim.name
@@ -104,7 +113,7 @@ def _try_script(site, outcome):
         outcome.misses.append(f"the verdict is {verdict}")
     if outcome.report["validated"]:
         outcome.script_run = True
-        jobs = [host.start("./unhang-out/launch.sh", TRAIN) for host in site.hosts]
+        jobs = [host.start("./unhang-out/launch.sh", _JOB) for host in site.hosts]
         for job in jobs:
             if f"trained in a world of {len(jobs)}" not in job.wait(300).stdout:
                 outcome.misses.append(f"the validated script did not train: {job.output[-300:]}")
