@@ -7,6 +7,8 @@ python3 packaging/bootstrap.py bundle [--out DIR]
 python3 packaging/bootstrap.py bundle-wine [--out DIR]
 """
 
+from __future__ import annotations
+
 import hashlib
 import os
 import shutil
@@ -145,6 +147,19 @@ def bundle_wine() -> list[str]:
     return [PYTHON, str(ROOT / "packaging/bundle/wine.py")]
 
 
+def newer_python() -> list[str]:
+    """An old training environment that is active hides the system's Python, and stays active."""
+    names = ["python3", *(f"python3.{minor}" for minor in range(11, 20))]
+    found = (shutil.which(name, path=folder) for folder in os.get_exec_path() for name in names)
+    for command in [["py", "-3"]] if shutil.which("py") else [[path] for path in found if path]:
+        if succeeds(*command, "-c", "import tomllib"):
+            return command
+    sys.exit(
+        "unhang needs Python 3.11 or later, and none is on PATH. Install one beside the Python "
+        "that you train with, which can be older, or use the bundle (docs/install.md)."
+    )
+
+
 def main() -> None:
     tasks = {
         "wizard": wizard,
@@ -156,7 +171,7 @@ def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
     if sys.version_info < (3, 11):  # noqa: UP036 (any Python may be the one that starts this)
-        sys.exit("unhang needs Python 3.11 or later. The Python that you train with can be older.")
+        sys.exit(subprocess.call([*newer_python(), *sys.argv]))
     command = [*tasks[sys.argv[1]](), *sys.argv[2:]]
     if sys.argv[1] in ("test", "quick"):
         os.chdir(ROOT)
