@@ -9,13 +9,21 @@ from .addresses import parse_ip
 
 MAX_LINE = 2_000
 
+_IN_NAME = r"(?:[^/\\\n\"':]|\b'\b)"
+"""A character of a folder's name. Between letters, a quote is an apostrophe."""
 _HOME = re.compile(
-    r"(?:/home/|/Users/|\\Users\\+)(?:([^/\\\n\"':]{1,40})[/\\]|([\w.@-]*\w))", re.IGNORECASE
+    rf"(?:/home/|/Users/|\\Users\\+|(?<!\S)~(?=[a-z]))(?:({_IN_NAME}{{1,40}})[/\\]|([\w.@-]*\w))",
+    re.IGNORECASE,
 )
 _LOGIN = re.compile(r"(?<![\w.%+-])([\w.%+-]+)(?::[^\s/@]+)?@(?=[\w\[])")
-_URL = r"(?P<url>\b(?:https?|tcp|c10d|etcd)://[^\s\"',]*)"
-_POSIX = r"(?<![\w./\])])/+(?!etc/|dev/|proc/|sys/)(?:[^/\s\"',:]+(?: [^/\s\"',:]+){0,2}/)+"
-_WINDOWS = r"(?:\b[A-Za-z]:[\\/]|\\\\(?=\w))(?:[^\\/\n\"':]+[\\/]+)*"
+_URL = (
+    r"(?P<url>https://(?:\w+\.)?(?:pytorch\.org|nvidia\.com)/[^\s\"',]*"
+    r"|\b(?:https?|tcp|c10d|etcd)://[^\s\"',/?]*/?)(?P<below>[^\s\"',]*)"
+)
+_SYSTEM = r"etc/|dev/(?!shm/)|proc/|sys/"
+_WORD = r"(?:[^/\s\"',:]|\b[',]\b)+"
+_POSIX = rf"(?<![\w./\])])(?:\.\.?|~[\w-]*)?/+(?!{_SYSTEM})(?:{_WORD}(?: (?![.~]){_WORD}){{0,5}}/)+"
+_WINDOWS = rf"(?:\b[A-Za-z]:[\\/]|\\\\(?=\w))(?:{_IN_NAME}+[\\/]+)*"
 _RELATIVE = r"(?<![\w./\\-])(?:[\w.-]+[/\\])+(?=[\w.-]+\.(?:py|ipynb|sh|log|txt|env|json|ya?ml)\b)"
 _FILE_URL = r"\bfile://(?:/?[^/\s\"',]+/)+"
 _FOLDERS = re.compile("|".join((_URL, _FILE_URL, _POSIX, _WINDOWS, _RELATIVE)))
@@ -53,7 +61,7 @@ class Mask:
         if len(line) > MAX_LINE:  # Cut between words, as half an address would not be masked.
             line = line[:MAX_LINE].rpartition(" ")[0] + " […]"
         line = _HOME.sub(lambda m: m[0] if m[1] else m[0].removesuffix(m[2]) + "<user>", line)
-        line = _FOLDERS.sub(lambda match: match["url"] or "<path>/", line)
+        line = _FOLDERS.sub(_folder, line)
         line = _ADDRESS.sub(self._address, _LOGIN.sub("<user>@", line))
         return self._users.sub("<user>", self._domains.sub("<domain>", line))
 
@@ -63,6 +71,10 @@ class Mask:
         if ip is None or not ip.is_global:
             return match[0]
         return f"<public-ipv{ip.version}-{self._numbers.setdefault(ip, len(self._numbers) + 1)}>"
+
+
+def _folder(match: re.Match[str]) -> str:
+    return match["url"] + ("<path>" if match["below"] else "") if match["url"] else "<path>/"
 
 
 def _any_of(words: Iterable[str], around: str) -> re.Pattern[str]:
