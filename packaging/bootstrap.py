@@ -170,7 +170,7 @@ def main() -> None:
     }
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
-    if sys.version_info < (3, 11):  # noqa: UP036 (any Python may be the one that starts this)
+    if sys.version_info < (3, 11):
         sys.exit(subprocess.call([*newer_python(), *sys.argv]))
     command = [*tasks[sys.argv[1]](), *sys.argv[2:]]
     if sys.argv[1] in ("test", "quick"):
