@@ -20,7 +20,7 @@ from unhang.core.sharing import MAX_CHARACTERS, WIDTH, markdown, redact
         ("'/srv/A Big Secret Project/it's,new/a.py'", "'<path>/a.py'"),
         (
             "./secret/bin/python ../secret/model.pt ~marta/x",
-            "<path>/python <path>/model.pt <path>/x",
+            "<path>/python <path>/model.pt ~<user>/x",
         ),
         ("/dev/shm/secret/x", "<path>/x"),
         ("https://example.org/team/run?token=abc", "https://example.org/<path>"),
