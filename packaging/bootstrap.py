@@ -14,6 +14,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -65,16 +66,20 @@ def install_system_packages(*names: str) -> None:
     run(*sudo, "apt-get", "install", "-y", "-qq", "--no-install-recommends", *missing)
 
 
+def make_environment() -> None:
+    if not (os.path.exists(PYTHON) and succeeds(PYTHON, "-m", "pip", "--version")):
+        if not succeeds(sys.executable, "-c", "import ensurepip"):
+            install_system_packages("python3-venv")
+        run(sys.executable, "-m", "venv", str(VENV))
+
+
 def install_python_packages(purpose: str, *arguments: str) -> None:
     """Once for each state of pyproject.toml."""
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
     stamp = VENV / f"{purpose}.installed"
     if stamp.exists() and stamp.read_text() == digest:
         return
-    if not (os.path.exists(PYTHON) and succeeds(PYTHON, "-m", "pip", "--version")):
-        if not succeeds(sys.executable, "-c", "import ensurepip"):
-            install_system_packages("python3-venv")
-        run(sys.executable, "-m", "venv", str(VENV))
+    make_environment()
     run(PYTHON, "-m", "pip", "install", *arguments)
     run(PYTHON, "-m", "pip", "install", "--quiet", "--no-deps", "--editable", ".")
     stamp.write_text(digest)
@@ -123,13 +128,19 @@ def quick() -> list[str]:
 
 def test() -> list[str]:
     """The lab needs root. For anyone else its tests are skipped, and its tools not installed."""
-    quick()
-    if IS_ROOT:
-        install_system_packages(*for_pyinstaller(), *listed_in(".ci/packages"))
-        if shutil.which("micromamba"):
-            run("bash", ".ci/tools")
-        else:
-            say("Without micromamba, the tests that need PowerShell or Windows Python are skipped.")
+    if not IS_ROOT:
+        quick()
+        return [PYTHON, "-m", "pytest"]
+    make_environment()
+    system = [*listed_in("packaging/qt-packages"), *for_pyinstaller(), *listed_in(".ci/packages")]
+    with ThreadPoolExecutor() as pool:  # each takes a minute or two, on one core
+        apt = pool.submit(install_system_packages, *system)
+        install_python_packages("tests", *requirements("dev"))
+        apt.result()
+    if shutil.which("micromamba"):
+        run("bash", ".ci/tools")
+    else:
+        say("Without micromamba, the tests that need PowerShell or Windows Python are skipped.")
     return [PYTHON, "-m", "pytest"]
 
 
