@@ -62,7 +62,9 @@ _ALIVE = ("open", "blocked")
 def _master_links(s: Situation) -> Iterator[tuple[Link, int]]:
     master, port = s.master_as_is, s.seats[s.master_as_is].port
     for source in s.others(master) if port else ():
-        links = [(source, master, a) for a in s.master_addresses(source) if s.is_masters(a)]
+        # Where its own MASTER_ADDR is wrong, the master's says which address was meant.
+        named = (filter(s.is_masters, s.master_addresses(index)) for index in (source, master))
+        links = [(source, master, a) for a in next(filter(None, map(list, named)), [])]
         if not links and s.path:
             links = [(source, master, s.path.endpoints[master].address)]
         if port and all(s.network.port_state(*link, port) != "open" for link in links):

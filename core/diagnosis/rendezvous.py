@@ -138,12 +138,14 @@ def _leads_to_master(s: Situation, index: int, address: str) -> bool:
 
 @rule(follows=("separate-worlds",))
 def master_ports_agree(s: Situation) -> Iterator[Finding]:
-    master, port = s.master_as_is, s.seats[s.master_as_is].port
-    for index in s.others(master) if s.complete and port else ():
+    master = s.master_as_is
+    port = s.seats[master].port or _proper(s, master)["MASTER_PORT"]
+    for index in s.others(master) if s.complete else ():
         if (own := s.seats[index].port) and own != port:
             summary = (
                 f"{s.label(index)} looks for the store on port {own}, "
-                f"but {s.label(master)} opens it on port {port}."
+                f"but {s.label(master)} {'opens' if s.seats[master].port else 'should open'} it "
+                f"on port {port}."
             )
             evidence = [_port_setting(s, master), _port_setting(s, index)]
             fix = s.set_variable(index, "MASTER_PORT", s.port or port)

@@ -202,3 +202,17 @@ def test_a_route_that_leads_astray_is_told_from_one_that_may_be_right(
     dial = Dial(0, None, "10.0.0.7", 29500, "pairing", outcome, source)
     turn = wrong_turn(machine(0, adapters=tuple(adapters)), dial)
     assert words in turn.what if words else turn is None
+
+
+def test_a_block_on_the_address_that_was_meant_is_named_beside_a_wrong_master_addr():
+    envs = {}, {"MASTER_ADDR": "127.0.0.1"}
+    machines = [machine(n, adapter("eth1", f"10.0.0.{n + 1}/24"), env=envs[n]) for n in (0, 1)]
+    evidence = probed(*machines, outcome=lambda d: "dropped" if d.address[-3:] == ".10" else "open")
+    assert found(evidence) == [("master-addr-loopback", "beta"), ("master-port-blocked", "alpha")]
+
+
+def test_the_fixes_for_an_unreadable_port_and_another_port_agree():
+    machines = machine(0, env={"MASTER_PORT": "$PORT"}), machine(1, env={"MASTER_PORT": "29501"})
+    evidence = probed(*machines, outcome=lambda d: "dropped" if d.port == 29501 else "open")
+    fixes = {f.machine: f.fix.commands for f in report(evidence).errors}
+    assert fixes == dict.fromkeys(("alpha", "beta"), ("export MASTER_PORT=29500",))
