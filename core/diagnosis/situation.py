@@ -27,12 +27,18 @@ class Situation(Outline):
             return judge(self, self.evidence.choices.path)
         return next((path for path in self.paths if path.state != "dead"), None)
 
-    @property
+    @cached_property
     def ways_in_use(self) -> list[tuple[Endpoint, ...]]:
-        """The paths that the user has now, and the best one. Gloo uses all that are listed."""
+        """The paths that the user has now, and the best one. Gloo uses all that are listed.
+
+        Where one machine advertises a useless address, the others' say which path was meant.
+        """
         advertised = [self.advertised(index) for index in range(len(self.machines))]
         now = list(zip(*advertised, strict=False))[: None if self.backend == "gloo" else 1]
-        return [*now, *([self.path.endpoints] if self.path else [])]
+        broken = [way for way in now if self.network.probed and judge(self, way).state == "dead"]
+        alive = [path.endpoints for path in self.paths if path.state != "dead"]
+        meant = [way for way in alive if any(set(way) & set(other) for other in broken)]
+        return [*now, *meant, *([self.path.endpoints] if self.path else [])]
 
     @cached_property
     def port(self) -> int | None:

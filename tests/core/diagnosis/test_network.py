@@ -216,3 +216,15 @@ def test_the_fixes_for_an_unreadable_port_and_another_port_agree():
     evidence = probed(*machines, outcome=lambda d: "dropped" if d.port == 29501 else "open")
     fixes = {f.machine: f.fix.commands for f in report(evidence).errors}
     assert fixes == dict.fromkeys(("alpha", "beta"), ("export MASTER_PORT=29500",))
+
+
+def test_a_block_on_the_path_that_was_meant_is_named_beside_a_wrong_host_name():
+    names = (("192.168.77.10",), ("127.0.0.1",))
+    envs = {"MASTER_ADDR": "10.0.0.1"}
+    machines = [
+        machine(n, adapter("eth1", f"10.0.0.{n + 1}/24"), env=envs, resolves_to=names[n])
+        for n in (0, 1)
+    ]
+    evidence = probed(*machines, outcome=lambda d: "dropped" if d.address[-3:] == ".10" else "open")
+    assert found(evidence) == [("hostname-loopback", "beta"), ("data-ports-blocked", "alpha")]
+    assert planned(evidence, 0)["GLOO_SOCKET_IFNAME"] == "eth1"
