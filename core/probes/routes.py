@@ -17,12 +17,17 @@ class WrongTurn(NamedTuple):
 
 
 def wrong_turn(machine: Machine, dial: Dial) -> WrongTurn | None:
-    if dial.outcome in ("open", "refused") or dial.neighbour:
+    if dial.outcome in ("open", "refused"):
         return None
     if dial.outcome == "no-route":
         return _narrow_netmask(machine, dial.address)
     via = machine.adapter_of(dial.source_address or "")
-    if via and via.kind == "virtual" and adapter_towards(dial.address, [via]):
+    if (
+        via
+        and via.kind == "virtual"
+        and adapter_towards(dial.address, [via])
+        and not dial.neighbour
+    ):
         return WrongTurn(
             f"routes {dial.address} into {via.name}, a virtual adapter on the same subnet",
             f"Remove {via.name}, or move it to another subnet (in Docker: default-address-pools).",

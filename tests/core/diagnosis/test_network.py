@@ -228,3 +228,8 @@ def test_a_block_on_the_path_that_was_meant_is_named_beside_a_wrong_host_name():
     evidence = probed(*machines, outcome=lambda d: "dropped" if d.address[-3:] == ".10" else "open")
     assert found(evidence) == [("hostname-loopback", "beta"), ("data-ports-blocked", "alpha")]
     assert planned(evidence, 0)["GLOO_SOCKET_IFNAME"] == "eth1"
+
+
+def test_a_vpn_captures_an_address_even_if_that_answers_on_the_local_network():
+    dial = Dial(0, 1, "192.168.77.20", 29500, "data", "dropped", "10.8.0.6", neighbour=True)
+    assert "VPN tun0" in wrong_turn(machine(0, TUNNEL), dial).what
