@@ -5,8 +5,8 @@ import multiprocessing
 import os
 import runpy
 import signal
+import threading
 import time
-from multiprocessing.connection import wait
 
 from tests.lab.hosts import TRAIN
 
@@ -17,23 +17,28 @@ LONG_PATIENCE = 60.0
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["torch", "torch._dynamo", __name__])
+_POLLING = threading.Lock()
+"""Starting a process polls all the others, and a status that two threads read turns into 255."""
 
 
 def trains(hosts, patience=PATIENCE):
     ranks = [_FORKS.Process(target=_rank, args=(h.pid, h.env, len(hosts))) for h in hosts]
-    for rank in ranks:
-        rank.start()
+    with _POLLING:
+        for rank in ranks:
+            rank.start()
     deadline = time.monotonic() + patience
     try:
-        while time.monotonic() < deadline and not any(rank.exitcode for rank in ranks):
-            if not (running := [rank.sentinel for rank in ranks if rank.exitcode is None]):
-                break
-            wait(running, deadline - time.monotonic())
-        return all(rank.exitcode == 0 for rank in ranks)
+        while True:
+            with _POLLING:
+                statuses = [rank.exitcode for rank in ranks]
+            if any(statuses) or None not in statuses or time.monotonic() > deadline:
+                return set(statuses) == {0}
+            time.sleep(0.05)
     finally:
-        for rank in ranks:
-            rank.kill()
-            rank.join()
+        with _POLLING:
+            for rank in ranks:
+                rank.kill()
+                rank.join()
 
 
 def _rank(host_pid, variables, world):
