@@ -25,6 +25,7 @@ def saved(host):
     return valid(json.loads((host.home / "unhang-out/report.json").read_bytes()))
 
 
+@pytest.mark.long
 def test_the_example_on_one_machine(lab):
     alpha, _ = lab.pair()
     assert "1 passed" in start(alpha, "test_this_machine").wait().output

@@ -40,6 +40,7 @@ def test_its_commands_open_the_way_for_the_peer_alone(lab, firewall):
 
 
 @pytest.mark.parametrize("firewall", one_in_ci(firewalls.FIREWALLS, "firewalld"))
+@pytest.mark.long
 def test_fix_goes_on_to_the_live_test_and_undo_restores_the_rules(lab, firewall):
     alpha, beta = lab.pair()
     firewalls.turn_on(alpha, firewall)

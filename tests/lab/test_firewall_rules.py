@@ -221,6 +221,7 @@ RULE_SETS = [
 ]
 
 
+@pytest.mark.long
 def test_readings_agree_with_the_kernel(pair):
     alpha, beta = pair
     opened = set()
@@ -262,6 +263,7 @@ def test_a_match_that_cannot_be_evaluated_is_unknown(lab, rules, firewall):
     assert "cannot evaluate" in reading.walls[0].detail
 
 
+@pytest.mark.long
 def test_ufw_beside_other_rules(pair):
     alpha, beta = pair
     twin = f"deny in on eth0 proto tcp from {BETA} to any port 29500,32768:60999"
@@ -281,6 +283,7 @@ def test_ufw_beside_other_rules(pair):
 
 
 @pytest.mark.parametrize("backend", ["nftables", pytest.param("iptables", marks=pytest.mark.long)])
+@pytest.mark.long
 def test_firewalld_zone_of_a_source_and_a_reload(pair, backend):
     alpha, beta = pair
     firewalls.firewalld(alpha, "--zone=drop --add-source=192.168.77.16/28", backend=backend)

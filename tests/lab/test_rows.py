@@ -7,9 +7,10 @@ PAIRING = [name for name in ROWS if name != "firewalls_on_both"]
 
 LEFT_TO_LONG = (
     *("healthy", "names_do_not_resolve", "master_is_the_other", "ports_differ"),
-    *("both_are_rank_0", "world_sizes_differ"),
+    *("both_are_rank_0", "world_sizes_differ", "master_is_localhost", "ubuntu_hosts_file"),
+    *("healthy_with_idle_adapters", "interface_name_is_copied", "interface_is_docker0"),
 )
-"""These differ from a row that CI runs only in a pure rule, which has its own tests."""
+"""These differ from a row or generated set-up that CI runs only in a pure rule, which has its own tests."""
 
 
 def diagnose(row, alpha, beta):
@@ -35,8 +36,6 @@ def diagnose(row, alpha, beta):
 def test_the_cause_is_named(lab, name):
     alpha, beta = ROWS[name].build(lab)
     diagnose(ROWS[name], alpha, beta)
-    if name == "interface_is_docker0":
-        assert_script_trains(alpha, beta)
 
 
 @pytest.mark.long

@@ -39,6 +39,7 @@ def assert_only_sshd_is_left(beta):
     wait_for(lambda: [process.name() for process in beta.processes()] == ["sshd"], 20)
 
 
+@pytest.mark.long
 def test_a_private_copy_is_offered_set_up_and_used_again(hosts, tmp_path):
     alpha, beta = hosts
     alpha.firewall()

@@ -10,6 +10,7 @@ def planned(report, index):
     return {s["name"]: s["value"] for s in report["plan"]["nodes"][index]["settings"]}
 
 
+@pytest.mark.long
 def test_twins_with_nothing_set_pair_by_the_code_alone_over_ipv6(lab):
     one, other = lab.host("ubuntu"), lab.host("ubuntu")
     lab.cable(one, "fd77::10/64", other, "fd77::20/64")

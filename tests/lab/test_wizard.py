@@ -77,6 +77,7 @@ def test_blocked_rows_turn_green_by_themselves_and_a_change_reaches_both_windows
 
 
 @pytest.mark.parametrize("firewall", one_in_ci(firewalls.FIREWALLS, "nftables"))
+@pytest.mark.long
 def test_apply_opens_the_firewall_and_undo_restores_it(lab, firewall):
     alpha, beta = lab.pair()
     firewalls.turn_on(alpha, firewall)

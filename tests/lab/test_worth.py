@@ -38,6 +38,7 @@ def saved(host):
     return valid(json.loads((host.home / "unhang-out/report.json").read_text()))
 
 
+@pytest.mark.long
 def test_the_sweep_follows_the_verdict_and_ends_up_in_every_report(lab):
     hosts = alpha, beta = lab.pair()
     shape(hosts, "100mbit")

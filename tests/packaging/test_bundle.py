@@ -15,7 +15,7 @@ from tests.lab.test_windows import PATIENCE, checkup, errors
 from tests.packaging.desktop import Desktop, remember
 from tests.packaging.installed import ROOT, Installed, assert_untouched_by, other_programs
 
-pytestmark = [pytest.mark.lab, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.lab, pytest.mark.long, pytest.mark.timeout(900)]
 
 
 @pytest.fixture
@@ -79,7 +79,6 @@ def test_it_holds_the_workers_and_the_licences_but_no_torch(bundle):
         assert f"=\n{name}" in notices
 
 
-@pytest.mark.long
 def test_the_window_joins_a_checkup(pair, bundle):
     """It leaves a screenshot of each page in the host's folder."""
     alpha, beta = pair[0].host, pair[1]
@@ -100,7 +99,6 @@ def test_the_window_joins_a_checkup(pair, bundle):
     assert window.stderr == ""
 
 
-@pytest.mark.long
 def test_without_a_python_that_trains_it_says_what_to_give(pair):
     alpha = pair[0]
     none = alpha.unhang("check", env={"PATH": "/nowhere"}).wait()
@@ -112,7 +110,6 @@ def test_without_a_python_that_trains_it_says_what_to_give(pair):
     alpha.host.assert_nothing_left()
 
 
-@pytest.mark.long
 def test_a_firewall_fix_a_sweep_and_an_undo(pair, bundle):
     alpha, beta = pair
     firewalls.turn_on(alpha.host, "nftables")
@@ -129,7 +126,6 @@ def test_a_firewall_fix_a_sweep_and_an_undo(pair, bundle):
     assert firewalls.snapshot(alpha.host) == before
 
 
-@pytest.mark.long
 def test_a_hang_is_watched_and_inspected(pair, bundle):
     alpha = pair[0]
     with other_programs(bundle, alpha.host) as programs:
@@ -141,7 +137,6 @@ def test_a_hang_is_watched_and_inspected(pair, bundle):
     alpha.host.assert_nothing_left()
 
 
-@pytest.mark.long
 def test_it_sets_up_a_private_copy_over_ssh(hosts, bundle):  # noqa: F811
     alpha = Installed(hosts[0], bundle / "unhang")
     # Beside the tests' own interpreter, the other side would find an unhang.

@@ -46,6 +46,7 @@ def _runs(process):
     return process.info["status"] != psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.long
 def test_a_spawn_of_too_few_processes():
     outcome = run("small_spawn", 2, "spawn")
     finding = only_error(outcome.report, "rank-missing")
@@ -71,6 +72,7 @@ def test_a_port_for_each_process():
         assert f"rank {member.rank} uses {member.port}" in finding.summary
 
 
+@pytest.mark.long
 def test_a_port_that_is_not_torchruns():
     launcher = [*TORCHRUN, "--nproc-per-node=2", "--master-port", os.environ["MASTER_PORT"]]
     report = run("port_beside_torchrun", launcher=launcher, stall=NEVER).report
