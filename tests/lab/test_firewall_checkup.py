@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.conftest import one_in_ci
 from tests.lab import firewalls
 from tests.lab.hosts import UNHANG, plain_torch_trains
 from tests.lab.rows import CODE, assert_script_trains, checkup, finding, findings
@@ -39,7 +38,7 @@ def test_its_commands_open_the_way_for_the_peer_alone(lab, firewall):
     assert firewalls.snapshot(alpha) == before
 
 
-@pytest.mark.parametrize("firewall", one_in_ci(firewalls.FIREWALLS, "firewalld"))
+@pytest.mark.parametrize("firewall", firewalls.FIREWALLS)
 @pytest.mark.long
 def test_fix_goes_on_to_the_live_test_and_undo_restores_the_rules(lab, firewall):
     alpha, beta = lab.pair()

@@ -10,7 +10,7 @@ LEFT_TO_LONG = (
     *("both_are_rank_0", "world_sizes_differ", "master_is_localhost", "ubuntu_hosts_file"),
     *("healthy_with_idle_adapters", "interface_name_is_copied", "interface_is_docker0"),
 )
-"""These differ from a row or generated set-up that CI runs only in a pure rule, which has its own tests."""
+"""These differ from a set-up that CI runs only in a pure rule, which has its own tests."""
 
 
 def diagnose(row, alpha, beta):

@@ -4,7 +4,6 @@ import signal
 
 import pytest
 
-from tests.conftest import one_in_ci
 from tests.lab import firewalls
 from tests.lab.hosts import TRAIN, wait_for
 from tests.lab.wizard import Wizard, assert_nothing_left
@@ -76,7 +75,7 @@ def test_blocked_rows_turn_green_by_themselves_and_a_change_reaches_both_windows
     assert "29611" in (beta.home / "launch.sh").read_text()
 
 
-@pytest.mark.parametrize("firewall", one_in_ci(firewalls.FIREWALLS, "nftables"))
+@pytest.mark.parametrize("firewall", firewalls.FIREWALLS)
 @pytest.mark.long
 def test_apply_opens_the_firewall_and_undo_restores_it(lab, firewall):
     alpha, beta = lab.pair()
