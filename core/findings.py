@@ -6,6 +6,8 @@ from typing import Literal, get_args
 from .values import Value
 
 Severity = Literal["error", "warning", "info"]
+SEVERITIES = get_args(Severity)
+"""The gravest first."""
 
 
 class Fix(Value, frozen=True):
@@ -33,5 +35,4 @@ class Finding(Value, frozen=True):
 
 def gravest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Those of one severity keep their order."""
-    order = get_args(Severity)
-    return tuple(sorted(findings, key=lambda finding: order.index(finding.severity)))
+    return tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)))

@@ -37,6 +37,12 @@ _CAUSES: dict[Outcome, tuple[str, str]] = {
 }
 
 
+class _Astray(NamedTuple):
+    cause: str
+    advice: str
+    machine: int
+
+
 def attempts(s: Situation, index: int) -> list[Dial]:
     """The pairing port of each address that was dialled, the most telling first."""
     dials = [d for d in s.evidence.dials if d.source == index and d.outcome in _TELLING]
@@ -121,8 +127,8 @@ def peer_unreachable(s: Situation) -> Iterator[Finding]:
         for reading in s.evidence.readings:
             if reading.machine == index and (reading.blockers or reading.need.direction == "in"):
                 evidence += explain(reading, label)
-        summary, advice = _cause(s, index, dials)
         astray = _wrong_route(s, dials[0]) if dials else None
+        summary, advice = _cause(s, index, dials, astray)
         advice += "" if astray else f" {_give_address(s, index)}"
         blamed = to_open(s, index)
         culprit = index if blamed else astray.machine if astray else None
@@ -136,7 +142,7 @@ def peer_unreachable(s: Situation) -> Iterator[Finding]:
         yield s.finding("peer-unreachable", culprit, summary, evidence, fix, severity)
 
 
-def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
+def _cause(s: Situation, index: int, dials: list[Dial], astray: _Astray | None) -> tuple[str, str]:
     assert s.evidence.unpaired
     if not reachable_addresses(s.machines[index].adapters):
         return f"{s.label(index)} is not on any network.", ""
@@ -153,15 +159,9 @@ def _cause(s: Situation, index: int, dials: list[Dial]) -> tuple[str, str]:
     address, outcome = dials[0].address, dials[0].outcome
     if outcome == "refused" and address in s.evidence.unpaired.announced:
         outcome = "rejected"
-    cause, advice, *_ = _wrong_route(s, dials[0]) or _CAUSES[outcome]
+    cause, advice, *_ = astray or _CAUSES[outcome]
     whom = next((f"{m.label} at " for m in s.machines if m.adapter_of(address)), "")
     return f"{s.label(index)} cannot reach {whom}{address}: {cause}.", advice
-
-
-class _Astray(NamedTuple):
-    cause: str
-    advice: str
-    machine: int
 
 
 def _wrong_route(s: Situation, dial: Dial) -> _Astray | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ..evidence import Check
-from ..findings import Finding, Fix
+from ..findings import SEVERITIES, Finding, Fix
 from ..trial.model import Trial
 from . import (
     firewalls,
@@ -39,7 +39,6 @@ RULES = tuple(
     for rule in subject.RULES
 )
 
-_SEVERITIES = ("error", "warning", "info")
 _FIRST = (
     *("platform-mismatch", "peer-unreachable", "torch-missing", "backend-unavailable"),
     *("nat", "address-duplicate"),
@@ -64,7 +63,7 @@ def diagnose(s: Situation) -> Diagnosis:
             crashes.append(Check(f"rule {rule.check.__name__}", "crashed", f"{error!r:.300}"))
     found += [(firewalls.blocked_ports, cured) for cured in _cured(s, [f for _, f in found])]
     findings = _weigh(s, _fold(found))
-    findings.sort(key=lambda f: (_SEVERITIES.index(f.severity), f.code not in _FIRST))
+    findings.sort(key=lambda f: (SEVERITIES.index(f.severity), f.code not in _FIRST))
     as_is = s.evidence.trial("as-is")
     if as_is and as_is.state == "failed" and findings and findings[0].code != "unexplained-failure":
         seen = list(trials.what_happened(s, as_is))[:4]
@@ -98,7 +97,7 @@ def _fold(found: list[tuple[Rule, Finding]]) -> list[tuple[Rule, Finding]]:
         for place, (cause_rule, cause) in kept.items():
             machines = {cause.machine_index, symptom.machine_index}
             related = len(machines - {None}) < 2 or symptom.code == "rank-missing"
-            as_grave = _SEVERITIES.index(cause.severity) <= _SEVERITIES.index(symptom.severity)
+            as_grave = SEVERITIES.index(cause.severity) <= SEVERITIES.index(symptom.severity)
             if cause.code in rule.follows and related and as_grave:
                 kept[place] = (
                     cause_rule,
