@@ -9,7 +9,7 @@ from ..wizard_steps.order import DIAGNOSE, START, STEPS, step
 from ..wizard_steps.remembered import Remembered
 from ..wizard_steps.start import StartPage
 from ..wizard_steps.step import Page
-from ..wizard_steps.widgets.pacing import later, may_build
+from ..wizard_steps.widgets.pacing import later, may_build, use_up_turn
 
 NAMES = (*STEPS.values(), "Diagnose my job", "Machines")
 
@@ -26,7 +26,7 @@ class Pages(QStackedWidget):
 
     def at(self, place: int) -> Page:
         if place not in self._pages:
-            may_build()  # It cannot be put off, but it uses up the turn.
+            use_up_turn()
             scroll = QScrollArea(widgetResizable=True)
             scroll.setAccessibleName(NAMES[place])
             self.addWidget(scroll)

@@ -31,7 +31,7 @@ from ..wizard_steps.widgets.controls import ENTER_KEYS
 from ..wizard_steps.widgets.fields import ask_for_files
 from ..wizard_steps.widgets.focus import order_tabs
 from ..wizard_steps.widgets.layout import NARROW, column, row
-from ..wizard_steps.widgets.pacing import TURN_SECONDS, later, paced
+from ..wizard_steps.widgets.pacing import TURN_SECONDS, later, paced, use_up_turn
 from ..wizard_steps.widgets.text import shorten
 from ..wizard_steps.widgets.theme import dress
 from .alerts import Alerts
@@ -156,6 +156,8 @@ class Window(QWidget):
         paced(self, self._refresh_page, self._turn)
 
     def _refresh_page(self) -> None:
+        if self.isVisible() and not self.page.isVisible():
+            use_up_turn()  # It is about to be shown, laid out and painted.
         self.page.present(self.session.view)
         self._refresh_footer()
 

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..core.probes.model import Quality
 from .view import View
@@ -12,7 +13,11 @@ from .widgets.text import Text, shorten, speed
 
 MAX_SERIES = 4
 
-Series = list[tuple[str, tuple[float, ...]]]
+
+class _Series(NamedTuple):
+    source: int
+    target: int
+    values: tuple[float, ...]
 
 
 def _qualities(view: View) -> list[Quality]:
@@ -22,19 +27,15 @@ def _qualities(view: View) -> list[Quality]:
     return [q for q in measured if on_path is None or {q.address, q.source_address} <= on_path]
 
 
-def _way(view: View, source: int, target: int, arrow: str = "→") -> str:
-    return f"{shorten(view.label(source), 15)} {arrow} {shorten(view.label(target), 15)}"
+def _latencies(view: View) -> list[_Series]:
+    series = [_Series(q.source, q.target, q.latency_ms) for q in _qualities(view)]
+    return sorted((s for s in series if s.values), key=lambda s: -statistics.median(s.values))
 
 
-def latencies(view: View) -> Series:
-    series = [(_way(view, q.source, q.target, "↔"), q.latency_ms) for q in _qualities(view)]
-    return sorted((s for s in series if s[1]), key=lambda s: -statistics.median(s[1]))
-
-
-def bandwidths(view: View) -> Series:
-    series = [(_way(view, q.source, q.target), q.mbps_out) for q in _qualities(view)]
-    series += [(_way(view, q.target, q.source), q.mbps_back) for q in _qualities(view)]
-    return sorted((s for s in series if s[1]), key=lambda s: statistics.fmean(s[1]))
+def _bandwidths(view: View) -> list[_Series]:
+    series = [_Series(q.source, q.target, q.mbps_out) for q in _qualities(view)]
+    series += [_Series(q.target, q.source, q.mbps_back) for q in _qualities(view)]
+    return sorted((s for s in series if s.values), key=lambda s: statistics.fmean(s.values))
 
 
 class LinkCard(Card):
@@ -48,25 +49,31 @@ class LinkCard(Card):
         super().__init__(top, self._unit, self.curves, self._legend, None, gap=4)
 
     def show_latency(self, view: View) -> bool:
-        series = latencies(view)
-        figure = f"{statistics.median(series[0][1]):.3g} ms" if series else ""
-        return self._show(series, figure, "Each round trip, in ms")
+        series = _latencies(view)
+        figure = f"{statistics.median(series[0].values):.3g} ms" if series else ""
+        return self._show(view, series, "↔", figure, "Each round trip, in ms")
 
     def show_bandwidth(self, view: View) -> bool:
-        series = bandwidths(view)
-        slowest = statistics.fmean(series[0][1]) if series else 0
+        series = _bandwidths(view)
+        slowest = statistics.fmean(series[0].values) if series else 0
         unit, scale = ("Gbit/s", 1000) if slowest >= 1000 else ("Mbit/s", 1)
-        scaled = [(name, tuple(value / scale for value in values)) for name, values in series]
-        return self._show(scaled, speed(slowest), f"Over the measurement, in {unit}")
+        words = f"Over the measurement, in {unit}"
+        return self._show(view, series, "→", speed(slowest), words, scale)
 
-    def _show(self, series: Series, figure: str, unit: str) -> bool:
+    def _show(
+        self, view: View, series: list[_Series], arrow: str, figure: str, unit: str, scale: int = 1
+    ) -> bool:
         self.setVisible(bool(series))
-        if series:
+        if worst := series[:MAX_SERIES]:
             more = f". The worst {MAX_SERIES} of {len(series)}" * (len(series) > MAX_SERIES)
-            names = [name for name, _ in series[:MAX_SERIES]]
+            names = [
+                f"{shorten(view.label(s.source), 15)} {arrow} {shorten(view.label(s.target), 15)}"
+                for s in worst
+            ]
             self._figure.set(figure)
             self._unit.set(unit + more)
-            self.curves.plot(Curves(tuple(values for _, values in series[:MAX_SERIES])), figure)
+            scaled = tuple(tuple(value / scale for value in s.values) for s in worst)
+            self.curves.plot(Curves(scaled), figure)
             self._legend.fill(names, lambda: _legend(names))
         return bool(series)
 

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
 
 from .remembered import Remembered
 from .view import View
-from .widgets.layout import GAP, Part, column
+from .widgets.layout import GAP, Panel, Part, column
 from .widgets.text import Text
 from .widgets.theme import Mark
 
 
-class Page(QWidget):
+class Page(Panel):
     requested = Signal(object)
     """A `Request` for the running checkup."""
     page_wanted = Signal(int)
@@ -22,6 +22,7 @@ class Page(QWidget):
 
     def __init__(self, remembered: Remembered) -> None:
         super().__init__()
+        self.setAttribute(Qt.WidgetAttribute.WA_StaticContents)  # Growing repaints only the end.
         self.remembered = remembered
         self.view = View()
         self.title = Text(scale=1.55, bold=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QFontMetrics, QHelpEvent, QPainter, QWheelEvent
-from PySide6.QtWidgets import QToolTip
+from PySide6.QtWidgets import QStyleOptionGraphicsItem, QToolTip
 
 from .icons import draw
 from .legend import LINE_STYLES, series_pen
@@ -52,17 +52,19 @@ class _Bars(pg.GraphicsObject):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.lanes = Lanes((), (), 1)
+        self.setFlag(self.GraphicsItemFlag.ItemUsesExtendedStyleOption)  # For `exposedRect`.
 
     def boundingRect(self) -> QRectF:
         return QRectF(0, 0, self.lanes.width, len(self.lanes.names))
 
-    def paint(self, painter: QPainter, *_: Any) -> None:
+    def paint(self, painter: QPainter, option: QStyleOptionGraphicsItem, *_: Any) -> None:
         # In pixels, so that corners, glyphs and text keep their shape.
         to_pixels = painter.transform()
         painter.resetTransform()
         painter.setFont(font(0.9))
         gap = 2 if self.lanes.columns else 0
-        for bar in self.lanes.bars:
+        first, last = option.exposedRect.top() - 1, option.exposedRect.bottom()
+        for bar in (bar for bar in self.lanes.bars if first <= bar.lane <= last):
             box = to_pixels.mapRect(QRectF(bar.start, bar.lane, bar.end - bar.start, 1))
             box.adjust(gap, 3, -gap, -3)
             box.setWidth(max(box.width(), 3))

@@ -7,7 +7,7 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QApplication, QButtonGroup, QPushButton, QSizePolicy, QWidget
 
 from .icons import Glyph, icon
-from .layout import Part, column, holder, row
+from .layout import Panel, Part, column, holder, row
 from .pacing import may_build, paced
 from .text import Text, caption
 
@@ -141,7 +141,7 @@ class Tiles(QWidget):
             self.chosen.emit()
 
 
-class Fold(QWidget):
+class Fold(Panel):
     """Detail that is built when it is first opened."""
 
     def __init__(self, title: str, build: Callable[[], Iterable[Part]]) -> None:

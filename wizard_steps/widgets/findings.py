@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QWidget
 
 from ...core.findings import Finding, Severity
 from ...core.text import counted
 from .code import Command, Listing
 from .controls import Fold
 from .icons import Glyph
-from .layout import GAP, Card, Part, Slot, beside, column, row, rule
+from .layout import GAP, Card, Panel, Part, Slot, beside, column, row, rule
 from .pacing import paced
 from .text import Line, Text
 from .theme import Mark
@@ -60,7 +59,7 @@ def finding_card(finding: Finding, where: str | None, actions: Sequence[Part] = 
     return made
 
 
-class FindingList(QWidget):
+class FindingList(Panel):
     """Each card has its own slot, so one that has not changed is left as it is."""
 
     def __init__(

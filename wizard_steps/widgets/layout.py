@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import (
     QApplication,
     QBoxLayout,
@@ -70,8 +70,17 @@ def is_narrow(widget: QWidget) -> bool:
     return widget.window().width() < NARROW
 
 
+class Panel(QWidget):
+    """Holds other widgets, and is given its width."""
+
+    def sizeHint(self) -> QSize:
+        # Qt's own hint wraps every text inside at a width that is never used, after each change.
+        inside = self.layout()
+        return inside.sizeHint() if inside else QSize()
+
+
 def holder(layout: QLayout) -> QWidget:
-    made = QWidget()
+    made = Panel()
     layout.setContentsMargins(0, 0, 0, 0)
     made.setLayout(layout)
     return made
@@ -106,7 +115,7 @@ class Card(QFrame):
         self.setLayout(self.body)
 
 
-class Slot(QWidget):
+class Slot(Panel):
     """States arrive many times a second. Rebuilding for each would lose focus and selection."""
 
     def __init__(self, gap: int = GAP) -> None:

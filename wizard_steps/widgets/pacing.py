@@ -49,6 +49,13 @@ def may_build() -> bool:
     return not turn.put_off
 
 
+def use_up_turn() -> None:
+    """For work that cannot be put off, and takes about as long as building a part."""
+    if _turns:
+        _turns[-1].built = True
+        _turns[-1].deadline -= TURN_SECONDS
+
+
 def later(owner: QObject, job: Job) -> None:
     """Runs `job` in a turn of its own, unless `owner` has gone by then."""
     if (owner, job) not in _waiting:
