@@ -35,6 +35,15 @@ class Pages(QStackedWidget):
             self.built.emit(page)
         return self._pages[place][0]
 
+    def prepare(self, place: int) -> bool:
+        """Whether the page is there, with time left in this turn to show it."""
+        # Making a page, placing it and styling it take about as long as each other.
+        if place not in self._pages and place not in self._unplaced and may_build():
+            self._unplaced[place] = self._make(place)
+        if place in self._unplaced and may_build():
+            later(page := self.at(place), page.ensurePolished)
+        return place in self._pages and may_build()
+
     def _make(self, place: int) -> Page:
         if place == DIAGNOSE:
             from ..wizard_steps.diagnose import DiagnosePage
@@ -67,11 +76,7 @@ class Pages(QStackedWidget):
 
             with_charts(self)
         elif self._building:
-            # Making a page, placing it and styling it take about as long as each other.
-            if (place := missing[0]) in self._unplaced:
-                later(page := self.at(place), page.ensurePolished)
-            elif may_build():
-                self._unplaced[place] = self._make(place)
+            self.prepare(missing[0])
             later(self, self._build_next)
 
     def forget_steps(self) -> None:

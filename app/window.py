@@ -31,7 +31,7 @@ from ..wizard_steps.widgets.controls import ENTER_KEYS
 from ..wizard_steps.widgets.fields import ask_for_files
 from ..wizard_steps.widgets.focus import order_tabs
 from ..wizard_steps.widgets.layout import NARROW, column, row
-from ..wizard_steps.widgets.pacing import TURN_SECONDS, later, paced, use_up_turn
+from ..wizard_steps.widgets.pacing import TURN_SECONDS, is_resting, later, paced, use_up_turn
 from ..wizard_steps.widgets.text import shorten
 from ..wizard_steps.widgets.theme import dress
 from .alerts import Alerts
@@ -138,7 +138,7 @@ class Window(QWidget):
             self.go(START)
             self._pages.forget_steps()
         elif view.saved_as and view.latest is not before.latest:
-            self.go(leading(view))
+            paced(self, self._show_saved, self._turn)
         elif self.place == DIAGNOSE:
             self._refresh()
         elif self._following and view.live and leading(view) != self.place:
@@ -148,6 +148,11 @@ class Window(QWidget):
         else:
             self._refresh()
 
+    def _show_saved(self) -> None:
+        view = self.session.view
+        if view.saved_as and self._pages.prepare(place := leading(view)):
+            self.go(place)
+
     def _refresh(self) -> None:
         view = self.session.view
         self.setWindowTitle(f"{shorten(view.saved_as, 60)} – unhang" if view.saved_as else "unhang")
@@ -156,8 +161,9 @@ class Window(QWidget):
         paced(self, self._refresh_page, self._turn)
 
     def _refresh_page(self) -> None:
-        if self.isVisible() and not self.page.isVisible():
-            use_up_turn()  # It is about to be shown, laid out and painted.
+        about_to_appear = self.isVisible() and not self.page.isVisible()
+        if about_to_appear or is_resting():
+            use_up_turn()
         self.page.present(self.session.view)
         self._refresh_footer()
 

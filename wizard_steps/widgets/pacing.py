@@ -56,6 +56,11 @@ def use_up_turn() -> None:
         _turns[-1].deadline -= TURN_SECONDS
 
 
+def is_resting() -> bool:
+    """Something has just been built, and may still have to be laid out and painted."""
+    return time.monotonic() < _rested_at
+
+
 def later(owner: QObject, job: Job) -> None:
     """Runs `job` in a turn of its own, unless `owner` has gone by then."""
     if (owner, job) not in _waiting:
@@ -65,7 +70,7 @@ def later(owner: QObject, job: Job) -> None:
 
 
 def _run_next() -> None:
-    due = _waiting.pop(0) if time.monotonic() >= _rested_at else None
+    due = None if is_resting() else _waiting.pop(0)
     others = bool(_waiting)
     try:
         if due and shiboken6.isValid(due[0]):
