@@ -12,7 +12,7 @@ from . import plausible
 from .board import Board
 from .errors import UnhangError
 from .evidence import Evidence
-from .operations import Lanes, Operation, Returns
+from .operations import Flood, Knock, Lanes, Measure, Operation, Returns, StopListening
 from .pairing.channel import Channel, PeerLost, not_allowed
 from .state import Stage, State
 from .tasks import within
@@ -23,6 +23,9 @@ T = TypeVar("T")
 
 ANSWER_PATIENCE = 900.0
 """Every operation has a shorter limit of its own, so only a broken peer meets this one."""
+
+_NEED_NO_EVIDENCE = (Knock, Measure, Flood, StopListening)
+"""They start at once, and the joiner draws its conclusions while they wait for the network."""
 
 
 class Failed(UnhangError):
@@ -98,7 +101,8 @@ class RemoteStation:
         self._sent_evidence: Evidence | None = None
 
     async def perform(self, operation: Returns[T]) -> T:
-        self.sync()
+        if not isinstance(operation, _NEED_NO_EVIDENCE):
+            self.sync()
         number = next(self._numbers)
         self._replies[number] = asyncio.get_running_loop().create_future()
         self.channel.send(Call(number, operation))  # type: ignore[arg-type]

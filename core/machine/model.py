@@ -134,4 +134,8 @@ class Machine(Value, frozen=True):
         return next((adapter for adapter in self.adapters if adapter.name == name), None)
 
     def adapter_of(self, ip: str) -> Adapter | None:
-        return next((a for a in self.adapters if any(x.ip == ip for x in a.addresses)), None)
+        for adapter in self.adapters:  # asked for every dial, where generators cost too much
+            for address in adapter.addresses:
+                if address.ip == ip:
+                    return adapter
+        return None
