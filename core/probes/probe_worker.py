@@ -123,6 +123,10 @@ def _tcp_info(connection: socket.socket) -> tuple[int, bool] | None:
     return struct.unpack_from("I", info, 100)[0], bool(info[5] & 1)
 
 
+def _resends(connection: socket.socket) -> int:
+    return (_tcp_info(connection) or (0,))[0]
+
+
 def _flood(connection: socket.socket) -> None:
     chunk = bytes(_CHUNK)
     with contextlib.suppress(OSError):
@@ -190,10 +194,12 @@ class Listeners:
             if hmac.compare_digest(shown, self._token[:_HALF_TOKEN]):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 connection.sendall(self._token[_HALF_TOKEN:] + visitor.encode().ljust(64))
-                while self._obey(connection, *_HEADER.unpack(_receive(connection, _HEADER.size))):
+                in_handshake = _resends(connection)  # a limit on new connections causes these
+                while self._obey(connection, in_handshake):
                     pass
 
-    def _obey(self, connection: socket.socket, order: bytes, size: int) -> bool:
+    def _obey(self, connection: socket.socket, in_handshake: int) -> bool:
+        order, size = _HEADER.unpack(_receive(connection, _HEADER.size))
         size = min(size, _CHUNK)
         if order == b"u":
             _receive(connection, size)
@@ -201,7 +207,7 @@ class Listeners:
         elif order == b"d":
             connection.sendall(bytes(size))
         elif order == b"r":
-            connection.sendall(struct.pack("!I", (_tcp_info(connection) or (0,))[0]))
+            connection.sendall(struct.pack("!I", _resends(connection) - in_handshake))
         elif order == b"f":
             _flood(connection)
         elif order == b"s":
@@ -328,6 +334,7 @@ class Target:
                 for _ in range(max(2, round_trips // TRIPS_A_CONNECTION)):
                     connections.append(stack.enter_context(self._open()))
             idle, waiting = list(connections), []
+            earlier = {connection: _resends(connection) for connection in connections}
             deadline = time.monotonic() + STALL
             while connections and sent < round_trips and time.monotonic() < deadline:
                 for connection in idle:
@@ -339,10 +346,10 @@ class Target:
                     _receive(connection, 1)
                     waiting.remove(connection)
             deadline = time.monotonic() + REPLY_PATIENCE
-            resent = sum(self._resent(c, c in waiting, deadline) for c in connections)
+            resent = sum(self._resent(c, c in waiting, earlier[c], deadline) for c in connections)
             return sent, min(sent, resent)
 
-    def _resent(self, connection: socket.socket, owed: bool, deadline: float) -> int:
+    def _resent(self, connection: socket.socket, owed: bool, earlier: int, deadline: float) -> int:
         """One lost reply makes both ends resend, so the larger count is taken, not the sum."""
         theirs = 0
         with contextlib.suppress(OSError):
@@ -350,7 +357,7 @@ class Target:
             _receive(connection, int(owed))
             connection.sendall(_HEADER.pack(b"r", 0))
             theirs = struct.unpack("!I", _receive(connection, 4))[0]
-        return max(theirs, (_tcp_info(connection) or (0,))[0])
+        return max(theirs, _resends(connection) - earlier)
 
     def _find_limit(self, order: bytes, segment: int, patience: float, limits: list[int]) -> None:
         """Each message is one packet. A limit counts only if three searches stall at it."""

@@ -1,5 +1,6 @@
 """The host's side of the probes: who listens, and who dials what, all at once."""
 
+import asyncio
 import contextlib
 import itertools
 import secrets
@@ -31,8 +32,10 @@ from .neighbours import adapter_towards
 _ADDRESSES_AN_ADAPTER = 4
 _MEASURING_ATTEMPTS = 3
 """The lossiest links are the ones on which a measurement breaks off."""
-_CALM_ROUNDS = 4
+_CALM_ROUNDS = 3
 """In which nothing opens, where there is a sign of a limit on new connections."""
+_REST = 1.0
+"""After such a round, for the limit to admit a few connections again."""
 _RECHECKED = 128
 _ROUND_TRIPS = 400
 """A machine's share. At 1% loss, about eight of them need a resend."""
@@ -42,13 +45,14 @@ class Survey:
     def __init__(self, stations: Sequence[Performer]) -> None:
         self._stations = stations
         self._tokens = [secrets.token_hex(16) for _ in stations]
+        self._ports: tuple[int, ...] = ()
         self._listening: list[Listening] = []
 
     @contextlib.asynccontextmanager
     async def listening(self, ports: Sequence[int]) -> AsyncIterator[list[tuple[BusyPort, ...]]]:
         """Yields the ports that each machine found busy."""
-        pairs = zip(self._stations, self._tokens, strict=True)
-        self._listening = await together(s.perform(Listen(tuple(ports), t)) for s, t in pairs)
+        self._ports = tuple(ports)
+        await self._listen()
         try:
             yield [answer.busy for answer in self._listening]
         except Failed:
@@ -81,6 +85,10 @@ class Survey:
         patchy = any(waiting[link][0].purpose == "data" for link in passed & waiting.keys())
         fruitless = 0
         while fruitless < (_CALM_ROUNDS if opened or patchy else 1) and any(waiting.values()):
+            if opened or patchy:
+                # New listeners: the old ones would go on answering, and use up the limit.
+                await self._listen()
+                await asyncio.sleep(_REST if fruitless else 0)
             fruitless += 1
             queues = [queue for queue in waiting.values() if queue]
             answers = await together(self._knock(queue[:1]) for queue in queues)
@@ -130,6 +138,10 @@ class Survey:
             msgspec.structs.replace(dial, **msgspec.structs.asdict(result))
             for dial, result in zip(dials, results, strict=False)
         ]
+
+    async def _listen(self) -> None:
+        pairs = zip(self._stations, self._tokens, strict=True)
+        self._listening = await together(s.perform(Listen(self._ports, t)) for s, t in pairs)
 
     async def _stop(self) -> None:
         await together(station.perform(StopListening()) for station in self._stations)

@@ -71,7 +71,8 @@ def a_limit_on_new_connections(site, rng):
     limits = [
         "& (syn|ack) == syn limit rate over 2/second burst 4",
         "& (syn|ack) == syn limit rate over 5/second burst 10",
-        "syn limit rate over 25/second burst 50",  # this counts the answers to its own dials too
+        "syn limit rate over 25/second burst 50",  # these count the answers to its own dials too
+        "syn limit rate over 2/second burst 4",
     ]
     match = f"iif != lo tcp flags {rng.choice(limits)} packets"
     links.drop(rng.choice(site.hosts), "prerouting", match)
