@@ -10,7 +10,7 @@ from ..firewall.proposal import explain, firewall_name, propose
 from ..machine.adapters import reachable_addresses
 from ..pairing.peers import PORTS
 from ..probes.model import Dial, Outcome
-from ..probes.routes import wrong_turn
+from ..probes.routes import vpn_beyond_its_network, wrong_turn
 from ..probes.summary import OUTCOMES
 from ..text import counted, listed
 from ..trial.as_is import DEFAULT_PORT, expects_rank_0
@@ -101,6 +101,7 @@ def peer_unreachable(s: Situation) -> Iterator[Finding]:
     tried = [index for index in range(len(s.machines)) if attempts(s, index)]
     for index in tried or [0]:
         dials, label = attempts(s, index), s.label(index)
+        dials.sort(key=lambda dial: not (_is_meant(s, dial) and _wrong_route(s, dial)))
         evidence = [
             f"{label} dialled {with_port(d.address, d.port)}: {OUTCOMES[d.outcome]}." for d in dials
         ]
@@ -135,7 +136,8 @@ def peer_unreachable(s: Situation) -> Iterator[Finding]:
         fix = Fix(advice.strip())
         if blamed:
             own = propose(blamed, s.machines[index].system)
-            fix = Fix(f"{own.summary} That lets the pairing through too.", own.commands, own.undo)
+            then = advice if astray else "That lets the pairing through too."
+            fix = Fix(f"{own.summary} {then}", own.commands, own.undo)
             if names := [firewall_name(wall) for reading in blamed for wall in reading.blockers]:
                 summary += f" Its own firewall ({listed(names)}) is in the way too."
         evidence = evidence or [f"{label} knows no address to dial, and heard no announcement."]
@@ -160,8 +162,22 @@ def _cause(s: Situation, index: int, dials: list[Dial], astray: _Astray | None) 
     if outcome == "refused" and address in s.evidence.unpaired.announced:
         outcome = "rejected"
     cause, advice, *_ = astray or _CAUSES[outcome]
+    if not astray and (vpn := vpn_beyond_its_network(s.machines[index], dials[0])):
+        cause = f"its connections go into the VPN {vpn}, and get no answer"
+        advice = (
+            f"Disconnect {vpn}, unless the other machine is meant to be reached through it. "
+            "If it is, a firewall is the likely cause."
+        )
     whom = next((f"{m.label} at " for m in s.machines if m.adapter_of(address)), "")
     return f"{s.label(index)} cannot reach {whom}{address}: {cause}.", advice
+
+
+def _is_meant(s: Situation, dial: Dial) -> bool:
+    """Announcements also list addresses that nobody would train over."""
+    named = s.machines[dial.source].master_name
+    adapters = (machine.adapter_of(dial.address) for machine in s.machines)
+    physical = any(adapter and adapter.kind in ("wired", "wifi") for adapter in adapters)
+    return physical or bool(named and dial.address in named.addresses)
 
 
 def _wrong_route(s: Situation, dial: Dial) -> _Astray | None:

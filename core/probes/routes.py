@@ -8,6 +8,8 @@ from .model import Dial
 from .neighbours import adapter_towards
 
 _USUAL_PREFIX = 24
+_MESH_VPNS = ("100.64.0.0", 10)
+"""Where Tailscale and its kin number their members, each with a netmask of one address."""
 
 
 class WrongTurn(NamedTuple):
@@ -40,6 +42,20 @@ def wrong_turn(machine: Machine, dial: Dial) -> WrongTurn | None:
             "Disconnect the VPN, or let it leave the local network alone (split tunnelling).",
         )
     return None
+
+
+def vpn_beyond_its_network(machine: Machine, dial: Dial) -> str | None:
+    """The VPN that took an unanswered dial, though the address is none of its members'.
+
+    That is as it should be for a machine in an office, and not for one in the next room.
+    """
+    source = dial.source_address or ""
+    via = machine.adapter_of(source)
+    if dial.outcome != "dropped" or not via or via.kind != "vpn":
+        return None
+    networks = ((source, _USUAL_PREFIX), _MESH_VPNS)
+    member = any(in_network(dial.address, *network) for network in networks)
+    return None if member or adapter_towards(dial.address, [via]) else via.name
 
 
 def _narrow_netmask(machine: Machine, address: str) -> WrongTurn | None:

@@ -29,14 +29,15 @@ def test_unhang_agrees_with_plain_torch(seed):
 
 @pytest.mark.usefixtures("lab")
 @pytest.mark.parametrize(
-    ("network", "habits", "faults"),
+    ("seed", "network", "habits", "faults"),
     [
-        ("cable", ("a_limit_on_new_connections",), ()),
-        ("switch", (), (("firewall_forgets_loopback", 0), ("port_is_no_number", 1))),
-        ("two_cables", (), (("vpn_captures_the_peer", 0),)),
+        (2, "cable", ("a_limit_on_new_connections",), ()),
+        (1, "switch", (), (("firewall_forgets_loopback", 0), ("port_is_no_number", 1))),
+        (1, "two_cables", (), (("vpn_captures_the_peer", 0),)),
+        pytest.param(1, "dual_stack", ("a_limit_on_new_connections",), (), marks=pytest.mark.long),
     ],
 )
-def test_the_rules_alone_agree_with_plain_torch(network, habits, faults):
-    outcome = judge(Recipe(1, network, habits, faults, inviter=0), trials=False)
+def test_the_rules_alone_agree_with_plain_torch(seed, network, habits, faults):
+    outcome = judge(Recipe(seed, network, habits, faults, inviter=0), trials=False)
     assert outcome.misses == []
     assert (outcome.healthy, outcome.causes) == (not faults, len(faults))

@@ -247,13 +247,16 @@ _ROUTE = "route wall mtu"
 
 @fault(_NO_WAY, _ROUTE, "all", ROUTED)
 def no_default_route(site, host, rng):
-    rng.choice(site.hosts).sh("ip route del default")
+    one = rng.choice(site.hosts)
+    one.sh("ip route del default")
+    site.astray = one, "no route"
 
 
 @fault(_NO_WAY, _ROUTE, "all", ROUTED)
 def docker_takes_the_peers_subnet(site, host, rng):
     one, other = rng.sample(site.hosts, 2)
     one.idle_adapter("br-77c1", other.address.rpartition(".")[0] + ".254/24")
+    site.astray = one, "br-77c1"
 
 
 @fault(_NO_WAY, _ROUTE, "all", ("cable", "two_cables", "cable_and_wifi"))
@@ -261,6 +264,7 @@ def netmask_is_too_narrow(site, host, rng):
     one = rng.choice(site.hosts)
     one.sh(f"ip -4 addr flush dev {site.adapter(one)}")
     one.add_address(site.adapter(one), f"{one.address}/32")
+    site.astray = one, "/32"
 
 
 @fault(_NO_WAY, _ROUTE, "all", ("cable", "switch", "two_cables", "routed"))
@@ -268,6 +272,7 @@ def vpn_captures_the_peer(site, host, rng):
     one, other = rng.sample(site.hosts, 2)
     site.lab.cable(one, "10.99.0.6/24", site.lab.host("office"), "10.99.0.1/24", ("tun7", "eth0"))
     one.sh(f"ip route add {other.address} via 10.99.0.1")
+    site.astray = one, "tun7"
 
 
 @fault("nat", "wall place", "worker", ("cable",))

@@ -13,7 +13,7 @@ _JOB = Path(__file__).with_name("job.py")
 _WAIT = 15
 """For the other machine, in seconds."""
 _BEYOND_PAIRING = {"wall", "mtu", "route", "place"}
-"""Machines that never meet cannot tell these faults apart. Each shows as peer-unreachable."""
+"""Between machines that never meet, these faults show as peer-unreachable."""
 
 
 @dataclass
@@ -35,6 +35,8 @@ def judge(recipe, *, trials=True):
         healthy = plain.trains(site.hosts)
         flags = [] if trials else ["--python", links.without_torch(lab.folder)]
         outcome = _checkup(recipe, site, flags, healthy)
+        if _asks_for_the_address(outcome.report, recipe.inviter, site):
+            outcome = _checkup(recipe, site, flags, healthy, both_ways=True)
         if outcome.report["verdict"] == "works" and not healthy:
             outcome.healthy = plain.trains(site.hosts, plain.LONG_PATIENCE)
         errors = [
@@ -49,11 +51,20 @@ def judge(recipe, *, trials=True):
         return outcome
 
 
-def _checkup(recipe, site, flags, healthy):
+def _asks_for_the_address(report, inviter, site):
+    """The inviter has dialled nobody, and the advice is to give it --peer."""
+    evidence = report["evidence"]
+    diallers = {evidence["machines"][dial["source"]]["name"] for dial in evidence["dials"]}
+    advised = any("--peer" in finding["fix"]["summary"] for finding in report["findings"])
+    return evidence["unpaired"] and advised and site.hosts[inviter].name not in diallers
+
+
+def _checkup(recipe, site, flags, healthy, *, both_ways=False):
     """As the inviter's screen says: the others are given its address."""
     inviter, shared = site.hosts[recipe.inviter], ["--json", "--wait", _WAIT, *flags]
     hosts = [inviter, *site.others(inviter)]
-    programs = [inviter.unhang("host", "--code", CODE, "--machines", len(hosts), *shared)]
+    peers = [word for h in hosts[1:] for word in ("--peer", h.address) if both_ways]
+    programs = [inviter.unhang("host", "--code", CODE, "--machines", len(hosts), *peers, *shared)]
     programs += [h.unhang("join", CODE, "--peer", inviter.address, *shared) for h in hosts[1:]]
     reports = [program.wait(600).report for program in programs]
     outcome = Outcome(reports[0], healthy)
@@ -73,8 +84,11 @@ def _weigh(recipe, site, errors, outcome):
     accounted = []
     for name, rank in recipe.faults:
         fault = FAULTS[name]
-        naming = [f for f in errors if _names(f, fault, site.hosts[rank], paired)]
+        victim = site.hosts[rank]
+        naming = [f for f in errors if _names(f, fault, victim, site, paired)]
         accounted += naming + [f for f in errors if f["code"] in fault.brings]
+        if _is_hidden(fault, paired):
+            accounted += [f for f in errors if _is_the_other_side_of_it(f, site)]
         if not outcome.healthy and _does_harm(recipe, name, rank):
             outcome.causes += 1
             outcome.unpaired_causes += _is_hidden(fault, paired)
@@ -91,11 +105,23 @@ def _is_hidden(fault, paired):
     return not paired and bool(_BEYOND_PAIRING & set(fault.changes))
 
 
-def _names(finding, fault, victim, paired):
-    if _is_hidden(fault, paired):
-        return finding["code"] == "peer-unreachable"
-    return finding["code"] in fault.codes and (
-        not fault.blamed or finding["machine"] == victim.name
+def _names(finding, fault, victim, site, paired):
+    codes = ("peer-unreachable",) if _is_hidden(fault, paired) else fault.codes
+    if finding["code"] not in codes:
+        return False
+    if not paired and "route" in fault.changes:
+        host, words = site.astray
+        return host.name in finding["summary"] and words in finding["summary"]
+    if fault.blamed:
+        return finding["machine"] == victim.name
+    return not _is_hidden(fault, paired) or finding["machine"] is None
+
+
+def _is_the_other_side_of_it(finding, site):
+    """Each machine says that it cannot reach the other. It may blame only what is there."""
+    at_fault = (None, site.astray and site.astray[0].name)
+    return finding["code"] == "peer-unreachable" and (
+        finding["machine"] in at_fault or "Its own firewall" in finding["summary"]
     )
 
 
