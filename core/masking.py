@@ -11,8 +11,11 @@ MAX_LINE = 2_000
 
 _IN_NAME = r"(?:[^/\\\n\"':]|\b'\b)"
 """A character of a folder's name. Between letters, a quote is an apostrophe."""
+_CAPITALISED = r"(?-i:[A-ZÀ-ÖØ-Þ])\w*"
+_LAST_NAME = rf"(?<=\\)[\w.@-]*\w(?: {_CAPITALISED}(?![\w:])){{1,2}}|[\w.@-]*\w"
+"""Where a path ends in the home folder. On Windows, that can be a person's full name."""
 _HOME = re.compile(
-    rf"(?:/home/|/Users/|\\Users\\+|(?<!\S)~(?=[a-z]))(?:({_IN_NAME}{{1,40}})[/\\]|([\w.@-]*\w))",
+    rf"(?:/home/|/Users/|\\Users\\+|(?<!\S)~(?=[a-z]))(?:({_IN_NAME}{{1,40}})[/\\]|({_LAST_NAME}))",
     re.IGNORECASE,
 )
 _LOGIN = re.compile(r"(?<![\w.%+-])([\w.%+-]+)(?::[^\s/@]+)?@(?=[\w\[])")
@@ -50,6 +53,7 @@ class Mask:
         for line in set(context.split("\n")):
             users.update(map("".join, _HOME.findall(line)))
             users.update(_LOGIN.findall(line) if "@" in line else ())
+        users.update(re.findall(rf"\b{_CAPITALISED}", " ".join(u for u in users if " " in u)))
         users = {user for user in users if user.lower() not in _TOO_COMMON}
         self._users = _any_of((user for user in users if len(user) > 2), r"(?<![a-z]){}s?(?![a-z])")
         domains = {found for host in hosts for found in _DOMAIN.findall(host)}

@@ -11,6 +11,8 @@ from unhang.core.sharing import MAX_CHARACTERS, WIDTH, markdown, redact
         ("in /home/marta.", "in <path>/<user>."),
         ("in /home/jo", "in <path>/<user>"),
         (r"in C:\Users\Bob", "in <path>/<user>"),
+        (r"C:\Users\John Smith is not writable", "<path>/<user> is not writable"),
+        (r"C:\Users\John Smith\python.exe on SMITH-PC", "<path>/python.exe on <user>-PC"),
         ("PATH=/opt/secret/bin:/data/project/bin", "PATH=<path>/bin:<path>/bin"),
         ("beta:/srv/project/train.py:7", "beta:<path>/train.py:7"),
         ("file:///mnt/project/store", "<path>/store"),
