@@ -15,7 +15,7 @@ from .keys import Exchange, Keys
 from .peers import Side
 
 PROTOCOL = 2
-"""Changes whenever the messages or the rules do, since each machine runs the rules itself."""
+"""Changes whenever the messages or the rules for paired machines do, as each runs them."""
 
 MAX_GUESSES = 5
 MAX_FRAME = 512
