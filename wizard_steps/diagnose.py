@@ -59,6 +59,11 @@ class DiagnosePage(Page):
             *(self.tools, *self._panels.values()),
         )
         self.tools.chosen.connect(self.refresh)
+        self.tools.pressed.connect(self._focus_form)
+
+    def _focus_form(self) -> None:
+        fields = {"watch": self.command, "explain": self.log, "lint": self.script.edit}
+        fields.get(self.tools.key, self.tools.checked).setFocus()
 
     def first_control(self) -> QWidget:
         return self.tools.checked

@@ -41,8 +41,11 @@ def lanes_of(timeline: Timeline) -> Lanes:
             tip = f"{call.name}: {took}\n{call.location}".strip()
             bars.append(Bar(lane, call.entered - origin, left - origin, mark, call.name, tip))
     names = (f"{shorten(name, 15)} · rank {rank if rank >= 0 else '?'}" for rank, name in shown)
-    end = max(timeline.seconds - origin, *(bar.end for bar in bars), 0.001)
-    return Lanes(tuple(names), tuple(bars), end)
+    end = max(timeline.seconds - origin, *(bar.end for bar in bars), 0)
+    if not end:  # One look at a job shows where its ranks are, and not since when.
+        now = (Bar(b.lane, 0, 1, b.mark, b.text, b.text) for b in bars)
+        return Lanes(tuple(names), tuple(now), 1, ("When unhang looked",))
+    return Lanes(tuple(names), tuple(bars), max(end, 0.001))
 
 
 class Ending(NamedTuple):
@@ -123,6 +126,7 @@ class JobResult(QWidget):
             lanes = lanes_of(timeline)
             left_out = len(timeline.calls) + timeline.omitted - len(lanes.bars)
             about = "Calls into torch.distributed, from the first on. Amber ones have not returned."
+            about = "The call that each rank was in." if lanes.columns else about
             self._about.set(
                 about + f" {counted(left_out, 'more call')} not drawn." * bool(left_out)
             )

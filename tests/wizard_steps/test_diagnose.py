@@ -35,7 +35,7 @@ def watch(window, code):
 def test_a_pasted_log_is_explained(window, page, padding):
     press(window, "Explain a log")
     QApplication.clipboard().setText("loss 0.1\n" * (padding // 8) + BUSY_PORT)
-    page.log.paste()
+    window.focusWidget().paste()
     if not padding:
         press(window, "Explain")
     window.until(lambda: "master-port-busy" in read(window))
@@ -81,3 +81,9 @@ def test_a_call_that_never_returned_reaches_the_end_of_the_timeline():
     lanes = lanes_of(Timeline(calls, 9))
     assert lanes.names == ("alpha · rank 0", "beta · rank 1")
     assert [(bar.end, bar.mark) for bar in lanes.bars] == [(9, "warning"), (1, "passed")]
+
+
+def test_one_look_at_a_job_names_each_call_and_claims_no_times():
+    lanes = lanes_of(Timeline((Call(0, "alpha", "init", 0), Call(1, "alpha", "barrier", 0))))
+    assert [(bar.end, bar.text) for bar in lanes.bars] == [(1, "init"), (1, "barrier")]
+    assert (lanes.width, lanes.columns) == (1, ("When unhang looked",))
