@@ -2,7 +2,7 @@
 
 import time
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QFrame
 
 from ..wizard_steps.view import View
@@ -28,6 +28,7 @@ class Footer(QFrame):
         self.setProperty("kind", "footer")
         self._view = View()
         self._spinner, self.activity = Glyph("running"), Line("")
+        self.activity.elision = Qt.TextElideMode.ElideRight  # A sentence is known by its start.
         self._elapsed = Text(kind="muted", wrap=False)
         self.reason = Text(kind="muted", scale=0.92)
         self.cancel, self.back = Button("Cancel"), Button("Back")

@@ -45,8 +45,10 @@ def status_of(view: View, findings: Sequence[Finding], otherwise: str) -> tuple[
     """The sidebar's entry for a step whose evidence is in."""
     mark = worst(findings)
     if mark == "failed":
-        errors = counted(sum(finding.severity == "error" for finding in findings), "problem")
-        return ("passed", f"{errors} fixed") if view.cured else (mark, errors)
+        errors = [finding for finding in findings if finding.severity == "error"]
+        if left := [error for error in errors if not (view.cured or view.is_past(error))]:
+            return mark, counted(len(left), "problem")
+        return "passed", f"{counted(len(errors), 'problem')} fixed"
     return mark, otherwise
 
 
@@ -70,7 +72,7 @@ class Findings(FindingList):
             actions = [Button("Apply", request(self._page, ApplyFix()), kind="primary"), words]
         elif view.cured and finding.severity == "error" and finding.fix.commands:
             actions = [remark("passed", "With the launch script, you need not do this.")]
-        return finding_card(finding, view.where(finding), actions)
+        return finding_card(finding, view.where(finding), actions, past=view.is_past(finding))
 
 
 class UndoOffer(Slot):

@@ -15,10 +15,10 @@ from .step import Page, Step
 from .view import FIREWALL_CODES, View
 from .widgets.controls import Fold
 from .widgets.icons import Glyph
-from .widgets.layout import Card, Part, Slot, beside, column, heading, holder, row, rule
+from .widgets.layout import Card, Part, Slot, beside, column, heading, holder, is_narrow, row, rule
 from .widgets.matrix import Matrix
 from .widgets.notes import banner
-from .widgets.text import Line, Text, shorten
+from .widgets.text import Line, Text
 from .widgets.theme import Mark
 
 CODES = (*FIREWALL_CODES, "master-port-busy")
@@ -66,7 +66,7 @@ class FirewallPage(Page):
         rows, findings = rows_of(view), view.findings(CODES)
         stopped = _stopped(view)
         self._summary.fill((rows, stopped, view.live, view.busy), lambda: self._say(rows, stopped))
-        self._rows.fill(rows, lambda: self._table(rows))
+        self._rows.fill((rows, is_narrow(self)), lambda: self._table(rows))
         self._undo.present()
         self._findings.present(findings)
 
@@ -96,7 +96,8 @@ class FirewallPage(Page):
                 for pair, group in pairs.items()
             }
             about = Text("From the machine on the left to the machine on top.", "muted")
-            yield Card(heading("Every pair"), about, Matrix([m.label for m in machines], cells))
+            matrix = Matrix([m.label for m in machines], cells, narrow=is_narrow(self))
+            yield Card(heading("Every pair"), about, matrix)
             rows = [each for each in rows if each.state != "open"]
         if rows:
             yield Card(*self._lines(rows), gap=8)
@@ -109,7 +110,7 @@ class FirewallPage(Page):
 
     def _line(self, each: PortRow) -> QWidget:
         mark, word = STATES[each.state]
-        source, target = (shorten(self.view.label(n), 22) for n in (each.source, each.target))
+        source, target = (self.view.short_label(n, 22) for n in (each.source, each.target))
         what = f"{PURPOSES[each.purpose]} {each.ports}"
         top = row(
             row(Line(source, bold=True), Text("→", wrap=False), Line(target, bold=True), gap=5),

@@ -100,7 +100,7 @@ class InterfacePage(Page):
             adapters.sort(key=lambda a: (a.kind == "virtual", not a.up))
             adapters.sort(key=lambda a: used.index(a.name) if a.name in used else len(used))
             hidden += len(adapters[OPEN_ADAPTERS:])
-            label = machine.label if pair[1] else f"{machine.label}, rank {end}"
+            label = view.short_label(pair[end], 24) + ("" if pair[1] else f", rank {end}")
             sides.append(Side(label, adapters if self._all_adapters else adapters[:OPEN_ADAPTERS]))
         card = Card(PathPicture(sides[0], sides[1], list(links.values())), gap=4)
         controls: list[Part] = [None]

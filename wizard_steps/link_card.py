@@ -9,7 +9,7 @@ from .view import View
 from .widgets.layout import Card, Part, Slot, row
 from .widgets.legend import legend_entry
 from .widgets.plots import Curves, curve_plot
-from .widgets.text import Text, shorten, speed
+from .widgets.text import Text, speed
 
 MAX_SERIES = 4
 
@@ -67,7 +67,7 @@ class LinkCard(Card):
         if worst := series[:MAX_SERIES]:
             more = f". The worst {MAX_SERIES} of {len(series)}" * (len(series) > MAX_SERIES)
             names = [
-                f"{shorten(view.label(s.source), 15)} {arrow} {shorten(view.label(s.target), 15)}"
+                f"{view.short_label(s.source, 15)} {arrow} {view.short_label(s.target, 15)}"
                 for s in worst
             ]
             self._figure.set(figure)

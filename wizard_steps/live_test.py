@@ -21,6 +21,7 @@ CHECK_MARKS: dict[str, Mark] = {
     "crashed": "warning",
     "not-checked": "unknown",
 }
+AS_IS = "As you have it now"
 STALE = "The plan has changed since it was tested."
 
 
@@ -28,7 +29,7 @@ class LiveTestPage(Page):
     def __init__(self, remembered: Remembered) -> None:
         super().__init__(remembered)
         self._verdict, self._rungs, self._heading, self._checks = (Slot() for _ in range(4))
-        self.as_is = TrialCard("As you have it now")
+        self.as_is = TrialCard(AS_IS)
         self.planned = TrialCard("With the launch script")
         self.latency, self.bandwidth = LinkCard("Latency"), LinkCard("Bandwidth")
         self._link = holder(tiled([self.latency, self.bandwidth]))
@@ -45,11 +46,14 @@ class LiveTestPage(Page):
         report = state.report
         said = report and (report.verdict, report.summary)
         self._verdict.fill((said, state.stale, view.busy, view.steers), self._say)
+        past = [view.is_past(found) for found in state.findings if found.severity == "error"]
+        self.as_is.title.set("Before the firewall was opened" if any(past) else AS_IS)
         self.as_is.present(view, state.evidence.trial("as-is"))
         self.planned.present(view, state.evidence.trial("planned"), stale=state.stale)
         rungs = [(t.state, t.title, t.reason) for t in state.evidence.trials if t.kind == "rung"]
         self._rungs.fill((rungs, view.live), lambda: self._list_rungs(rungs))
-        title = "Why it failed, and what the script cures" if view.cured else "What unhang found"
+        by_script = view.cured and not any(past)
+        title = "Why it failed, and what the script cures" if by_script else "What unhang found"
         titles = [title] if state.findings else []
         self._heading.fill(titles, lambda: map(heading, titles))
         self._findings.present(state.findings)

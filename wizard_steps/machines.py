@@ -126,6 +126,8 @@ def _so_far(view: View, findings: list[Finding]) -> Iterator[Part]:
     """In brief, what belongs to later steps."""
 
     def line(finding: Finding) -> Part:
+        if view.is_past(finding):
+            return remark("passed", finding.summary)
         if view.cured and finding.severity == "error":
             return remark("passed", f"Fixed: {finding.summary}")
         return remark(SEVERITY_MARKS[finding.severity], finding.summary)

@@ -10,7 +10,7 @@ from .widgets.controls import Fold
 from .widgets.icons import Glyph
 from .widgets.layout import Card, Part, Slot, is_narrow, row
 from .widgets.plots import Bar, Lanes, lane_plot
-from .widgets.text import Line, Text, duration, restyle, shorten
+from .widgets.text import Line, Text, duration, restyle
 from .widgets.theme import Mark
 
 STAGE_NAMES: dict[TrialStage, tuple[str, str]] = {
@@ -36,7 +36,7 @@ def _rank(lane: Lane) -> str:
 
 
 def _name(view: View, lane: Lane) -> str:
-    return f"{shorten(view.label(lane.machine), 13)} · {_rank(lane)}"
+    return f"{view.short_label(lane.machine, 13)} · {_rank(lane)}"
 
 
 def lanes_of(view: View, trial: Trial, stale: bool, narrow: bool = False) -> Lanes:
@@ -72,7 +72,8 @@ class TrialCard(Card):
         self.glyph, self.outcome = Glyph("pending", 20), Text(wrap=False, bold=True)
         self._reason, self._details = Text(kind="muted"), Slot(gap=4)
         self.lanes = lane_plot(f"{title}: each rank's progress")
-        top = row(self.glyph, Line(title, scale=1.08, bold=True), None, self.outcome)
+        self.title = Line(title, scale=1.08, bold=True)
+        top = row(self.glyph, self.title, None, self.outcome)
         super().__init__(top, self.lanes, self._reason, self._details, gap=6)
         self.setAccessibleName(title)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, get_args
 
+from .widgets.text import shorten_apart
+
 if TYPE_CHECKING:  # The first page appears before the engine's types have been imported.
     from ..core.findings import Finding
     from ..core.launch.model import Path
@@ -97,8 +99,19 @@ class View:
         known = machine < len(self.machines)
         return self.machines[machine].label if known else f"machine {machine + 1}"
 
+    def short_label(self, machine: int, limit: int) -> str:
+        short = shorten_apart(tuple(each.label for each in self.machines), limit)
+        return short[machine] if machine < len(short) else self.label(machine)
+
     def is_here(self, finding: Finding) -> bool:
         return self.role is not None and finding.machine_index == self.state.me
+
+    @staticmethod
+    def is_past(finding: Finding) -> bool:
+        """It tells of a firewall that has been opened since."""
+        from ..core.diagnosis.verdict import is_cured
+
+        return is_cured(finding)
 
     def where(self, finding: Finding) -> str | None:
         if finding.machine_index is None:

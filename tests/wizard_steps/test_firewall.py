@@ -3,6 +3,10 @@ from PySide6.QtCore import Qt
 
 from tests.wizard_steps import samples
 from tests.wizard_steps.screen import named, open_at, press, read, visible
+from unhang.app.window import SMALLEST
+from unhang.core.diagnosis.situation import Situation
+from unhang.core.diagnosis.verdict import diagnose
+from unhang.core.evidence import Before
 from unhang.core.state import ApplyFix, UndoFix
 from unhang.wizard_steps.widgets.matrix import Matrix
 
@@ -49,3 +53,24 @@ def test_the_matrix_of_sixteen_points_at_one_machine(window):
     cells = [(r, c, matrix.item(r, c)) for r in range(16) for c in range(16) if r != c]
     failed = [(r, c) for r, c, item in cells if item.data(Qt.ItemDataRole.UserRole) == "failed"]
     assert failed == [(r, 5) for r in range(16) if r != 5]
+
+
+def test_all_sixteen_columns_fit_the_smallest_window_and_the_names_differ(window):
+    window.resize(SMALLEST)
+    names = [f"workstation-{n:02}-of-the-vision-lab" for n in range(16)]
+    open_at(window, samples.live(samples.blocked(names)), STEP)
+    (matrix,) = visible(window, Matrix)
+    window.until(lambda: matrix.horizontalHeader().length() <= matrix.viewport().width())
+    assert len({matrix.verticalHeaderItem(n).text().split()[1] for n in range(16)}) == 16
+
+
+def test_a_firewall_that_has_been_opened_is_no_longer_shown_as_a_problem(window):
+    state = samples.fixed()
+    before = Before(tuple(samples.dials(2, walled=0)), ())
+    found = diagnose(Situation(replace(state.evidence, before=before))).findings
+    opened = tuple(finding for finding in found if finding.code == "data-ports-blocked")
+    open_at(window, samples.live(state, stage="planned", report=None, findings=opened), STEP)
+    assert named(window.sidebar, STEP).glyph.name == "passed"
+    assert "1 problem fixed" in read(window) and "Nothing more to do on alpha" in read(window)
+    press(window, "Live test")
+    assert "Before the firewall was opened" in read(window)

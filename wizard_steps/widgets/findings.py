@@ -31,8 +31,10 @@ def worst(findings: Iterable[Finding]) -> Mark:
     return "failed" if "error" in severities else "warning" if "warning" in severities else "passed"
 
 
-def finding_card(finding: Finding, where: str | None, actions: Sequence[Part] = ()) -> Card:
-    """The cause, then what was seen, then what to do and on which machine."""
+def finding_card(
+    finding: Finding, where: str | None, actions: Sequence[Part] = (), *, past: bool = False
+) -> Card:
+    """The cause, then what was seen, then what to do and on which machine, unless it is `past`."""
     lines = [*finding.evidence, *(f"As a result: {symptom}" for symptom in finding.symptoms)]
     brief = [line for line in lines if len(line.partition("\n")[0]) <= BRIEF] or lines[:1]
     shown = brief if len(lines) <= OPEN_EVIDENCE + 1 else brief[:OPEN_EVIDENCE]
@@ -44,7 +46,8 @@ def finding_card(finding: Finding, where: str | None, actions: Sequence[Part] = 
         parts.append(Fold(counted(len(rest), "more observation"), lambda: map(_bullet, rest)))
     fix = finding.fix
     if fix.summary or fix.commands:
-        title = Line(f"What to do on {where}" if where else "What to do", bold=True, scale=0.95)
+        to_do = "Nothing more to do" if past else "What to do"
+        title = Line(f"{to_do} on {where}" if where else to_do, bold=True, scale=0.95)
         code = Text(finding.code, "muted", mono=True, scale=0.85, wrap=False).selectable()
         parts += [rule(), row(title, None, code), Text(fix.summary).selectable()]
     if fix.commands:
@@ -54,8 +57,9 @@ def finding_card(finding: Finding, where: str | None, actions: Sequence[Part] = 
     if fix.undo:
         undo = "\n".join(fix.undo)
         parts.append(Fold("How to undo it", lambda: [Command(undo, "the undo commands")]))
-    made = Card(beside(Glyph(SEVERITY_MARKS[finding.severity]), column(*parts, None, gap=6)))
-    made.setAccessibleName(f"{finding.severity}: {finding.code}")
+    glyph = Glyph("passed" if past else SEVERITY_MARKS[finding.severity])
+    made = Card(beside(glyph, column(*parts, None, gap=6)))
+    made.setAccessibleName(f"{'fixed' if past else finding.severity}: {finding.code}")
     return made
 
 

@@ -15,7 +15,7 @@ from PySide6.QtWidgets import (
 )
 
 from .icons import draw
-from .text import shorten, tooltip
+from .text import shorten_apart, tooltip
 from .theme import SPOKEN, Colours, Mark, colour, colours, tint
 
 CELL = 28
@@ -59,7 +59,11 @@ class Matrix(QTableWidget):
     """A row for each machine that connects, and a column for each that is connected to."""
 
     def __init__(
-        self, names: Sequence[str], cells: Mapping[tuple[int, int], tuple[Mark, str]]
+        self,
+        names: Sequence[str],
+        cells: Mapping[tuple[int, int], tuple[Mark, str]],
+        *,
+        narrow: bool = False,
     ) -> None:
         super().__init__(len(names), len(names))
         self.setAccessibleName("Connections between machines")
@@ -70,9 +74,11 @@ class Matrix(QTableWidget):
         self.setSelectionMode(self.SelectionMode.NoSelection)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         named = len(names) <= NAMED_COLUMNS
+        sides = shorten_apart(tuple(names), 22 if named else 9 if narrow else 20)
+        tops = shorten_apart(tuple(names), 11)
         for place, name in enumerate(names):
-            side = shorten(name, 22) if named else f"{place + 1}  {shorten(name, 20)}"
-            top = shorten(name, 11) if named else str(place + 1)
+            side = sides[place] if named else f"{place + 1}  {sides[place]}"
+            top = tops[place] if named else str(place + 1)
             for text, put in (
                 (side, self.setVerticalHeaderItem),
                 (top, self.setHorizontalHeaderItem),
@@ -87,7 +93,7 @@ class Matrix(QTableWidget):
             item.setData(Qt.ItemDataRole.AccessibleTextRole, words)
             item.setToolTip(tooltip(words))
             self.setItem(source, target, item)
-        self.horizontalHeader().setMinimumSectionSize(22)
+        self.horizontalHeader().setMinimumSectionSize(19)
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.horizontalHeader().setFixedHeight(CELL)
         self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)

@@ -93,14 +93,16 @@ class PathPicture(QWidget):
 
     def _paint_badge(self, painter: QPainter, link: Link, centre: QPointF) -> None:
         small = font(0.88, bold=link.chosen)
-        text = QFontMetrics(small).horizontalAdvance(link.caption)
-        width = min(text + 40.0, self.width() * 0.3) if text else 26.0
+        room = self.width() * 0.3
+        caption = _fitting(small, room - 31, link.caption, link.caption.partition(" · ")[0])
+        text = QFontMetrics(small).horizontalAdvance(caption)
+        width = min(text + 40.0, room) if text else 26.0
         box = QRectF(centre.x() - width / 2, centre.y() - 13, width, 26)
         painter.setPen(tint(link.mark, 0.5))
         painter.setBrush(tint(link.mark))
         painter.drawRoundedRect(box, 13, 13)
         draw(painter, link.mark, QRectF(box.left() + 5, box.top() + 5, 16, 16))
-        _write(painter, box.adjusted(27, 0, -4, 0), link.caption, small, "text")
+        _write(painter, box.adjusted(27, 0, -4, 0), caption, small, "text")
 
     def _paint_adapter(self, painter: QPainter, side: int, adapter: Adapter, box: QRectF) -> None:
         chosen = any(link.chosen and link.ends[side] == adapter.name for link in self.links)
@@ -110,8 +112,8 @@ class PathPicture(QWidget):
         glyph = QRectF(box.left() + 10, box.center().y() - 10, 20, 20)
         draw(painter, adapter.kind, glyph, "accent" if chosen else "muted")
         first = QRectF(box.left() + 39, box.top() + 6, box.width() - 46, self._line)
-        address = adapter.usual_address or "no address"
-        detail = f"{KINDS[adapter.kind]} · {address if adapter.up else 'down'}"
+        address = (adapter.usual_address or "no address") if adapter.up else "down"
+        detail = _fitting(font(0.9), first.width(), f"{KINDS[adapter.kind]} · {address}", address)
         _write(painter, first, adapter.name, font(bold=chosen), "text" if adapter.up else "muted")
         _write(painter, first.translated(0, self._line), detail, font(0.9), "muted")
 
@@ -126,6 +128,11 @@ class PathPicture(QWidget):
         )
         QToolTip.showText(event.globalPos(), tooltip(next(tips, "")), self)
         return True
+
+
+def _fitting(face: QFont, room: float, whole: str, brief: str) -> str:
+    """A number that has lost its middle says nothing, so a whole part is left out."""
+    return whole if QFontMetrics(face).horizontalAdvance(whole) < room - 1 else brief
 
 
 def _write(painter: QPainter, box: QRectF, text: str, face: QFont, ink: str) -> None:

@@ -69,7 +69,7 @@ QTableView {{ background: {surface}; border: none; gridline-color: {border}; }}
 QHeaderView, QHeaderView::section, QTableCornerButton::section {{
     color: {muted}; background: {surface}; border: none;
 }}
-QHeaderView::section {{ padding: 2px 4px; }}
+QHeaderView::section {{ padding: 2px 1px; }}
 
 QAbstractScrollArea::corner {{ background: transparent; border: none; }}
 QScrollBar {{ background: transparent; border: none; }}

@@ -1,5 +1,6 @@
 """Text on screen. Whatever a user or a peer wrote is shown as it is, never as markup."""
 
+import functools
 import re
 
 from PySide6.QtCore import QSize, Qt
@@ -30,6 +31,17 @@ def shorten(text: str, limit: int = 28) -> str:
     text = printable(text).replace("\n", " ")
     half = (limit - 1) // 2
     return text if len(text) <= limit else f"{text[:half]}…{text[-half:]}"
+
+
+@functools.lru_cache(maxsize=16)
+def shorten_apart(names: tuple[str, ...], limit: int) -> tuple[str, ...]:
+    """Names that differ only in the middle lose their common ending first."""
+    short = tuple(shorten(name, limit) for name in names)
+    if len(set(short)) == len(set(names)):
+        return short
+    from_the_end = enumerate(zip(*map(reversed, names), strict=False))
+    same = next((place for place, letters in from_the_end if len(set(letters)) > 1), 0)
+    return tuple(shorten(f"{name[:-same]}…", limit) for name in names) if same else short
 
 
 def duration(seconds: float) -> str:
@@ -93,6 +105,8 @@ class Text(QLabel):
 class Line(Text):
     """One line, which loses its middle when there is no room. The tooltip has all of it."""
 
+    elision = Qt.TextElideMode.ElideMiddle
+
     def __init__(
         self, text: str, kind: str = "", *, scale: float = 1, bold: bool = False, mono: bool = False
     ) -> None:
@@ -106,9 +120,7 @@ class Line(Text):
         return QSize(min(40, self.sizeHint().width()), super().minimumSizeHint().height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        shown = self.fontMetrics().elidedText(
-            self.text(), Qt.TextElideMode.ElideMiddle, self.width() + 1
-        )
+        shown = self.fontMetrics().elidedText(self.text(), self.elision, self.width() + 1)
         if shown != self.text() or self.toolTip():
             self.setToolTip(tooltip(self.text()))
         with QPainter(self) as painter:
