@@ -44,6 +44,10 @@ class Scratch:
         shutil.rmtree(self.path, ignore_errors=True)
 
 
+def is_scratch(folder: Path) -> bool:
+    return any(os.path.exists(each / _CLAIM) for each in (folder, folder.parent))
+
+
 def remove_abandoned(parent: Path, prefix: str) -> None:
     for folder in parent.glob(f"{prefix}*"):
         with contextlib.suppress(OSError):

@@ -9,6 +9,7 @@ import pytest
 from tests.core.job.watch.helpers import JOBS, line_of
 from tests.core.schema import valid
 from tests.lab.hosts import PYTHON, UNHANG, wait_for
+from tests.lab.rows import CODE
 
 long = pytest.mark.long
 WITHOUT_PY_SPY = (
@@ -67,6 +68,14 @@ def test_a_machine_without_a_job_and_without_torch_being_imported(host):
     done = host.run(PYTHON, "-X", "importtime", "-m", "unhang.app", "inspect")
     assert (done.returncode, done.stdout.split()[:2]) == (0, ["No", "process"])
     assert " torch\n" not in done.stderr
+
+
+def test_the_workers_of_a_running_checkup_are_no_ranks(host):
+    host.env.update(RANK="1", WORLD_SIZE="2")
+    host.start(PYTHON, JOBS, "plain", env={"RANK": "0"})
+    finding(host, "rank-missing")
+    host.unhang("join", CODE).expect("Waiting for the host")
+    assert "Nobody started rank 1" in finding(host, "rank-missing")["summary"]
 
 
 @pytest.mark.parametrize("libuv", ["1", pytest.param("0", marks=long)])

@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 
 from ...machine.variables import KNOWN
+from ...scratch import is_scratch
 from .network import sockets_of
 from .stacks import Stack
 
@@ -73,17 +74,20 @@ def is_helper(arguments: list[str]) -> bool:
 
 def sight_processes() -> tuple[list[Sighting], int]:
     """Also how many Python processes could not be looked into."""
-    found, hidden = [], 0
+    found, hidden, ours = [], 0, set()
     for process in psutil.process_iter():
         try:
             if process.pid != os.getpid() and is_python(process):
                 found.append(_sight(process))
+                # A running checkup has the job's variables, and is none of its ranks.
+                if is_scratch(Path(process.cwd())):
+                    ours |= {process.pid, process.ppid()}
         except (psutil.AccessDenied, PermissionError):
             with contextlib.suppress(psutil.Error, OSError):
                 hidden += process.name().lower().startswith(("python", "pt_", "torchrun"))
         except (psutil.Error, OSError):
             pass  # it has just ended
-    return [sighting for sighting in found if not is_helper(sighting.arguments)], hidden
+    return [s for s in found if s.pid not in ours and not is_helper(s.arguments)], hidden
 
 
 def _sight(process: psutil.Process) -> Sighting:
