@@ -56,9 +56,7 @@ def _finding(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Find
     severity = _severity(s, blocks)
     data = ""
     if at_data:
-        data = (
-            f"{wall} keeps {_who(s, at_data)} on the data ports, which {s.backend} opens at random"
-        )
+        data = f"{wall} keeps {_who(s, at_data)} on the data ports, which PyTorch opens at random"
         data += " after the master port." if any(b.target == s.master for b in at_data) else "."
     if not any(block.stops_job for block in blocks):
         evidence.append(

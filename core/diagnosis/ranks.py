@@ -70,27 +70,41 @@ def ranks_differ(s: Situation) -> Iterator[Finding]:
         owners = dict.fromkeys(ranks, index) | owners
 
 
+def _too_large_a_world(s: Situation) -> int | None:
+    """The size on which all machines agree, if they have fewer processes than that."""
+    sizes = {seat.world_size or 0 for seat in s.seats}
+    return max(sizes) if len(sizes) == 1 and max(sizes) > _total(s) else None
+
+
+def _missing(s: Situation, world: int) -> list[int]:
+    started = {rank for seat in s.seats for rank in seat.ranks or ()}
+    return [rank for rank in range(min(world, _total(s) + 9)) if rank not in started]
+
+
+def _awaited(s: Situation, world: int) -> str:
+    return f"The job waits for {world} ranks, and nobody starts {_named(_missing(s, world))}."
+
+
+@rule()
+def world_is_filled(s: Situation) -> Iterator[Finding]:
+    if _applies(s) and (world := _too_large_a_world(s)):
+        total = _total(s)
+        renumber = f", and number the ranks from 0 to {total - 1}" * bool(_missing(s, total))
+        fix = Fix(
+            f"Set WORLD_SIZE to {total} on every machine{renumber}. If a machine runs several "
+            "processes, tell unhang with --procs; if there are more machines, with --machines."
+        )
+        yield s.finding("rank-missing", None, _awaited(s, world), _seating(s), fix)
+
+
 @rule(follows=("separate-worlds", "rank-duplicate"))
 def ranks_complete(s: Situation) -> Iterator[Finding]:
-    if not _applies(s):
-        return
-    total, sizes = _total(s), {seat.world_size or 0 for seat in s.seats}
-    world = max(max(sizes), total) if len(sizes) == 1 else total
-    started = {rank for seat in s.seats for rank in seat.ranks or ()}
-    if not (missing := [rank for rank in range(min(world, total + 9)) if rank not in started]):
-        return
-    summary = f"The job waits for {world} ranks, and nobody starts {_named(missing)}."
-    if world > total:
-        fix = Fix(
-            f"Set WORLD_SIZE to {total} on every machine. If a machine runs several processes, "
-            "tell unhang with --procs; if there are more machines, with --machines."
-        )
-        yield s.finding("rank-missing", None, summary, _seating(s), fix)
+    if not _applies(s) or _too_large_a_world(s) or not _missing(s, _total(s)):
         return
     for index, seat in enumerate(s.seats):
         if seat.ranks and seat.ranks[0] != _proper_rank(s, index):
             fix = s.set_variable(index, "RANK", _proper_rank(s, index))
-            yield s.finding("rank-missing", index, summary, _seating(s), fix)
+            yield s.finding("rank-missing", index, _awaited(s, _total(s)), _seating(s), fix)
 
 
-RULES = (separate_worlds, world_sizes_agree, ranks_differ, ranks_complete)
+RULES = (separate_worlds, world_sizes_agree, ranks_differ, world_is_filled, ranks_complete)

@@ -83,6 +83,11 @@ def test_address_families():
         ({}, {"RANK": "one"}, [("setting-invalid", "beta")]),
         ({}, {"RANK": "0"}, [("rank-duplicate", "beta")]),
         ({}, {"RANK": "2"}, [("rank-missing", "beta")]),
+        (
+            {"WORLD_SIZE": "3"},
+            {"WORLD_SIZE": "3", "RANK": "0"},
+            [("rank-duplicate", "beta"), ("rank-missing", None)],
+        ),
         ({"RANK": "1"}, {"RANK": "2"}, [("rank-missing", "alpha"), ("rank-missing", "beta")]),
         ({**UNSET, **AT_BETA}, {**UNSET, **AT_BETA}, []),
         (AT_BETA, {**AT_BETA, "RANK": "0"}, [("rank-duplicate", "alpha")]),
