@@ -192,7 +192,11 @@ def _wrong_route(s: Situation, dial: Dial) -> _Astray | None:
                 return _Astray(cause, turn.advice, back.source)
             if back.outcome == "no-route":
                 cause = f"{other.label} has no route back"
-                return _Astray(cause, _CAUSES["no-route"][1], back.source)
+                advice = (
+                    f"Put both machines on one network or VPN. If {s.label(dial.source)} is a "
+                    "virtual machine or a container, it may be behind NAT: bridge its adapter."
+                )
+                return _Astray(cause, advice, back.source)
     return None
 
 

@@ -279,3 +279,4 @@ def vpn_captures_the_peer(site, host, rng):
 def behind_nat(site, host, rng):
     inner, index = links.behind_nat(site.lab, host, host.name), site.hosts.index(host)
     site.hosts[index], site.adapters[index] = inner, "eth0"
+    site.translators.append(host)

@@ -41,7 +41,7 @@ def adapters_named_on_ubuntu(site, rng):
 
 def firewalls_that_trust_the_others(site, rng):
     for host in site.hosts:
-        others = site.others(host)
+        others = site.others(host) + site.translators
         host.firewall(*(f"{family(o)} saddr {o.address}" for o in others), table="trusting")
 
 

@@ -29,7 +29,10 @@ class Outcome:
 
 
 def judge(recipe, *, trials=True):
-    """Without `trials`, unhang gets an interpreter with no torch, and only its rules are judged."""
+    """Without `trials`, unhang gets an interpreter with no torch, and only its rules are judged.
+
+    They may then call a fault an error that happens to do no harm, which a trial would show.
+    """
     with scratch_lab() as lab:
         site = recipe.build(lab)
         healthy = plain.trains(site.hosts)
@@ -37,17 +40,17 @@ def judge(recipe, *, trials=True):
         outcome = _checkup(recipe, site, flags, healthy)
         if _asks_for_the_address(outcome.report, recipe.inviter, site):
             outcome = _checkup(recipe, site, flags, healthy, both_ways=True)
-        if outcome.report["verdict"] == "works" and not healthy:
-            outcome.healthy = plain.trains(site.hosts, plain.LONG_PATIENCE)
         errors = [
             f
             for f in outcome.report["findings"]
             if f["severity"] == "error" and (trials or f["code"] != "torch-missing")
         ]
-        _weigh(recipe, site, errors, outcome)
+        if not (errors or healthy):
+            outcome.healthy = plain.trains(site.hosts, plain.LONG_PATIENCE)
         if trials:
             _try_script(site, outcome)
         _try_fixes(site, errors, outcome)
+        _weigh(recipe, site, errors, outcome, tried=trials)
         return outcome
 
 
@@ -79,23 +82,27 @@ def _checkup(recipe, site, flags, healthy, *, both_ways=False):
     return outcome
 
 
-def _weigh(recipe, site, errors, outcome):
+def _weigh(recipe, site, errors, outcome, *, tried):
     paired = not outcome.report["evidence"]["unpaired"]
+    # Where the errors' fixes lead round a fault, a warning is all that it deserves.
+    warnings = [f for f in outcome.report["findings"] if f["severity"] == "warning"]
+    told = errors + warnings * outcome.fixes_run
     accounted = []
     for name, rank in recipe.faults:
         fault = FAULTS[name]
         victim = site.hosts[rank]
-        naming = [f for f in errors if _names(f, fault, victim, site, paired)]
+        naming = [f for f in told if _names(f, fault, victim, site, paired)]
         accounted += naming + [f for f in errors if f["code"] in fault.brings]
         if _is_hidden(fault, paired):
             accounted += [f for f in errors if _is_the_other_side_of_it(f, site)]
-        if not outcome.healthy and _does_harm(recipe, name, rank):
+        patience = plain.PATIENCE if naming else plain.LONG_PATIENCE
+        if not outcome.healthy and _does_harm(recipe, name, rank, patience):
             outcome.causes += 1
             outcome.unpaired_causes += _is_hidden(fault, paired)
             if not naming:
                 outcome.misses.append(f"{name} on {site.hosts[rank].name} was not named")
     for error in errors:
-        if outcome.healthy or error not in accounted:
+        if (outcome.healthy and tried) or error not in accounted:
             outcome.misses.append(f"false alarm: {error['code']} on {error['machine']}")
     if not outcome.healthy and not errors:
         outcome.misses.append("plain torch fails, and there is no error")
@@ -125,12 +132,12 @@ def _is_the_other_side_of_it(finding, site):
     )
 
 
-def _does_harm(recipe, name, rank):
+def _does_harm(recipe, name, rank, patience):
     """Whether plain torch fails with this fault alone."""
     if len(recipe.faults) == 1:
         return True
     with scratch_lab() as lab:
-        return not plain.trains(replace(recipe, faults=((name, rank),)).build(lab).hosts)
+        return not plain.trains(replace(recipe, faults=((name, rank),)).build(lab).hosts, patience)
 
 
 def _try_script(site, outcome):

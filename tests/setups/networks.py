@@ -24,6 +24,8 @@ class Site:
     """Each host's IPv6 address, where it has an IPv4 one too."""
     port: str = ""
     """The master port, before any fault."""
+    translators: list[Host] = field(default_factory=list)
+    """Where the connections of hosts behind NAT seem to come from."""
     astray: tuple[Host, str] | None = None
     """The host whose routes a fault has spoilt, and the words that name what is wrong there."""
 
