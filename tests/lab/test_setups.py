@@ -11,8 +11,8 @@ from tests.setups.recipes import Recipe, draw
 
 
 def test_two_hundred_seeds_draw_everything_and_always_the_same():
-    recipes = list(map(draw, range(1001, 1201)))
-    assert recipes == list(map(draw, range(1001, 1201)))
+    recipes = list(map(draw, range(2001, 2201)))
+    assert recipes == list(map(draw, range(2001, 2201)))
     assert {recipe.network for recipe in recipes} == NETWORKS.keys()
     assert {habit for recipe in recipes for habit in recipe.habits} == HABITS.keys()
     assert {name for recipe in recipes for name, _ in recipe.faults} == FAULTS.keys()
