@@ -19,7 +19,13 @@ MACHINES, INTERFACE, FIREWALL, VARIABLES, LIVE_TEST, EXPORT = range(len(STEPS))
 DIAGNOSE, START = len(STEPS), len(STEPS) + 1
 """The places of the two pages that are not steps."""
 
-STEPS_NEED = ("..core.state", "..core.export", "..core.launch.choices", "..core.worth.watched")
+STEPS_NEED = (
+    "..core.state",
+    "..core.export",
+    "..core.launch.choices",
+    "..core.worth.watched",
+    "..core.diagnosis.verdict",
+)
 ENGINE_NEEDS = ("..core.checkup", "zeroconf", "jinja2")
 
 

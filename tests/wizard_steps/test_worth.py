@@ -61,7 +61,8 @@ def test_a_watched_run_fills_both_fields(window, tmp_path):
     window.until(lambda: "gradient accumulation of" in read(window))
     assert (form.model.text(), form.step.text()) == ("100 MB", "300 ms")
     press(window, "What this estimate assumes")
-    assert "50% of a step" in read(window) and "not an unhang report" not in read(window)
+    window.until(lambda: "50% of a step" in read(window))
+    assert "not an unhang report" not in read(window)
 
 
 def test_a_failed_or_outdated_sweep_says_so(window):

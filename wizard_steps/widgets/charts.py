@@ -35,7 +35,6 @@ class _Chart(pg.GraphicsView):  # type: ignore[misc]
         grid.addItem(self.bottom, 1, 1)
         self.setCentralItem(grid)
         self.grid = grid
-        self.recolour()
 
     def recolour(self) -> None:
         self.setBackground(colour("surface"))

@@ -123,27 +123,41 @@ class Slot(Panel):
         self._gap = gap
         self._key: object = self
         self._content: QWidget | None = None
+        self._coming: QWidget | None = None
         self._box = column()
         self.setLayout(self._box)
         self.hide()
 
     def fill(self, key: object, build: Callable[[], Iterable[Part]]) -> None:
         """Show what `build` gives, unless `key` equals that of the last call."""
-        if key == self._key or not may_build():
-            return
-        self._key = key
+        if key != self._key and may_build():
+            self._key = key
+            self._prepare(list(build()))
+        # Laying it out and painting it take as long again, so they may get a turn of their own.
+        if self._coming is not self._content and may_build():
+            self._swap()
+
+    def _prepare(self, parts: list[Part]) -> None:
+        if self._coming and self._coming is not self._content:
+            self._coming.deleteLater()
+        self._coming = holder(column(*parts, gap=self._gap)) if parts else None
+        if self._coming:
+            self._coming.setParent(self)
+            self._coming.hide()
+            self._coming.ensurePolished()
+
+    def _swap(self) -> None:
         if self._content:
             if self._content.isAncestorOf(QApplication.focusWidget() or self):
                 self.setFocus()  # Otherwise focus jumps to another button, and the page scrolls.
             self._box.removeWidget(self._content)
             self._content.hide()
             self._content.deleteLater()
-        parts = list(build())
-        self._content = holder(column(*parts, gap=self._gap)) if parts else None
+        self._content = self._coming
         if self._content:
             self._box.addWidget(self._content)
             self._content.show()
-        self.setVisible(bool(parts))
+        self.setVisible(self._content is not None)
         # Qt tells one level in each turn of the event loop, and paints squeezed frames meanwhile.
         outer: QWidget | None = self
         while outer:

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QWidget
 
 from .chart_import import with_charts
 from .layout import column
+from .pacing import later
 from .text import Text
 from .theme import Mark
 
@@ -73,9 +74,17 @@ class Plot(QWidget):
                 Text(f"{self.accessibleDescription()} (No plot: {charts})", "muted")
             )
             return
-        self.chart = self._make(charts)
-        self._box.addWidget(self.chart)
+        chart = self._make(charts)
+        chart.setParent(self)
+        chart.hide()
+        later(self, lambda: self._show(chart))
+
+    def _show(self, chart: Any) -> None:
+        self.chart = chart
+        self.chart.recolour()
         self.chart.draw(self.data)
+        self._box.addWidget(self.chart)
+        self.chart.show()
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.StyleChange and self.chart:
