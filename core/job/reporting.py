@@ -52,7 +52,8 @@ def _summary(job: Job, findings: Sequence[Finding]) -> str:
     seen = counted(len({(member.machine, member.pid) for member in ranks}), "rank")
     calls = counted(sum(m.calls[-1].number + 1 for m in ranks if m.calls), "call")
     if warnings := [finding.code for finding in findings if finding.severity == "warning"]:
-        return f"{status if over else 'No certain fault.'} See {listed(warnings)}."
+        doubts = f"Found {counted(len(warnings), 'warning')}: {listed(warnings)}."
+        return f"{status if over else 'No certain fault.'} {doubts}"
     if over:
         return f"{status} No fault was seen in {seen} and {calls}."
     return f"Watching {seen}: {calls} so far." if job.stall else f"No fault was seen in {seen}."

@@ -192,3 +192,9 @@ def test_saved_reports_of_two_machines_give_the_cause_first(tmp_path):
     report = explain_files([tmp_path / "alpha", tmp_path / "beta"])
     assert report.summary == "Found 2 causes: master-addr-loopback and rank-missing."
     assert "replaced MASTER_ADDR=10.0.0.1" in report.findings[1].evidence[-1]
+
+
+def test_the_summary_does_not_call_a_warning_a_fault():
+    job = Job((Station(name="alpha", now=99.0, members=(joining(0),), starting=(7,)),), 30.0)
+    report = report_on(job, "watch", judge(job), [])
+    assert report.summary == "No certain fault. Found 1 warning: rank-slow."
