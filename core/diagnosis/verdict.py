@@ -79,11 +79,14 @@ def _cured(s: Situation, present: list[Finding]) -> Iterator[Finding]:
     still = {finding.machine_index for finding in present if finding.code in firewalls.CODES}
     for finding in firewalls.blocked_ports.check(then):
         if finding.machine_index not in still:
+            opened = "The ports have been opened."
+            if finding.fix.undo:
+                opened += " The undo commands apply only if that was done as unhang proposed."
             yield replace(
                 finding,
                 severity="error" if finding.severity == "error" else "info",
                 summary=_NOW_OPEN + finding.summary,
-                fix=Fix("The ports have been opened.", (), finding.fix.undo),
+                fix=Fix(opened, (), finding.fix.undo),
             )
 
 
