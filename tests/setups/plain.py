@@ -54,4 +54,6 @@ def _rank(host_pid, variables, world):
     os.environ.update(variables)
     torch.set_num_threads(1)
     torch.distributed.set_debug_level_from_env()
-    assert runpy.run_path(TRAIN)["world"] == world
+    job = runpy.run_path(TRAIN)
+    # Freeing the model can deadlock: it holds the GIL and joins a thread of gloo's that wants it.
+    os._exit(job["world"] != world)
