@@ -64,11 +64,16 @@ def test_consent_on_one_machine_changes_nothing_on_the_other(lab):
 
 @pytest.mark.long
 def test_fix_lets_the_pairing_through_when_both_are_closed(lab):
-    alpha, beta = lab.pair()
-    firewalls.ufw(alpha)
-    firewalls.ufw(beta)
-    report, _ = checkup(alpha, beta, flags=["--fix"])
-    assert report["verdict"] == "works"
+    """MASTER_ADDR tells beta whom to let in. alpha was given no address, so it waits to pair."""
+    hosts = lab.pair()
+    for host in hosts:
+        firewalls.ufw(host)
+    before = [firewalls.snapshot(host) for host in hosts]
+    report, _ = checkup(*hosts, flags=["--fix"])
+    assert (report["verdict"], findings(report)) == ("fixed", [("master-port-blocked", "alpha")])
+    assert plain_torch_trains(*hosts, patience=30)
+    assert [host.unhang("undo").wait().returncode for host in hosts] == [0, 0]
+    assert [firewalls.snapshot(host) for host in hosts] == before
 
 
 @pytest.mark.long
