@@ -34,3 +34,12 @@ def from_conda_forge(folder, *specifications):
         raise SystemExit("This needs micromamba on PATH.")
     create = ["micromamba", "create", "-q", "-y", "-p", folder, "-c", "conda-forge"]
     subprocess.run([*create, *specifications], check=True)
+
+
+def old_python():
+    """The oldest training interpreter that unhang supports."""
+
+    def fill(folder):
+        from_conda_forge(folder, "python=3.8", "pytorch=1.10.2=cpu*")
+
+    return install("python-3.8-torch-1.10.2", fill) / "bin" / "python"

@@ -8,24 +8,16 @@ from tests.lab.test_windows import PATIENCE, checkup, errors, mislead
 pytestmark = [pytest.mark.long, pytest.mark.timeout(3 * PATIENCE)]
 
 
-@pytest.fixture
-def old_python():
-    def fill(folder):
-        cache.from_conda_forge(folder, "python=3.8", "pytorch=1.10.2=cpu*")
-
-    return cache.install("python-3.8-torch-1.10.2", fill) / "bin" / "python"
-
-
-def test_torch_1_10_on_linux(lab, old_python):
+def test_torch_1_10_on_linux(lab):
     alpha, beta = lab.pair()
     beta.set_hosts("127.0.1.1 beta")
-    report = checkup(alpha, beta, "--python", old_python)
+    report = checkup(alpha, beta, "--python", cache.old_python())
     assert (report["verdict"], list(errors(report))) == ("fixed", [("hostname-loopback", "beta")])
 
 
 @pytest.mark.parametrize("old", [0, 1])
-def test_unlike_releases(lab, old_python, old):
-    each = [("--python", old_python) if index == old else () for index in (0, 1)]
+def test_unlike_releases(lab, old):
+    each = [("--python", cache.old_python()) if index == old else () for index in (0, 1)]
     report = checkup(*lab.pair(), each=each)
     assert report["verdict"] == "blocked"
     assert [code for code, _ in errors(report)] == ["torch-version-mismatch"]

@@ -7,8 +7,8 @@ import threading
 import psutil
 import pytest
 
-from tests.conftest import cannot_run
 from tests.core.job.watch.helpers import JOBS, free_port, line_of, only_error
+from tests.lab import cache
 from unhang.core.job.judge import judge
 from unhang.core.job.watch import watch
 from unhang.core.machine.variables import KNOWN
@@ -197,10 +197,7 @@ def test_cancelling_ends_the_job_and_keeps_the_finding():
     ],
 )
 def test_an_old_interpreter_without_unhang(job, code):
-    python = os.environ.get("UNHANG_TEST_OLD_PYTHON")
-    if not python:
-        cannot_run("set UNHANG_TEST_OLD_PYTHON to a Python 3.8 with torch 1.10")
-    only_error(run(job, 2, launcher=[python]).report, code)
+    only_error(run(job, 2, launcher=[str(cache.old_python())]).report, code)
 
 
 @pytest.mark.long
