@@ -15,6 +15,8 @@ _REAL_ADDRESS = (
     "On every machine, set MASTER_ADDR to the network address of rank 0's machine, "
     "and do not assign to it in the script."
 )
+_FALLBACK = "127.0.0.1"
+"""What torch gives gloo when the host name leads to no address of the machine."""
 _REMOTE_LOOPBACK = re.compile(r"(?:remote=|connect )\[(127\.\d+\.\d+\.\d+|::1)\]")
 
 
@@ -135,10 +137,26 @@ def advertised_address(world: World) -> Iterator[Finding]:
         # Two hosts may share a name, so a rank's own record is the surer guide.
         owners = {m.rank: m for m in world.members}
         by_machine = {owners.get(a.rank, waiting[0]).machine: a for a in looped if a.rank in owners}
-        for arrival in by_machine.values() or looped[:1]:
-            yield _advertises_loopback(world, owners.get(arrival.rank), arrival, lines)
+        blamed: list[tuple[Member | None, Arrival]]
+        blamed = [(owners[arrival.rank], arrival) for arrival in by_machine.values()]
+        if -1 in arrivals:  # The store went with its rank 0, and the error names no machine.
+            likely = {m.machine: m for m in world.joining if _picks(world, m, looped[0].address)}
+            blamed = [(member, looped[0]) for member in likely.values()]
+        for owner, arrival in blamed or [(None, looped[0])]:
+            yield _advertises_loopback(world, owner, arrival, lines)
     elif apart:
         yield from _unreachable(world, list(arrivals.values()), lines)
+
+
+def _picks(world: World, member: Member, loopback: str | None) -> bool:
+    """Whether the rank's settings and host name lead gloo to this address."""
+    if interface := member.variables.get("GLOO_SOCKET_IFNAME"):
+        return interface == "lo" and loopback == _FALLBACK
+    station = world.station(member)
+    if station.own_name is None:
+        return False
+    usable = [ip for ip in station.own_name if is_loopback(ip) or ip in station.addresses]
+    return loopback in (usable or [_FALLBACK])
 
 
 def _advertises_loopback(
@@ -146,11 +164,16 @@ def _advertises_loopback(
 ) -> Finding:
     member = owner or world.joining[0]
     host = world.station(owner).name if owner else arrival.host or "one of the machines"
+    own_name = world.station(owner).own_name if owner else None
     code, why = "hostname-loopback", "its host name stands for that address"
     if owner and (interface := owner.variables.get("GLOO_SOCKET_IFNAME")):
         code, why = "interface-unreachable", f"GLOO_SOCKET_IFNAME is {interface}"
-    elif owner and world.station(owner).own_name == ():
+    elif own_name == ():
         code, why = "hostname-unresolved", "its host name does not resolve"
+    elif own_name is None and arrival.address == _FALLBACK:
+        why += ", or for none that the machine has"
+    elif own_name and not any(map(is_loopback, own_name)):
+        code, why = "hostname-wrong-address", "its host name stands for an address that it lacks"
     finding = world.finding(
         code,
         member,

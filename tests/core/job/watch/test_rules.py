@@ -93,6 +93,41 @@ def test_a_rank_on_another_machine_that_has_arrived_is_not_missing():
     assert found == [("unexplained-failure", "error")]
 
 
+@pytest.mark.parametrize(
+    ("dialled", "own_name", "variables", "blamed"),
+    [
+        ("127.0.0.1", (), {}, ("hostname-unresolved", "beta")),
+        ("127.0.1.1", ("127.0.1.1",), {}, ("hostname-loopback", "beta")),
+        (
+            "127.0.0.1",
+            ("10.0.0.2",),
+            {"GLOO_SOCKET_IFNAME": "lo"},
+            ("interface-unreachable", "beta"),
+        ),
+        ("127.0.0.1", (), {"GLOO_SOCKET_IFNAME": "eth0"}, ("hostname-loopback", None)),
+        ("127.0.0.1", ("10.0.0.9",), {}, ("hostname-wrong-address", "beta")),
+        ("127.0.0.1", None, {}, ("hostname-loopback", None)),
+    ],
+)
+def test_who_advertised_loopback_when_the_store_has_gone(dialled, own_name, variables, blamed):
+    error = f"RuntimeError: Gloo connectFullMesh failed with Connection refused, remote=[{dialled}]"
+    master = joining(0, stage="backend", ending="raised", ended=1.0, error=error)
+    worker = joining(1, stage="backend", machine=1, variables=variables)
+    sound = ("10.0.0.1",)
+    stations = (
+        Station(name="alpha", now=9.0, members=(master,), addresses=sound, own_name=sound),
+        Station(name="beta", now=9.0, members=(worker,), own_name=own_name),
+    )
+    assert [(f.code, f.machine) for f in judge(Job(stations, stall=30.0))] == [blamed]
+
+
+def test_a_host_name_with_an_address_that_the_machine_has_lost():
+    arrivals = (Arrival(0, "alpha", "127.0.0.1"), Arrival(1, "beta", "10.0.0.2"))
+    store = Store(29500, "10.0.0.1", "answered", 2, arrivals)
+    found = codes(joining(0, stage="backend"), stores=(store,), own_name=("10.0.0.9",))
+    assert found == [("hostname-wrong-address", "error")]
+
+
 def test_two_jobs_that_are_starting_side_by_side_are_no_port_mismatch():
     halves = joining(0), joining(1, port=29501)
     assert codes(*halves, now=1.0, starting=(7, 8)) == []
