@@ -24,6 +24,7 @@ set -e
 hostname "$1"
 mount -t sysfs sysfs /sys
 mount -t tmpfs tmpfs /run
+mount -t tmpfs tmpfs /dev/shm  # libomp names files there by process id, and hosts reuse ids
 mount --bind "$2/hosts" /etc/hosts
 mount --bind "$2/resolv.conf" /etc/resolv.conf
 ip link set lo up

@@ -102,12 +102,15 @@ def both(**variables):
 
 
 def port_taken(alpha, _):
-    alpha.start(PYTHON, "-um", "http.server", "29500").expect("Serving")
+    server = alpha.start(PYTHON, "-um", "http.server", "29500")
+    server.expect("Serving")
+    return server
 
 
 FAULTS = {
     "hostname-loopback": loopback_names,
     "hostname-unresolved": lambda *hosts: [host.set_hosts("") for host in hosts],
+    "hostname-wrong-address": lambda *hosts: [h.set_hosts(f"10.9.9.9 {h.name}") for h in hosts],
     "interface-unreachable": docker_adapters,
     "interface-missing": lambda _, beta: beta.env.update(GLOO_SOCKET_IFNAME="eno9"),
     "master-addr-loopback": both(MASTER_ADDR="localhost"),
@@ -128,9 +131,12 @@ FAULTS = {
 )
 def test_faults_between_machines(lab, code):
     alpha, beta = lab.pair()
-    FAULTS[code](alpha, beta)
+    staged = FAULTS[code](alpha, beta)
     host, _ = across(alpha, beta, PYTHON, JOBS, "plain")
     assert {finding["code"] for finding in errors(host)} == {code}, host.report["findings"]
+    if code == "master-port-busy":
+        staged.process.kill()
+        staged.wait()
     alpha.assert_nothing_left()
     beta.assert_nothing_left()
 
