@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ..addresses import is_loopback
 from ..findings import Finding
+from ..machine.advertised import GLOO_FALLBACK, bindable
 from .model import Arrival, Member
 from .worlds import SETTLE_SECONDS, SURE_SECONDS, World, endpoint, meets_locally, uses_agent_store
 
@@ -15,8 +16,6 @@ _REAL_ADDRESS = (
     "On every machine, set MASTER_ADDR to the network address of rank 0's machine, "
     "and do not assign to it in the script."
 )
-_FALLBACK = "127.0.0.1"
-"""What torch gives gloo when the host name leads to no address of the machine."""
 _REMOTE_LOOPBACK = re.compile(r"(?:remote=|connect )\[(127\.\d+\.\d+\.\d+|::1)\]")
 
 
@@ -134,15 +133,13 @@ def advertised_address(world: World) -> Iterator[Finding]:
     apart |= -1 in arrivals and len(world.members) < world.size
     looped = [a for a in arrivals.values() if a.address and is_loopback(a.address)]
     if apart and looped:
-        # Two hosts may share a name, so a rank's own record is the surer guide.
-        owners = {m.rank: m for m in world.members}
-        by_machine = {owners.get(a.rank, waiting[0]).machine: a for a in looped if a.rank in owners}
-        blamed: list[tuple[Member | None, Arrival]]
-        blamed = [(owners[arrival.rank], arrival) for arrival in by_machine.values()]
         if -1 in arrivals:  # The store went with its rank 0, and the error names no machine.
-            likely = {m.machine: m for m in world.joining if _picks(world, m, looped[0].address)}
-            blamed = [(member, looped[0]) for member in likely.values()]
-        for owner, arrival in blamed or [(None, looped[0])]:
+            blamed = [(m, looped[0]) for m in world.joining if _picks(world, m, looped[0].address)]
+        else:  # Two hosts may share a name, so a rank's own record is the surer guide.
+            owners = {m.rank: m for m in world.members}
+            blamed = [(owners[a.rank], a) for a in looped if a.rank in owners]
+        by_machine = {member.machine: (member, arrival) for member, arrival in blamed}
+        for owner, arrival in by_machine.values() or [(None, looped[0])]:
             yield _advertises_loopback(world, owner, arrival, lines)
     elif apart:
         yield from _unreachable(world, list(arrivals.values()), lines)
@@ -151,12 +148,12 @@ def advertised_address(world: World) -> Iterator[Finding]:
 def _picks(world: World, member: Member, loopback: str | None) -> bool:
     """Whether the rank's settings and host name lead gloo to this address."""
     if interface := member.variables.get("GLOO_SOCKET_IFNAME"):
-        return interface == "lo" and loopback == _FALLBACK
+        return interface == "lo" and loopback == GLOO_FALLBACK
     station = world.station(member)
     if station.own_name is None:
         return False
-    usable = [ip for ip in station.own_name if is_loopback(ip) or ip in station.addresses]
-    return loopback in (usable or [_FALLBACK])
+    usable = list(bindable(station.own_name, lambda ip: ip in station.addresses))
+    return loopback in (usable or [GLOO_FALLBACK])
 
 
 def _advertises_loopback(
@@ -170,7 +167,7 @@ def _advertises_loopback(
         code, why = "interface-unreachable", f"GLOO_SOCKET_IFNAME is {interface}"
     elif own_name == ():
         code, why = "hostname-unresolved", "its host name does not resolve"
-    elif own_name is None and arrival.address == _FALLBACK:
+    elif own_name is None and arrival.address == GLOO_FALLBACK:
         why += ", or for none that the machine has"
     elif own_name and not any(map(is_loopback, own_name)):
         code, why = "hostname-wrong-address", "its host name stands for an address that it lacks"

@@ -1,12 +1,14 @@
 """Which address each backend would give the other machines to dial."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ..addresses import is_loopback, version
 from ..launch.model import Endpoint
 from .model import KIND_ORDER, Adapter, GlooPick, Machine
 
+GLOO_FALLBACK = "127.0.0.1"
+"""What torch gives gloo when the host name leads to no address of the machine."""
 _MAX_TRIED = 16
 _NCCL_DEFAULTS = ("ib", "^docker,lo,virbr", "docker", "lo", "virbr")
 """The patterns that NCCL tries in turn, until one matches."""
@@ -47,13 +49,17 @@ def gloo_address(machine: Machine, interface: str) -> GlooPick:
         return GlooPick(interface, error="no adapter of that name has an address")
     if not machine.own_name.finished:
         return GlooPick(interface)
-    return GlooPick(interface, own_name_address(machine) or "127.0.0.1")
+    return GlooPick(interface, own_name_address(machine) or GLOO_FALLBACK)
 
 
 def own_name_address(machine: Machine) -> str | None:
     """The first address of the host name that can be bound."""
-    local = (a for a in machine.own_name.addresses if is_loopback(a) or machine.adapter_of(a))
-    return next(local, None)
+    return next(bindable(machine.own_name.addresses, machine.adapter_of), None)
+
+
+def bindable(resolved: Iterable[str], is_own: Callable[[str], object]) -> Iterator[str]:
+    """Those of a host name's addresses at which gloo can listen."""
+    return (address for address in resolved if is_loopback(address) or is_own(address))
 
 
 def gloo_endpoints(machine: Machine) -> list[Endpoint]:
