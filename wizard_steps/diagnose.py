@@ -10,7 +10,7 @@ from ..core.base.errors import BadInput
 from ..core.base.text import counted
 from ..core.job.explain import explain_files, explain_text
 from ..core.job.inspect import inspect_jobs
-from ..core.job.lint import lint_files
+from ..core.lint import lint_files
 from ..core.model.report import Report
 from .parts.job_result import JobResult
 from .parts.remembered import Remembered

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ...core.job.lint import lint_files
+from ...core.lint import lint_files
 from ..terminal.output import console, json_option, print_json, say, say_verbatim
 
 

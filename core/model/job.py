@@ -6,7 +6,7 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from ..base.values import MAX_MACHINES, Ip, Name, Text, Value
-from .call_names_worker import DDP_BACKWARD
+from ..recorder.call_names import DDP_BACKWARD
 
 MAX_RANKS = 4096
 MAX_MEMBERS = 256

@@ -24,7 +24,7 @@ def place_worker(package: str | None, name: str, folder: Path) -> None:
 def place_all_workers(folder: Path) -> None:
     """As the package `_unhang`, laid out like `core`, for workers that import each other."""
     core = Path(str(resources.files("unhang.core")))
-    for source in core.rglob("*_worker.py"):
+    for source in (*core.rglob("*_worker.py"), *core.glob("recorder/*.py")):
         target = folder / "_unhang" / source.relative_to(core)
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(source.read_bytes())

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from unhang.core.base.errors import BadInput
 from unhang.core.job.explain import explain_files
-from unhang.core.job.lint import lint_files
+from unhang.core.lint import lint_files
 
 CASES = Path(__file__).parents[1] / "reports"
 OUTCOMES = ("right", "vague", "nothing", "wrong")

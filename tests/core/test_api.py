@@ -11,7 +11,7 @@ import pytest
 from tests.core.model.test_schema import SAVED
 from unhang.core import BadInput, Checkup, Options, Report, load_report
 from unhang.core.job.explain import explain_files
-from unhang.core.job.lint import lint_files
+from unhang.core.lint import lint_files
 from unhang.core.reports.loading import MAX_REPORT_BYTES, parse_report
 
 

@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[2]
     ],
 )
 def test_only_its_folder_asks_which_one_it_is(seam, test):
-    """Workers run without the engine, so they have to ask too."""
+    """Workers, the agent and the recorder run without the engine, so they have to ask too."""
     files = [f for top in ("core", "app", "wizard_steps") for f in (ROOT / top).rglob("*.py")]
-    outside = [f for f in files if f.parent.name != seam and not f.stem.endswith("_worker")]
+    may_ask = (seam, "agent", "recorder")
+    outside = [f for f in files if f.parent.name not in may_ask and not f.stem.endswith("_worker")]
     assert [str(f) for f in outside if re.search(test, f.read_text("utf-8"))] == []

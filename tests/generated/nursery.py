@@ -79,7 +79,7 @@ def run_rank(script, rank, count, variables):
     for prefix in "", "LOCAL_":
         os.environ.update({prefix + "RANK": str(rank), prefix + "WORLD_SIZE": str(count)})
     sys.argv, status = [script], 0
-    if worker := sys.modules.get("_unhang.job.watch.rank_worker"):
+    if worker := sys.modules.get("_unhang.recorder.rank"):
         # As if this process had been started by the watch that asks for it.
         worker.FOLDER = variables["PYTHONPATH"].split(os.pathsep)[0]
         next(f for f in sys.meta_path if hasattr(f, "at_start")).at_start[0].update(os.environ)

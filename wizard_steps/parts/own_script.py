@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from ...core.base.errors import BadInput
 from ...core.base.text import listed
-from ...core.job.lint import lint_files
+from ...core.lint import lint_files
 from ..widgets.controls import Button
 from ..widgets.fields import PathField, field
 from ..widgets.layout import GAP, Card, column, heading, labelled, row

@@ -11,11 +11,11 @@ from typing import NoReturn
 import msgspec
 
 from ...base.errors import BadInput
+from ...logs.flight_recorder import Dump, Entry
+from ...logs.reader import PIECE, read_log
+from ...logs.records import Log
 from ...model.report import Report
 from ...reports.loading import MAX_REPORT_BYTES, parse_report
-from ..logs.flight_recorder import Dump, Entry
-from ..logs.reader import PIECE, read_log
-from ..logs.records import Log
 from .decoding import decoded
 
 Input = Log | Dump | Report

@@ -14,8 +14,8 @@ from typing import BinaryIO, cast
 
 from ...base.errors import BadInput
 from ...base.files import open_to_read
+from ...logs.reader import PIECE
 from ...model.report import REPORT_FILE, Report
-from ..logs.reader import PIECE
 from .formats import Input, NotReadable, in_pieces, read_bytes, read_text
 from .reporting import report_on_inputs
 

@@ -6,20 +6,20 @@ import msgspec
 
 from ...base.errors import BadInput
 from ...base.text import counted, listed
+from ...logs.causes import findings_from
+from ...logs.clues import from_lines
+from ...logs.comparisons import from_comparisons
+from ...logs.connections import from_connections
+from ...logs.deaths import from_deaths
+from ...logs.flight_recorder import Dump, from_dumps
+from ...logs.members import from_members
+from ...logs.records import Log
+from ...logs.run import Run
+from ...logs.timeouts import from_timeouts
+from ...logs.unknown import from_unknown_errors
 from ...model import codes
 from ...model.findings import Finding, Fix, gravest_first
 from ...model.report import MachineSummary, Report
-from ..logs.causes import findings_from
-from ..logs.clues import from_lines
-from ..logs.comparisons import from_comparisons
-from ..logs.connections import from_connections
-from ..logs.deaths import from_deaths
-from ..logs.flight_recorder import Dump, from_dumps
-from ..logs.members import from_members
-from ..logs.records import Log
-from ..logs.run import Run
-from ..logs.timeouts import from_timeouts
-from ..logs.unknown import from_unknown_errors
 from .formats import Input
 
 _MAX_NAMES = 100

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from ...backends.in_a_job import SPINNING_THREADS, THREADS
 from ...base.addresses import canonical, is_loopback, parse_ip
-from ...model.call_names_worker import POINT_TO_POINT
 from ...model.job import Entry, MachineSnapshot, Member, Stage
+from ...recorder.call_names import POINT_TO_POINT
 from .processes import SeenProcess
 
 _LAUNCHER = re.compile(r"(^|[\\/])torchrun(\.exe|-script\.py)?$|^torch\.distributed\.(run|launch)$")

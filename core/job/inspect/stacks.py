@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import msgspec
 
 from ...base.values import Value
-from ...model import call_names_worker as names
+from ...recorder import call_names as names
+from ...recorder.places import PLUMBING, TORCH, library_of, place_in, stack_of
 from ...systems.processes import capture
-from .places_worker import PLUMBING, TORCH, library_of, place_in, stack_of
 
 PATIENCE = 1.0
 """A dump takes a tenth of this."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from ...base.grouping import grouped
 from ...model import codes
 from ...model.findings import Finding
 from ...model.job import Member
 from ...signatures import blames_peer
-from ..grouping import grouped
 from .calls import SAME_ORDER
 from .culprits import next_in_program, out_of_step
 from .waits import describe, is_on_gpu, led_there, waits

@@ -4,13 +4,13 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
+from ...base.grouping import grouped
 from ...base.text import listed
 from ...model import codes
-from ...model.call_names_worker import BARRIERS
 from ...model.findings import Finding
 from ...model.job import Entry, Member
+from ...recorder.call_names import BARRIERS
 from ...signatures import blames_peer
-from ..grouping import grouped
 from .culprits import extra_call
 from .waits import Wait, deadlocked, describe, places, waits
 from .worlds import World, named

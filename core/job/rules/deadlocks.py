@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from ...base.grouping import grouped
 from ...model import codes
-from ...model.call_names_worker import BARRIERS, NEW_GROUP
 from ...model.findings import Finding
-from ..grouping import grouped
+from ...recorder.call_names import BARRIERS, NEW_GROUP
 from .calls import SAME_ORDER
 from .culprits import out_of_step, was_passed_over
 from .waits import Wait, deadlocked, describe, places, waits, who_waits

@@ -3,14 +3,14 @@
 import functools
 from collections.abc import Iterator
 
+from ...logs.causes import findings_from
+from ...logs.clues import from_lines
+from ...logs.reader import read_log
 from ...model import codes
 from ...model.codes import FindingCode
 from ...model.findings import Finding
 from ...model.job import MAX_MEMBERS, Member
 from ...signatures import blames_peer, signatures
-from ..logs.causes import findings_from
-from ..logs.clues import from_lines
-from ..logs.reader import read_log
 from .waits import describe, waits
 from .worlds import SURE_SECONDS, World, stack_lines
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from ...backends.in_a_job import may_share_gpu
 from ...base.addresses import is_loopback
+from ...base.grouping import grouped
 from ...base.text import counted, listed
 from ...model import codes
 from ...model.findings import Finding
 from ...model.job import Member
-from ..grouping import grouped
 from .worlds import SETTLE_SECONDS, World, endpoint, named, uses_agent_store
 
 _ONE_PORT = (

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from ...base.text import listed
 from ...model import codes
-from ...model.call_names_worker import BARRIERS
 from ...model.findings import Finding, Severity
 from ...model.job import Entry, Member
+from ...recorder.call_names import BARRIERS
 from .waits import Wait, describe, holding_up, is_on_gpu, places, waits, who_waits
 from .worlds import SETTLE_SECONDS, World, named, stack_lines
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ...backends.in_a_job import requires_gpu
-from ...model.call_names_worker import MONITORED_BARRIER, NEW_GROUP
 from ...model.job import Entry, Member
+from ...recorder.call_names import MONITORED_BARRIER, NEW_GROUP
 from ...signatures import blames_peer
 from .worlds import SETTLE_SECONDS, World, named
 

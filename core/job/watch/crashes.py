@@ -1,4 +1,4 @@
-"""Reads the stacks that `crash_worker` had Python write."""
+"""Reads the stacks that the recorder had Python write."""
 
 import contextlib
 import re
@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...model.job import Crash, Member
-from ..inspect.places_worker import Frame, place_in, stack_of, with_call
-from .crash_worker import SUFFIX
+from ...recorder.crash import SUFFIX
+from ...recorder.places import Frame, place_in, stack_of, with_call
 
 _CAUSE = re.compile(r"Fatal Python error: ([\w -]{1,40})")
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)

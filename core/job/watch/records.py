@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from ...base.values import Value
 from ...model.job import Entry, Member
 from ...model.variables import KNOWN
+from ...recorder import record as layout
 from ...systems.workers import place_all_workers
-from . import record_worker as layout
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ def prepare(folder: Path) -> None:
     """Fills an empty folder."""
     place_all_workers(folder)
     # A namespace package would depend on sys.path, and torch.compile could not find its folder.
-    for package in ("_unhang", "_unhang/job/watch"):
+    for package in ("_unhang", "_unhang/recorder"):
         (folder / package / "__init__.py").touch()
     (folder / "_unhang/job/watch/site_worker.py").rename(folder / "sitecustomize.py")
     settings = {"epoch": time.time() - clock(), "variables": KNOWN}

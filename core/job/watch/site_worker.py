@@ -38,7 +38,7 @@ class _Loader:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         with contextlib.suppress(Exception):  # an unknown torch runs unwatched
-            hooks = __import__("_unhang.job.watch.hooks_worker", fromlist=["*"])
+            hooks = __import__("_unhang.recorder.hooks", fromlist=["*"])
             getattr(hooks, _HOOKED[module.__name__])(module, self._finder.at_start)
 
 

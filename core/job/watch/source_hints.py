@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...lint import lint_files
 from ...model import codes
 from ...model.findings import Finding
 from ...model.job import MachineSnapshot
-from ..lint import lint_files
 
 _MISMATCHES = (codes.COLLECTIVE_MISMATCH, codes.BARRIER_SKIPPED)
 MAX_FILES = 4

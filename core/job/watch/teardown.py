@@ -6,7 +6,7 @@ Its own sampling has stopped by then, or cannot get Python's lock, so py-spy is 
 from msgspec.structs import replace
 
 from ...model.job import Member, Teardown
-from ..inspect.places_worker import with_call
+from ...recorder.places import with_call
 from ..inspect.stacks import find_py_spy, read_stack
 
 FIRST_LOOK = 2.0

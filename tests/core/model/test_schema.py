@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.core.job.explain.test_recorded import logs_of
-from tests.core.job.lint.test_sources import MISTAKE
+from tests.core.lint.test_sources import MISTAKE
 from tests.core.schema import SCHEMA, VALIDATOR, valid
 from unhang.app.cli import cli
 from unhang.core.model.report import Report

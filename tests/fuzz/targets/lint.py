@@ -5,9 +5,9 @@ import re
 import tempfile
 from pathlib import Path
 
-from tests.core.job.lint.test_corpus import scripts
+from tests.core.lint.test_corpus import scripts
 from unhang.core.base.errors import BadInput
-from unhang.core.job.lint import lint_files
+from unhang.core.lint import lint_files
 
 SCRIPTS = scripts("mistakes.txt") + scripts("framework_mistakes.txt")
 SOURCES = [script.values[0].encode() for script in SCRIPTS]

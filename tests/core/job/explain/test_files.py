@@ -14,7 +14,7 @@ from tests.core.job.explain.test_recorded import LOGS, each_line
 from unhang.core.base.errors import BadInput
 from unhang.core.job.explain import explain_files
 from unhang.core.job.explain.decoding import decoded
-from unhang.core.job.logs.reader import PIECE
+from unhang.core.logs.reader import PIECE
 
 CRASH = (LOGS / "crash.beta.log").read_text()
 BINARY = bytes(range(256)) * 20

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from unhang.core.base.errors import BadInput
 from unhang.core.job.explain import explain_files, explain_text, inputs
-from unhang.core.job.logs.reader import PIECE, read_log
+from unhang.core.logs.reader import PIECE, read_log
 from unhang.core.signatures import signatures
 
 LINE = "\x1b[31mRuntimeError: Duplicate \x1b[1mGPU\x1b[0m detected : rank 0 and rank 1"

@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from tests.core.job.rules.test_rules import ready
-from unhang.core.job.inspect.places_worker import place_in
 from unhang.core.job.rules.judge import is_blocked, judge
 from unhang.core.model.job import Entry, Job, Loader, MachineSnapshot, Member
+from unhang.core.recorder.places import place_in
 
 
 def job(*members, now=100.0, **fields):

@@ -89,7 +89,7 @@ def test_a_signal_to_the_group_does_not_hide_the_next_to_unhang(tmp_path):
 
 RANK_THAT_WAITS = """
 import glob, os, sys, time
-from _unhang.job.watch.record_worker import Record
+from _unhang.recorder.record import Record
 folder = os.environ["PYTHONPATH"].split(os.pathsep)[0]
 Record(f"{folder}/{os.getpid()}-0.rank").write_state(
     {"pid": os.getpid(), "rank": 5, "world_size": 2, "stage": "ready"}

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from unhang.core.job.watch import crash_worker
-from unhang.core.job.watch import record_worker as layout
 from unhang.core.job.watch.crashes import with_crash
 from unhang.core.job.watch.records import read_record
 from unhang.core.model.job import Crash, Member
+from unhang.core.recorder import record as layout
+from unhang.core.recorder.crash import note_crashes
 
 
 def call(number):
@@ -45,7 +45,7 @@ def test_what_is_half_written_is_not_read(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_the_place_of_a_crash_is_read_whatever_the_files_name(tmp_path):
     script = tmp_path / "größe 訓練.py"
-    lines = ["import os", f"from {crash_worker.__name__} import note_crashes"]
+    lines = ["import os", f"from {note_crashes.__module__} import note_crashes"]
     script.write_text("\n".join([*lines, "note_crashes('.')", "os.abort()"]))
     with subprocess.Popen([sys.executable, script], cwd=tmp_path) as job:
         assert job.wait() == -signal.SIGABRT

@@ -1,0 +1,120 @@
+"""Reads a launcher's, scheduler's or shell's account of how a process ended."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..base.ntstatus import ACCESS_VIOLATION, ntstatus
+from ..model import codes
+from ..model.codes import FindingCode
+from ..signatures import FAILURES, Role, signatures
+from .clues import Clue
+from .records import Hit
+from .run import Run
+
+
+class _Death(NamedTuple):
+    role: Role
+    code: FindingCode
+    summary: str
+    fix: str
+
+
+def _crash(how: str, role: Role = "unreached", advice: str = "") -> _Death:
+    fix = "Run the job with PYTHONFAULTHANDLER=1, which prints the Python stack of the crash."
+    return _Death(role, codes.RANK_CRASHED, f"A rank crashed in native code, {how}.", fix + advice)
+
+
+# The numbers are those of Linux, whichever system reads the log.
+_BY_SIGNAL = {
+    1: _Death(
+        "unreached",
+        codes.JOB_STOPPED,
+        "The job got SIGHUP (signal 1), because its terminal or SSH connection closed. "
+        "torchrun acts on that signal even under nohup.",
+        "Start the job in tmux or screen, or with setsid.",
+    ),
+    4: _crash("on an instruction that this processor does not have (SIGILL, signal 4)"),
+    6: _crash("and aborted (SIGABRT, signal 6)", "ended"),
+    7: _Death(
+        "cause",
+        codes.SHARED_MEMORY_FULL,
+        "A process ended with SIGBUS (signal 7). Usually /dev/shm is full, as in a container with "
+        "the default 64 MB. A mapped file that became shorter gives the same signal.",
+        "Check `df -h /dev/shm`. Start the container with --ipc=host, or a larger --shm-size.",
+    ),
+    8: _crash("on an arithmetic error (SIGFPE, signal 8)"),
+    9: _Death(
+        "cause",
+        codes.OUT_OF_MEMORY,
+        "A process was killed with SIGKILL (signal 9). Usually the kernel does that when the "
+        "machine, or the container, runs out of main memory.",
+        'Look for "Out of memory" in the output of dmesg on that machine. If it is there, use '
+        "fewer ranks or data loader workers, or load less at once.",
+    ),
+    11: _crash("with a segmentation fault (SIGSEGV, signal 11)"),
+    15: _Death(
+        "ended",
+        codes.JOB_STOPPED,
+        "The job was stopped from outside with SIGTERM (signal 15), and no error came before it. "
+        "A person, a scheduler or a container's manager sent it.",
+        "Look in the scheduler's records for the reason. If the job has other machines, add their "
+        "logs, since a failure there also stops this one.",
+    ),
+}
+_NAMES = {
+    name: status
+    for status, names in {
+        -1: ("sighup", "hangup"),
+        -4: ("sigill", "illegal instruction"),
+        -6: ("sigabrt", "aborted"),
+        -7: ("sigbus", "bus error"),
+        -8: ("sigfpe", "floating point exception", "floating-point exception"),
+        -9: ("sigkill", "killed", "out of memory"),
+        -11: ("sigsegv", "segmentation fault"),
+        -15: ("sigterm", "terminated", "cancelled at"),
+        ACCESS_VIOLATION.number: ("access violation",),
+    }.items()
+    for name in names
+}
+_NAME = re.compile("|".join(_NAMES))
+_STATUS = re.compile(rf"(?:<?signals\.)?(?:(-?[0-9]{{1,10}})|({_NAME.pattern}))")
+_BY_THE_SHELL = re.compile(r"(?:^|\] ?)Killed$|(?:: |\] )[0-9]+ [Kk]illed ")
+
+
+def from_deaths(run: Run) -> Iterator[Clue]:
+    """Only the first death in a log counts, since the launcher then ends the other ranks."""
+    order = [sign.name for sign in signatures() if sign.status]
+    for log in run.logs:
+        accounts = (hit for hit in log.hits if hit.signature.status and _is_account(hit))
+        first = min(accounts, key=lambda hit: order.index(hit.signature.name), default=None)
+        if first and (death := _death(_status(first))):
+            after = FAILURES if death.role == "ended" else FAILURES[:3]
+            yield Clue(*death, (first,), "death", log.host, after=after)
+
+
+def _is_account(hit: Hit) -> bool:
+    return hit.signature.name != "shell-killed" or bool(_BY_THE_SHELL.search(hit.quote))
+
+
+def _status(hit: Hit) -> int:
+    """As Python gives it: a signal is negative. 0 if the line has none."""
+    quote = hit.quote.lower()
+    if match := _STATUS.match(hit.fields["rest"].lower()):
+        if match[2]:
+            return _NAMES[match[2]]
+        is_signal = re.search(rf"signal:? ?{match[1]}", quote)
+        return -int(match[1]) if is_signal else int(match[1])
+    return _NAMES[name[0]] if (name := _NAME.search(quote)) else 0
+
+
+def _death(status: int) -> _Death | None:
+    if status in range(129, 160):  # from a shell
+        status = 128 - status
+    elif status in range(241, 255):  # a negative status, passed on as one byte
+        status -= 256
+    if (known := ntstatus(status)) and known.is_crash:
+        gloo = " With gloo on Windows, some builds crash on CUDA tensors: try CPU tensors."
+        advice = gloo if known == ACCESS_VIOLATION else ""
+        return _crash(f"with the Windows status {known}", advice=advice)
+    return _BY_SIGNAL.get(-status)
