@@ -13,7 +13,7 @@ from ..core.job.inspect import inspect_jobs
 from ..core.lint import lint_files
 from ..core.model.report import Report
 from .parts.job_result import JobResult
-from .parts.remembered import Remembered
+from .parts.remembered import Remembered, filled_in
 from .parts.step import Page
 from .parts.watcher import Watcher, split_command
 from .widgets.controls import Button, Tiles
@@ -119,7 +119,7 @@ class DiagnosePage(Page):
         if self.results["watch"].busy:
             return
         try:
-            if not (command := split_command(self.command.text())):
+            if not (command := split_command(filled_in(self.command.text()))):
                 raise BadInput("Type the command that starts your job.")
         except BadInput as error:
             self.results["watch"].refuse(str(error))

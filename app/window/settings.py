@@ -33,7 +33,10 @@ def _read() -> dict[str, Any]:
 def load_settings() -> Remembered:
     saved, defaults = _read(), asdict(Remembered())
     usable = [name for name, value in defaults.items() if type(saved.get(name)) is type(value)]
-    return Remembered(**{name: saved[name] for name in usable if saved["version"] == VERSION})
+    found = Remembered(**{name: saved[name] for name in usable if saved["version"] == VERSION})
+    if found != found.masked():  # Releases before 0.4 saved secrets.
+        save_settings(found)
+    return found.masked()
 
 
 def save_settings(remembered: Remembered) -> None:
@@ -42,6 +45,8 @@ def save_settings(remembered: Remembered) -> None:
     if _read()["version"] <= VERSION:
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(".new")
-            draft.write_text(json.dumps({"version": VERSION, **asdict(remembered)}, indent=2))
+            draft, content = path.with_suffix(".new"), asdict(remembered.masked())
+            draft.touch()
+            draft.chmod(0o600)
+            draft.write_text(json.dumps({"version": VERSION, **content}, indent=2))
             draft.replace(path)

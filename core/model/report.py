@@ -1,11 +1,13 @@
 """The saved result of any command."""
 
-import json
+import functools
+from collections.abc import Callable
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
+from ..agent.masking import masked_text
 from ..base.values import Value
 from .catalogue import entry_for
 from .evidence import Check, Evidence
@@ -48,15 +50,23 @@ class Report(Value, frozen=True, kw_only=True):
         return tuple(finding for finding in self.findings if finding.severity == "error")
 
     def to_json(self) -> bytes:
+        """With passwords, tokens and keys masked."""
         findings = self.findings if self.verdict else tuple(map(_with_wider_code, self.findings))
         report = replace(self, findings=findings)
-        try:
-            data = msgspec.json.encode(report)
-        except UnicodeEncodeError:  # a file name that is not valid Unicode
-            data = json.dumps(msgspec.to_builtins(report), ensure_ascii=False).encode(
-                errors="replace"
-            )
-        return msgspec.json.format(data) + b"\n"
+        masked = _with_texts(msgspec.to_builtins(report), functools.cache(_fit_to_save))
+        return msgspec.json.format(msgspec.json.encode(masked)) + b"\n"
+
+
+def _fit_to_save(text: str) -> str:
+    return masked_text(text).encode(errors="replace").decode()  # A file's name may not be Unicode.
+
+
+def _with_texts(value: object, change: Callable[[str], str]) -> object:
+    if isinstance(value, dict):
+        return {_with_texts(k, change): _with_texts(v, change) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _with_wider_code(finding: Finding) -> Finding:

@@ -1,9 +1,10 @@
-"""A report fit for a forum post, with user names, paths and public addresses masked."""
+"""A report fit for a forum post, with secrets, user names, paths and public addresses masked."""
 
 import re
 import textwrap
 from collections.abc import Iterator
 
+from ..agent.masking import masked_text
 from ..backends.gpus import installed
 from ..backends.nccl import library_of
 from ..base.text import counted, listed, printable
@@ -20,7 +21,7 @@ WIDTH = 100
 def markdown(report: Report) -> str:
     """All that came from a machine stands in one code block, where nothing is rendered."""
     mask = Mask(report.to_json().decode(), _host_names(report))
-    lines = printable("\n".join(_lines(report))).split("\n")
+    lines = printable(masked_text("\n".join(_lines(report)))).split("\n")
     kept: list[str] = []
     room = MAX_CHARACTERS
     for place, line in enumerate(lines):

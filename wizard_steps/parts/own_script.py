@@ -14,7 +14,7 @@ from ..widgets.fields import PathField, field
 from ..widgets.layout import GAP, Card, column, heading, labelled, row
 from ..widgets.text import Text
 from .job_result import JobResult
-from .remembered import Remembered
+from .remembered import Remembered, filled_in
 from .view import View
 from .watcher import Watcher, split_command
 
@@ -60,7 +60,7 @@ class OwnScript(QWidget):
         if not (path := self._chosen()):
             return
         try:
-            arguments = split_command(self.arguments.text())
+            arguments = split_command(filled_in(self.arguments.text()))
             if not os.path.isfile(path):
                 raise BadInput(f"There is no file {path}.")
         except BadInput as error:

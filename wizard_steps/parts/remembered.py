@@ -1,6 +1,9 @@
 """What the wizard fills in from last time. The pairing code is never among it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from ...core.agent.masking import MASK, masked_text
+from ...core.base.errors import BadInput
 
 
 @dataclass
@@ -19,3 +22,14 @@ class Remembered:
     script: str = ""
     arguments: str = ""
     command: str = ""
+
+    def masked(self) -> "Remembered":
+        arguments, command = masked_text(self.arguments), masked_text(self.command)
+        return replace(self, arguments=arguments, command=command)
+
+
+def filled_in(command: str) -> str:
+    """Refuses a remembered command that still has a gap where its secret was."""
+    if MASK in command:
+        raise BadInput(f"Passwords and tokens are not remembered. Type yours in place of {MASK}.")
+    return command

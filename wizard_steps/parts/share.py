@@ -23,8 +23,8 @@ class ShareCard(Card):
         self._note = Text()
         keep = Button("Save in full…", self._ask_where, "save")
         about = (
-            "Copy copies the Markdown below, for a forum or an issue. User names, paths and public "
-            "addresses are masked. The full report is not masked, and unhang can reopen it."
+            "Copy copies the Markdown below, for a forum or an issue. Secrets, user names, paths "
+            "and public addresses are masked. The full report masks only secrets."
         )
         top = row(heading("A report to share"), None, keep, self.copy)
         super().__init__(top, Text(about, "muted"), self.preview, self._note)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...agent.masking import masked_words
 from ...base.errors import BadInput
 from ...base.values import Value
 from ...launch import scripts
@@ -116,7 +117,7 @@ def script_arguments(command: Sequence[str], options: Sequence[str] = ()) -> tup
 
 
 def shown(arguments: Sequence[str]) -> list[str]:
-    return [w if re.fullmatch(r"[\w=.:/*-]+", w) else repr(w) for w in words.masked(arguments)]
+    return [w if re.fullmatch(r"[\w=.:/*-]+", w) else repr(w) for w in masked_words(arguments)]
 
 
 def moved_master(plan: Plan) -> str | None:

@@ -5,22 +5,10 @@ import shlex
 from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
-MASK = "***"
+from ...agent.masking import masked_words
 
 _PYTHON = re.compile(r"(?:python|py)[\d.]*")
 _LAUNCHERS = ("torchrun", "torch.distributed.run", "torch.distributed.launch", "deepspeed")
-_SECRET_NAME = re.compile(
-    r"(?:^|[-_.+])(?:\w*(?:password|passwd|secret|apikey)|token|key|pass|pwd|auth|credentials?)$",
-    re.IGNORECASE,
-)
-_SECRET_VALUE = re.compile(
-    r"(?<=://)[^/@\s]+(?=@)"  # a login in a URL
-    r"|(?<=[?&])[\w-]+=[^&\s]+"  # its query
-    r"|\b(?:hf_|sk-|gh[pousr]_|github_pat_|glpat-|xox[bp]-|AKIA|eyJ)[\w.-]{12,}"
-    r"|\b(?=[a-z]*\d)[a-z\d]{32,}\b"
-    r"""|(?:(?<=key": ")|(?<=token": ")|(?<=secret": ")|(?<=password": "))[^"]+""",
-    re.IGNORECASE,
-)
 _OWN_TO_A_MACHINE = re.compile(r"-*(?:(?:node|machine|local|global)[-_])?rank", re.IGNORECASE)
 
 
@@ -58,20 +46,9 @@ def has_launcher(words: Sequence[str]) -> bool:
     return any(name in _LAUNCHERS for name in names) or {"accelerate", "launch"} <= {*names}
 
 
-def masked(words: Sequence[str]) -> list[str]:
-    def mask(before: str, word: str) -> str:
-        name, equals, _ = word.partition("=")
-        if equals and _SECRET_NAME.search(name):
-            return f"{name}={MASK}"
-        follows = before.startswith("-") and "=" not in before and _SECRET_NAME.search(before)
-        return MASK if follows and not word.startswith("--") else _SECRET_VALUE.sub(MASK, word)
-
-    return [mask(*pair) for pair in zip(["", *words], words, strict=False)]
-
-
 def shared_arguments(words: Sequence[str]) -> list[str]:
     """Those that should be the same on every machine: the script's own, without a rank."""
-    arguments = masked(words)[(script_place(words) or 0) + 1 :]
+    arguments = masked_words(words)[(script_place(words) or 0) + 1 :]
     return [
         word
         for before, word in zip(["", *arguments], arguments, strict=False)

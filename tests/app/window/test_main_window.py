@@ -13,10 +13,11 @@ from tests.wizard_steps.conftest import window  # noqa: F401
 from tests.wizard_steps.screen import named, press, read, type_in
 from unhang.app.window import settings
 from unhang.app.window.main_window import Window
+from unhang.core.base.errors import BadInput
 from unhang.core.model.report import Report
 from unhang.core.model.state import Answer
 from unhang.wizard_steps.order import FIREWALL, LIVE_TEST, STEPS, VARIABLES
-from unhang.wizard_steps.parts.remembered import Remembered
+from unhang.wizard_steps.parts.remembered import Remembered, filled_in
 from unhang.wizard_steps.parts.view import View
 from unhang.wizard_steps.widgets import theme
 
@@ -186,6 +187,19 @@ def test_damaged_settings_mean_the_defaults(window, content):
     settings.save_settings(Remembered(peers="beta"))
     settings.settings_file().write_bytes(content)
     assert settings.load_settings() == Remembered()
+
+
+def test_a_token_that_an_earlier_release_remembered_is_removed_when_loaded(window):
+    settings.save_settings(Remembered())
+    file = settings.settings_file()
+    file.write_text(json.dumps({"version": 1, "command": "python a.py --token abc", "port": "1"}))
+    file.chmod(0o644)
+    loaded = settings.load_settings()
+    assert loaded == Remembered(command="python a.py --token ***", port="1")
+    assert "abc" not in file.read_text()
+    assert file.stat().st_mode & 0o077 == 0
+    with pytest.raises(BadInput, match="in place of"):
+        filled_in(loaded.command)
 
 
 def test_the_settings_are_where_earlier_versions_kept_them():

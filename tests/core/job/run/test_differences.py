@@ -7,7 +7,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from unhang.core.job.run import fingerprint, words
+from unhang.core.job.run import fingerprint
 from unhang.core.job.run.differences import compare
 from unhang.core.job.run.order import Order
 
@@ -68,25 +68,3 @@ def test_a_large_project_is_compared_in_part_and_says_so(machine, monkeypatch):
     large = machine("b", {f"pkg/m{n}.py": "" for n in range(30)})
     (check,) = compare({"alpha": large, "beta": large}).checks
     assert (len(large.files), check.state) == (19, "not-checked")
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "--hf-token SECRET",
-        "--password=SECRET",
-        "wandb.api_key=SECRET",
-        "AWS_SECRET_ACCESS_KEY=SECRET",
-        "--db postgres://me:SECRET@host/db",
-        "--data https://host/file?sig=SECRET",
-        "--x hf_SECRETabcdefghijklm",
-        "--x SECRET0123456789abcdef0123456789abcdef",
-    ],
-)
-def test_secrets_are_masked(line):
-    assert "SECRET" not in " ".join(words.masked(line.split())).replace("AWS_SECRET", "")
-
-
-def test_ordinary_arguments_are_not_masked():
-    line = ["--max-tokens", "512", "--tokenizer", "gpt2", "--monkey", "1", "--use-key", "--lr=1"]
-    assert words.masked(line) == line
