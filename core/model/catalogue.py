@@ -20,7 +20,6 @@ class CodeEntry(Value, frozen=True, forbid_unknown_fields=True):
     script_cures: bool = False
     comes_first: bool = False
     follows: tuple[str, ...] = ()
-    kind_of: str = ""
     lines: str = ""
     symptom: str = ""
     cause: str = ""

@@ -41,7 +41,7 @@ class Check(Value, frozen=True):
 class Before(Value, frozen=True):
     """What the probes showed before a firewall was opened."""
 
-    probes: tuple[Probe, ...] = field(name="dials")
+    probes: tuple[Probe, ...]
     readings: tuple[Reading, ...]
 
 
@@ -53,7 +53,7 @@ class Evidence(Value, frozen=True):
     unpaired: Unpaired | None = None
     met_at: tuple[Ip, ...] = ()
     """The addresses between which pairing connected."""
-    probes: tuple[Probe, ...] = field(default=(), name="dials")
+    probes: tuple[Probe, ...] = ()
     qualities: tuple[Quality, ...] = ()
     readings: tuple[Reading, ...] = ()
     trials: tuple[Trial, ...] = ()

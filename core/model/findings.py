@@ -33,8 +33,6 @@ class Finding(Value, frozen=True):
     """Summaries of the findings that follow from this one."""
     cured: bool = False
     """The cause was there when the checkup began, and has been removed since."""
-    exact_code: str | None = None
-    """In a saved report of a job: the narrower code, where `code` covers several causes."""
 
 
 def gravest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta
 from msgspec.structs import replace
 
 from ..base.values import MAX_MACHINES, Ip, Name, Text, Value
@@ -142,7 +142,7 @@ class Member(Value, frozen=True, kw_only=True):
     """It is connected to another machine, where a world of unknown size may have more ranks."""
     resolved: tuple[Ip, ...] | None = None
     """What `address` means on its machine. None if that was not looked up."""
-    connecting: tuple[tuple[Ip, int], ...] = field(default=(), name="dialling")
+    connecting: tuple[tuple[Ip, int], ...] = ()
     """Connections that it has asked for, with no answer."""
     timeout: Seconds = 0.0
     """The one given to init, if any."""
@@ -236,9 +236,7 @@ class MachineSnapshot(Value, frozen=True, kw_only=True):
 
 
 class Job(Value, frozen=True):
-    snapshots: Annotated[
-        tuple[MachineSnapshot, ...], Meta(min_length=1, max_length=MAX_MACHINES)
-    ] = field(name="stations")
+    snapshots: Annotated[tuple[MachineSnapshot, ...], Meta(min_length=1, max_length=MAX_MACHINES)]
     """With all times on one clock."""
     stall: float
     """How long a wait must last to need explaining. Zero for inspect, which has no times."""

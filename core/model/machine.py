@@ -172,7 +172,7 @@ class Machine(Value, frozen=True):
     nccl_files: dict[Name, Text] = {}
     """NCCL settings that come from its configuration files, until `torch` says."""
     sudo: bool = False
-    preferences: Preferences = field(default_factory=Preferences, name="wishes")
+    preferences: Preferences = field(default_factory=Preferences)
     torch: Torch | None = None
     """None until the import has finished."""
     gpu_driver_error: Text = ""

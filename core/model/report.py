@@ -5,11 +5,9 @@ from collections.abc import Callable
 from typing import Literal
 
 import msgspec
-from msgspec.structs import replace
 
 from ..agent.masking import masked_text
 from ..base.values import Value
-from .catalogue import entry_for
 from .evidence import Check, Evidence
 from .findings import Finding
 from .plan import Plan
@@ -51,9 +49,7 @@ class Report(Value, frozen=True, kw_only=True):
 
     def to_json(self) -> bytes:
         """With passwords, tokens and keys masked."""
-        findings = self.findings if self.verdict else tuple(map(_with_wider_code, self.findings))
-        report = replace(self, findings=findings)
-        masked = _with_texts(msgspec.to_builtins(report), functools.cache(_fit_to_save))
+        masked = _with_texts(msgspec.to_builtins(self), functools.cache(_fit_to_save))
         return msgspec.json.format(msgspec.json.encode(masked)) + b"\n"
 
 
@@ -67,9 +63,3 @@ def _with_texts(value: object, change: Callable[[str], str]) -> object:
     if isinstance(value, list | tuple):
         return [_with_texts(item, change) for item in value]
     return change(value) if isinstance(value, str) else value
-
-
-def _with_wider_code(finding: Finding) -> Finding:
-    """Programs that look for a released code must still find it."""
-    wider = entry_for(finding.code).kind_of
-    return replace(finding, code=wider, exact_code=finding.code) if wider else finding

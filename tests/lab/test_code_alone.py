@@ -91,7 +91,7 @@ def test_only_a_few_new_neighbours_are_greeted_and_none_gets_a_rule(lab, flags):
     knock(*new)
     report = host.wait().report
     assert len(contacted()) == MAX_GREETED and contacted() < set(new)
-    assert not report["evidence"]["dials"]
+    assert not report["evidence"]["probes"]
     assert not finding(report, "peer-unreachable")["fix"]["commands"]
     assert alpha.sh("nft list table inet wall") == before
 

@@ -36,7 +36,7 @@ def look(host, *, py_spy=True):
 
 
 def station(report):
-    return report["timeline"]["evidence"]["stations"][0]
+    return report["timeline"]["evidence"]["snapshots"][0]
 
 
 def is_idle(host):

@@ -62,7 +62,7 @@ def test_they_stop_nothing_and_are_told_nothing(lab, first):
     for program in programs:
         report = program.wait().report
         assert "Traceback" not in program.stderr and "a bug" not in program.stderr
-        assert {probe["outcome"] for probe in report["evidence"]["dials"]} == {"open"}
+        assert {probe["outcome"] for probe in report["evidence"]["probes"]} == {"open"}
         assert {code for code, _ in findings(report)} == {"torch-missing"}
     assert "answered" not in strangers.stdout
     strangers.popen.stdin.close()

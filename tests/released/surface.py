@@ -1,7 +1,6 @@
-"""Prints what programs can depend on in the installed unhang, as JSON.
+"""Prints what the user docs promise to programs, as JSON, for the installed unhang.
 
-It uses only public names, so that it runs with any release. The finding codes are the headings of
-that release's docs/findings.md, whose path is the argument.
+It uses only public names, so that it runs with any release. The argument is that release's docs.
 """
 
 import dataclasses
@@ -12,40 +11,20 @@ import sys
 from pathlib import Path
 
 import click
-import msgspec
 import msgspec.inspect as types
 
 import unhang.core
 from unhang.app.cli import cli
 
 
-def signature(function):
-    """A parameter's place matters only if it can be given by place."""
-    return {
-        p.name: {
-            "place": place if p.kind is p.POSITIONAL_OR_KEYWORD else None,
-            "default": "required" if p.default is p.empty else repr(p.default),
-        }
-        for place, p in enumerate(inspect.signature(function).parameters.values())
-    }
-
-
-def public(thing):
-    if not inspect.isclass(thing):
-        return {"parameters": signature(thing)}
-    if issubclass(thing, Exception):
-        bases = (base.__name__ for base in thing.__mro__)
-        return {"bases": dict.fromkeys(bases, True)}
-    documented = {"run", "cancel", "errors", "to_json"} & set(dir(thing))
-    members = {name: getattr(thing, name) for name in sorted(documented)}
-    fields = getattr(thing, "__struct_fields__", ())
-    if dataclasses.is_dataclass(thing):
-        fields = [field.name for field in dataclasses.fields(thing)]
-    return {
-        "parameters": signature(thing),
-        "fields": dict.fromkeys(fields, True),
-        "members": {n: signature(m) if callable(m) else "property" for n, m in members.items()},
-    }
+def public(thing, documented):
+    if inspect.isclass(thing) and issubclass(thing, Exception):
+        return {base.__name__: True for base in thing.__mro__}
+    members = {name: True for name in dir(thing) if name in documented}
+    if not dataclasses.is_dataclass(thing):
+        return members
+    defaults = {name: repr(p.default) for name, p in inspect.signature(thing).parameters.items()}
+    return {name: default for name, default in defaults.items() if name in documented}
 
 
 def parameters(command):
@@ -53,7 +32,7 @@ def parameters(command):
     arguments = [p for p in command.params if isinstance(p, click.Argument)]
     for place, argument in enumerate(arguments):
         found[f"argument {place}"] = {"count": argument.nargs, "required": argument.required}
-    for option in (p for p in command.params if isinstance(p, click.Option)):
+    for option in (p for p in command.params if isinstance(p, click.Option) and not p.hidden):
         default = option.to_info_dict()["default"]
         for name in option.opts:
             found[name] = {
@@ -68,11 +47,11 @@ def parameters(command):
 
 def json_fields(kind, path=""):
     """Each path to a value, with each type or fixed value that it can have."""
-    if isinstance(kind, types.Metadata):
+    if path in (".plan", ".evidence", ".timeline"):  # Their layout may change.
+        yield path, "any"
+    elif isinstance(kind, types.Metadata):
         yield from json_fields(kind.type, path)
-    elif isinstance(kind, types.StructType | types.DataclassType):
-        if tag := getattr(kind, "tag", None):
-            path += f"<{kind.tag_field}={tag}>"
+    elif isinstance(kind, types.StructType):
         for field in kind.fields:
             yield from json_fields(field.type, f"{path}.{field.encode_name}")
     elif isinstance(kind, types.UnionType):
@@ -80,25 +59,21 @@ def json_fields(kind, path=""):
             yield from json_fields(member, path)
     elif isinstance(kind, types.CollectionType):
         yield from json_fields(kind.item_type, f"{path}[]")
-    elif isinstance(kind, types.TupleType):
-        for place, item in enumerate(kind.item_types):
-            yield from json_fields(item, f"{path}[{place}]")
-    elif isinstance(kind, types.DictType):
-        yield from json_fields(kind.value_type, f"{path}{{}}")
     elif isinstance(kind, types.LiteralType):
         yield from ((path, repr(value)) for value in kind.values)
     else:
         yield path, type(kind).__name__.removesuffix("Type").lower()
 
 
-def surface(findings_page):
+def surface(docs):
     report = {}
-    for path, kind in json_fields(msgspec.inspect.type_info(unhang.core.Report)):
+    for path, kind in json_fields(types.type_info(unhang.core.Report)):
         report.setdefault(path, {})[kind] = True
     commands = {name: cli.get_command(None, name) for name in cli.list_commands(None)}
-    codes = re.findall(r"^### `(.+?)`$", Path(findings_page).read_text("utf-8"), re.M)
+    codes = re.findall(r"^### `(.+?)`$", Path(docs, "findings.md").read_text("utf-8"), re.M)
+    words = re.findall(r"`(?:\w+\.)?(\w+)(?:\(\))?`", Path(docs, "api.md").read_text("utf-8"))
     return {
-        "names": {name: public(getattr(unhang.core, name)) for name in unhang.core.__all__},
+        "names": {name: public(getattr(unhang.core, name), words) for name in unhang.core.__all__},
         "commands": {name: parameters(command) for name, command in {"": cli, **commands}.items()},
         "codes": dict.fromkeys(sorted(codes), True),
         "report": report,

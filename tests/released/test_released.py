@@ -1,4 +1,4 @@
-"""All that was released still works. Additions are allowed."""
+"""What the docs of a release promised still works, and what it stored still opens."""
 
 import json
 import re
@@ -10,18 +10,23 @@ import pytest
 from click.testing import CliRunner
 
 from tests.core.schema import valid
-from tests.released.files import FOLDER, REPORTS
+from tests.released.files import FOLDER, LATEST, REPORTS, as_today
 from tests.released.surface import surface
 from unhang.app.cli import cli
 from unhang.app.window import settings
-from unhang.core import load_report
+from unhang.core import Report, load_report
 from unhang.core.firewall import journal
 from unhang.core.firewall.planning import lines
 from unhang.core.model.catalogue import catalogue
+from unhang.core.reports.loading import parse_report
+
+PROMISED = json.loads((LATEST / "surface.json").read_text("utf-8"))
+WITHDRAWN = ("exact_code",)
+"""Each has its upgrade step in the changelog."""
 
 
 def stored(name):
-    return json.loads((FOLDER / f"{name}.json").read_text("utf-8"))
+    return as_today(FOLDER / f"{name}.json")
 
 
 def lost(old, new, path=""):
@@ -44,7 +49,7 @@ def unhang(*arguments):
 
 @pytest.fixture(scope="module")
 def today():
-    return surface(Path(__file__).parents[2] / "docs/findings.md")
+    return surface(Path(__file__).parents[2] / "docs")
 
 
 def test_a_loss_or_change_is_noticed_at_any_depth():
@@ -55,19 +60,16 @@ def test_a_loss_or_change_is_noticed_at_any_depth():
 
 @pytest.mark.parametrize("section", ["names", "commands", "codes", "report"])
 def test_the_surface(today, section):
-    assert lost(stored("surface")[section], today[section]) == []
+    missing = lost(PROMISED[section], today[section])
+    assert [path for path in missing if not path.endswith(WITHDRAWN)] == []
 
 
 def test_the_codes_are_in_the_catalogue():
-    assert stored("surface")["codes"].keys() <= catalogue().keys()
+    assert PROMISED["codes"].keys() <= catalogue().keys()
 
 
 def test_what_was_added_is_optional(today):
-    released = stored("surface")
-    for name, old in released["names"].items():
-        for parameter, how in today["names"][name].get("parameters", {}).items():
-            assert parameter in old["parameters"] or how["default"] != "required", name
-    for name, old in released["commands"].items():
+    for name, old in PROMISED["commands"].items():
         for flag, how in today["commands"][name].items():
             assert flag in old or not how["required"], name
 
@@ -77,6 +79,19 @@ def test_a_report_opens_whole(name):
     again = json.loads(load_report(FOLDER / f"{name}.json").to_json())
     assert lost(stored(name), again) == []
     valid(stored(name))
+
+
+def test_a_report_with_two_codes_opens_with_the_exact_one():
+    old = as_today(LATEST / "two-codes.json")
+    (finding,) = old["findings"]
+    assert (finding["code"], finding["exact_code"]) == ("rank-crashed", "gpu-out-of-memory")
+    finding["code"] = finding.pop("exact_code")
+    assert lost(old, json.loads(load_report(LATEST / "two-codes.json").to_json())) == []
+
+
+def test_an_old_fields_name_inside_a_text_stays():
+    report = Report(command="explain", summary='{"dials": 1} "wishes')
+    assert parse_report(report.to_json()) == report
 
 
 @pytest.mark.parametrize("name", REPORTS)

@@ -57,7 +57,7 @@ def judge(recipe, *, trials=True):
 def _asks_for_the_address(report, inviter, site):
     """The inviter has dialled nobody, and the advice is to give it the address."""
     evidence = report["evidence"]
-    diallers = {evidence["machines"][probe["source"]]["name"] for probe in evidence["dials"]}
+    diallers = {evidence["machines"][probe["source"]]["name"] for probe in evidence["probes"]}
     advised = any("it connects too" in found["fix"]["summary"] for found in report["findings"])
     return evidence["unpaired"] and advised and site.hosts[inviter].name not in diallers
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tests.core.builders import adapter, machine, probed, report, with_trial
 from tests.fuzz.targets import reports
+from tests.released.files import as_today
 from unhang.core.base.errors import BadInput
 from unhang.core.job.explain.saved_reports import replay
 from unhang.core.reports.loading import load_report, parse_report
@@ -104,7 +105,7 @@ def test_a_report_of_format_1_opens_whole():
     """From two lab hosts, with the paths shortened. It must never be regenerated."""
     file = Path(__file__).parent / "format-1-checkup.json"
     saved = load_report(file)
-    assert holds(json.loads(saved.to_json()), json.loads(file.read_bytes()))
+    assert holds(json.loads(saved.to_json()), as_today(file))
     again = replay([saved])
     assert again.verdict == "fixed"
     assert [finding.code for finding in again.errors] == ["hostname-loopback", "data-ports-blocked"]
