@@ -24,6 +24,13 @@ PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 SERVICES = {"firewalld": "firewalld", "openssh-server": "ssh"}
 """The lab starts these inside its own hosts. They must not start on the machine itself."""
+MINORS = range(11, 15)
+"""Of Python 3. ahocorasick-rs has no wheel for a later one."""
+SUITS = (
+    f"import sys, sysconfig; sys.exit(sys.version_info[:2] not in {[(3, n) for n in MINORS]}"
+    " or sys.maxsize < 2**32 or sysconfig.get_config_var('Py_GIL_DISABLED') or 0)"
+)
+"""Qt has no wheel for a 32-bit or a free-threaded Python."""
 
 
 def say(text: str) -> None:
@@ -68,6 +75,8 @@ def install_system_packages(*names: str) -> None:
 
 
 def make_environment() -> None:
+    if os.path.exists(PYTHON) and not succeeds(PYTHON, "-c", SUITS):
+        sys.exit(f"{VENV} has a Python that unhang cannot use. Delete it, and start again.")
     if not (os.path.exists(PYTHON) and succeeds(PYTHON, "-m", "pip", "--version")):
         if not succeeds(sys.executable, "-c", "import ensurepip"):
             install_system_packages("python3-venv")
@@ -173,16 +182,18 @@ def bundle_wine() -> list[str]:
     return [PYTHON, str(ROOT / "packaging/bundle/wine.py")]
 
 
-def newer_python() -> list[str]:
-    """An old training environment that is active hides the system's Python, and stays active."""
-    names = ["python3", *(f"python3.{minor}" for minor in range(11, 20))]
+def other_python() -> list[str]:
+    """A training environment that is active hides the system's Python, and stays active."""
+    names = ["python3", *(f"python3.{minor}" for minor in MINORS)]
     found = (shutil.which(name, path=folder) for folder in os.get_exec_path() for name in names)
-    for command in [["py", "-3"]] if shutil.which("py") else [[path] for path in found if path]:
-        if succeeds(*command, "-c", "import tomllib"):
+    launched = [["py", f"-3.{minor}"] for minor in reversed(MINORS) if shutil.which("py")]
+    for command in [*launched, *([path] for path in found if path)]:
+        if succeeds(*command, "-c", SUITS):
             return command
     sys.exit(
-        "unhang needs Python 3.11 or later, and none is on PATH. Install one beside the Python "
-        "that you train with, which can be older, or use the bundle (docs/install.md)."
+        f"unhang needs a 64-bit Python from 3.{MINORS[0]} to 3.{MINORS[-1]} that is not "
+        "free-threaded, and none is on PATH. Install one beside the Python that you train with, "
+        "which can be older or newer, or use the bundle (docs/install.md)."
     )
 
 
@@ -196,8 +207,8 @@ def main() -> None:
     }
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)
-    if sys.version_info < (3, 11):
-        sys.exit(subprocess.call([*newer_python(), *sys.argv]))
+    if not succeeds(sys.executable, "-c", SUITS):
+        sys.exit(subprocess.call([*other_python(), *sys.argv]))
     command = [*tasks[sys.argv[1]](), *sys.argv[2:]]
     if sys.argv[1] in ("test", "quick"):
         os.chdir(ROOT)

@@ -107,7 +107,10 @@ class SshConnection:
         try:
             yield
         except TimeoutError:
-            raise UnhangError(f"SSH to {there} did not answer in time.") from None
+            raise UnhangError(
+                f"SSH to {there} did not answer in time. If `ssh {there} true` hangs too, a "
+                "start-up file there waits for input, as `exec fish` in ~/.bashrc does."
+            ) from None
         except (EOFError, ValueError):
             raise UnhangError(f"SSH to {there} failed: {await self._ssh.error_text()}") from None
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from ..base.errors import UnhangError
 from ..base.tasks import within
+from ..base.text import listed
 from ..systems import ssh_client
 from ..systems.processes import child_environment, kill_tree, tie
 from .ssh_worker import MARK
@@ -20,8 +21,10 @@ from .ssh_worker import MARK
 CONNECT_TIMEOUT = 15
 _EXIT_PATIENCE = 3.0
 _SSH_FAILED = 255
-_READ_AND_RUN = '-c "import json,sys;exec(json.loads(sys.stdin.readline()))"'
+_READ_AND_RUN = '-c "import json,sys;exec(json.loads(next(x for x in sys.stdin if x[0]==chr(34))))"'
 """Means the same to sh, fish, csh, cmd and PowerShell, and holds nothing that a user typed."""
+_IF_A_SHELL_READS_THIS = f"echo; echo '{MARK}{{\"shell\": true}}'; exit\n"
+"""Python skips this line."""
 _OPTIONS = (
     f"ConnectTimeout={CONNECT_TIMEOUT}",
     "ControlMaster=no",  # It uses a shared connection, but others must not come to depend on it.
@@ -29,6 +32,10 @@ _OPTIONS = (
     "RemoteCommand=none",
     "ClearAllForwardings=yes",
     "PermitLocalCommand=no",
+    "IgnoreUnknown=*",  # The next three are from OpenSSH 8.7. This replaces the user's own list.
+    "StdinNull=no",
+    "SessionType=default",
+    "ForkAfterAuthentication=no",
 )
 
 
@@ -54,14 +61,24 @@ class SshProcess:
             # Cancelled half-way, it would leave an ssh that `close` does not know of.
             self._starting = asyncio.create_task(self._start(f"{python} {_READ_AND_RUN}"))
             process = await asyncio.shield(self._starting)
+            self.streams[1].write(_IF_A_SHELL_READS_THIS.encode())
             self.send(source)
             with contextlib.suppress(EOFError):
-                await self.receive()
+                if "shell" in await self.receive():
+                    raise UnhangError(
+                        f"A start-up file on {self._destination} starts another shell, as "
+                        "`exec zsh` in ~/.bashrc does, so SSH cannot run a command there. Limit "
+                        "that line to interactive logins: [[ $- == *i* ]] && exec zsh"
+                    )
                 self._logged_in = True
                 return
             if await within(_EXIT_PATIENCE, process.wait()) == _SSH_FAILED:
-                break
-        raise EOFError
+                raise EOFError
+        raise UnhangError(
+            f"SSH logged in to {self._destination}, but none of "
+            f"{listed(ssh_client.PYTHON_NAMES)} started there. Put a Python on the PATH that SSH "
+            f"gives a command; conda's is not on it. It printed: {await self.error_text()}"
+        )
 
     def send(self, message: object) -> None:
         self.streams[1].write(json.dumps(message).encode() + b"\n")

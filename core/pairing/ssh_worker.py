@@ -20,13 +20,18 @@ if TYPE_CHECKING:
 MARK = "unhang-ssh:"
 _PLATFORM = (
     "import sys,sysconfig;"
-    "print(sys.version_info>=(3,11) and sysconfig.get_config_var('EXT_SUFFIX'))"
+    "print((3,11)<=sys.version_info<(3,15) and sysconfig.get_config_var('EXT_SUFFIX'))"
 )
 _RUN = (
     "import runpy,sys;sys.path.insert(0,sys.argv.pop(1));"
     "runpy.run_module('unhang.app',run_name='__main__')"
 )
-_PYTHONS = ("~/*conda*/bin", "~/miniforge*/bin", "~/*conda*/envs/*/bin", "~/.pyenv/versions/*/bin")
+_PYTHONS = (
+    *("~/*conda*/bin/python3", "~/miniforge*/bin/python3", "~/*conda*/envs/*/bin/python3"),
+    *("~/*conda*/python.exe", "~/miniforge*/python.exe", "~/*conda*/envs/*/python.exe"),
+    "~/.pyenv/versions/*/bin/python3",
+    "~/AppData/Local/Programs/Python/*/python.exe",
+)
 
 
 def tell(**message: Any) -> None:
@@ -39,8 +44,10 @@ def run(*command: str) -> subprocess.CompletedProcess[str]:
 
 def installed(training_python: str) -> list[str] | None:
     """SSH gives a command a short PATH, so the usual places are added."""
-    beside = os.path.dirname(training_python)
-    places = filter(None, [os.environ.get("PATH"), os.path.expanduser("~/.local/bin"), beside])
+    own = (os.path.dirname(python) for python in (training_python, sys.executable) if python)
+    # On Windows, conda and python.org keep programs one folder below the interpreter.
+    beside = [place for folder in own for place in (folder, os.path.join(folder, "Scripts"))]
+    places = filter(None, [os.environ.get("PATH"), os.path.expanduser("~/.local/bin"), *beside])
     found = shutil.which("unhang", path=os.pathsep.join(places))
     return [found] if found else None
 
@@ -48,8 +55,8 @@ def installed(training_python: str) -> list[str] | None:
 def recent_python(training_python: str) -> tuple[str, str] | None:
     import glob
 
-    named = [shutil.which(f"python3.{minor}") for minor in range(20, 10, -1)]
-    others = [p for place in _PYTHONS for p in glob.glob(os.path.expanduser(place + "/python3"))]
+    named = [shutil.which(f"python3.{minor}") for minor in range(14, 10, -1)]
+    others = [p for place in _PYTHONS for p in glob.glob(os.path.expanduser(place))]
     for python in filter(None, [sys.executable, *named, shutil.which(training_python), *others]):
         platform = run(python, "-c", _PLATFORM).stdout.strip()
         if platform not in ("", "False"):
@@ -83,7 +90,7 @@ def private_copy(training_python: str) -> list[str] | None:
     name = json.loads(sys.stdin.readline())
     found = recent_python(training_python)
     if not found:
-        tell(error="unhang is not installed, and a private copy needs Python 3.11 or later.")
+        tell(error="unhang is not installed, and a private copy needs Python 3.11 to 3.14.")
         return None
     python, platform = found
     home = os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")

@@ -14,8 +14,9 @@ from .program import console_program
 ASKPASS_MARK = "UNHANG_ASKPASS"
 """Set when ssh starts unhang only to ask the user a question."""
 
-PYTHON_NAMES = ("python", "python3") if sys.platform == "win32" else ("python3", "python")
-"""The likelier first, since the machines of one job have the same system."""
+PYTHON_NAMES = ("python3", "python", "py")[:: -1 if sys.platform == "win32" else 1]
+"""The likelier first, since the machines of one job have the same system. The installer from
+python.org puts only `py` on the PATH of Windows."""
 
 
 def process_options(*, keep_terminal: bool) -> dict[str, Any]:

@@ -130,10 +130,12 @@ def test_a_password_and_a_new_host_key_in_the_window(hosts, tmp_path):
     assert_only_sshd_is_left(beta)
 
 
-def test_a_remote_command_and_a_forwarding_that_is_taken(hosts):
+def test_options_that_are_meant_for_other_logins(hosts):
     alpha, _ = hosts
     taken = ["LocalForward 127.0.0.1:8888 127.0.0.1:8888", "ExitOnForwardFailure yes"]
     sshd.configure(alpha, "RemoteCommand tmux attach", "RequestTTY force", *taken)
+    sshd.configure(alpha, "StdinNull yes", "SessionType none", "ForkAfterAuthentication yes")
+    sshd.configure(alpha, "IgnoreUnknown UseKeychain", "UseKeychain yes")
     alpha.start(PYTHON, "-um", "http.server", "-b", "127.0.0.1", "8888").expect("Serving")
     done = alpha.unhang(*HELLO).wait()
     assert done.returncode == 0 and "[beta] beta" in done.stdout, done.output
@@ -188,9 +190,16 @@ def test_the_command_stays_text_in_every_login_shell(lab, shell):
     ]
 
 
-def test_a_machine_that_has_python_but_no_python3(hosts):
+def test_a_machine_that_has_only_py_or_no_python(hosts):
     alpha, beta = hosts
-    (beta.home / "bin/python3").write_text("#!/bin/sh\nexit 127\n")
-    (beta.home / "bin/python3").chmod(0o755)
-    (beta.home / "bin/python").symlink_to(PYTHON)
+    for name in "python3", "python":
+        (beta.home / "bin" / name).write_text("#!/bin/sh\nexit 127\n")
+        (beta.home / "bin" / name).chmod(0o755)
+    assert "Put a Python on the PATH" in alpha.unhang(*HELLO).wait().output
+    (beta.home / "bin/py").symlink_to(PYTHON)
     assert "[beta] beta" in alpha.unhang(*HELLO).wait().stdout
+
+
+def test_a_start_up_file_that_starts_another_shell(lab):
+    alpha, _ = sshd.pair(lab, shell="exec bash;")
+    assert "starts another shell" in alpha.unhang(*HELLO).wait().output

@@ -1,4 +1,5 @@
 import runpy
+import subprocess
 import sys
 import sysconfig
 import venv
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows has the
 @pytest.fixture
 def old_environment(tmp_path):
     (tmp_path / "old").mkdir()
-    (tmp_path / "old/python3").write_text("#!/bin/sh\nexit 1\n")  # as on `import tomllib`
+    (tmp_path / "old/python3").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "old/python3").chmod(0o755)
     return tmp_path / "old"
 
@@ -23,13 +24,21 @@ def old_environment(tmp_path):
 def test_it_looks_past_an_old_active_environment(old_environment, tmp_path, monkeypatch):
     (tmp_path / "python3").symlink_to(sys.executable)
     monkeypatch.setenv("PATH", f"{old_environment}:{tmp_path}")
-    assert runpy.run_path(str(BOOTSTRAP))["newer_python"]() == [str(tmp_path / "python3")]
+    assert runpy.run_path(str(BOOTSTRAP))["other_python"]() == [str(tmp_path / "python3")]
 
 
-def test_with_no_newer_python_it_says_what_to_do(old_environment, monkeypatch):
+def test_with_no_other_python_it_says_what_to_do(old_environment, monkeypatch):
     monkeypatch.setenv("PATH", str(old_environment))
     with pytest.raises(SystemExit, match="none is on PATH"):
-        runpy.run_path(str(BOOTSTRAP))["newer_python"]()
+        runpy.run_path(str(BOOTSTRAP))["other_python"]()
+
+
+@pytest.mark.parametrize(("minor", "suits"), [(10, False), (11, True), (14, True), (15, False)])
+def test_only_a_python_with_wheels_of_every_library_suits(minor, suits):
+    check = (
+        f"import sys; sys.version_info = (3, {minor}); {runpy.run_path(str(BOOTSTRAP))['SUITS']}"
+    )
+    assert (subprocess.call([sys.executable, "-c", check]) == 0) == suits
 
 
 @pytest.mark.parametrize("users_own", [False, True])
