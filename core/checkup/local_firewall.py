@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from ..agent.engines import ENGINES
 from ..base.errors import UnhangError
 from ..base.tasks import in_thread
 from ..base.text import listed
@@ -15,6 +16,7 @@ from ..firewall.reading import prompt_notice, read
 from ..model.firewall import Need, Reading
 from ..model.machine import Machine
 from ..model.options import Options
+from ..plan.engines import ports_to_open
 from ..probes.probe_worker import real_executable
 from .known_addresses import KnownAddresses
 from .state_store import StateStore
@@ -37,9 +39,14 @@ class LocalFirewall:
 
     def check_request(self, needs: Sequence[Need], machine: Machine) -> None:
         """A host cannot get a fix proposed that would expose one of this machine's services."""
+        installed = [engine for engine in ENGINES if engine.package in machine.engines.versions]
+        ranges = [
+            ports for engine in installed for ports in engine.ports if ports.last > ports.first
+        ]
+        allowed = [machine.ephemeral_ports, *(s for r in ranges for s in ports_to_open(r, machine))]
         for low, high in (span for n in needs if n.direction == "in" for span in n.ports):
             was_free = low == high and low in self.listened_on and low >= _FIRST_UNPRIVILEGED
-            if not was_free and (low, high) != machine.ephemeral_ports:
+            if not was_free and (low, high) not in allowed:
                 raise UnhangError(f"port {low} is not one that unhang would open.")
 
     async def read(self, needs: Sequence[Need], machine: Machine) -> tuple[Reading, ...]:

@@ -14,6 +14,7 @@ from ..base.errors import UnhangError
 from ..base.tasks import cancel_all, in_thread
 from ..launch import scripts
 from ..machine.adapters import read_adapters
+from ..machine.engines import read_engines
 from ..machine.facts import gather_facts
 from ..machine.ports import busy_ports
 from ..model import operations as op
@@ -74,7 +75,7 @@ class LocalMachine:
             return False
 
         async def gather() -> Machine:
-            return replace(await self._read_facts(), program=known.program)
+            return replace(await self._read_facts(), program=known.program, engines=known.engines)
 
         async def without_picks(loading: asyncio.Task[Torch]) -> Torch:
             return replace(await loading, gloo_picks=())  # They were made on the old network.
@@ -97,11 +98,12 @@ class LocalMachine:
         return await gather_facts(inputs.variables, inputs.python, inputs.preferences)
 
     async def _gather(self) -> Machine:
-        machine, program = await asyncio.gather(
+        machine, program, engines = await asyncio.gather(
             self._read_facts(),
             self._prober.start(self._inputs.python),
+            read_engines(self._inputs.python, self._folder.path),
         )
-        return replace(machine, program=program)
+        return replace(machine, program=program, engines=engines)
 
     async def _perform(self, operation: object) -> Any:
         machine, me = await self.facts(), self._store.state.me

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from ..agent.engines import Engine, Ports
 from ..base.values import PortRange
 from ..model.firewall import Need, Reading
 from ..model.probes import Probe
+from ..plan.engines import fixed_ports, own_address, ports_to_open
 from ..plan.paths import meets_block
 from .situation import Situation
 
@@ -26,6 +28,7 @@ class Block:
     master_ports: tuple[int, ...]
     data: bool
     stops_job: bool
+    engine_ports: tuple[tuple[Engine, Ports], ...] = ()
 
     @property
     def to_itself(self) -> bool:
@@ -47,13 +50,27 @@ def find_blocks(s: Situation) -> list[Block]:
     for link, needed in _data_links(s):
         if s.network.reach(*link) == "blocked":
             data[link] = data.get(link, False) or needed
+    of_engines = {link: shut for link, _ in _data_links(s) if (shut := _shut_to_engines(s, link))}
     blocks = []
-    for link in dict.fromkeys([*master_ports, *data]):
+    for link in dict.fromkeys([*master_ports, *data, *of_engines]):
         ports = tuple(sorted(master_ports.get(link, ())))
         probes = [probe for probe in s.network.probes(*link, "master") if probe.port in ports]
         probes += s.network.probes(*link, "data") if link in data else []
-        blocks.append(Block(*link, tuple(probes), ports, link in data, bool(ports) or data[link]))
+        probes += s.network.probes(*link, "engine") if link in of_engines else []
+        stops = bool(ports) or data.get(link, False)
+        fixed = of_engines.get(link, ())
+        blocks.append(Block(*link, tuple(probes), ports, link in data, stops, fixed))
     return blocks
+
+
+def _shut_to_engines(s: Situation, link: Link) -> tuple[tuple[Engine, Ports], ...]:
+    probes = s.network.probes(*link, "engine") if s.network.reach(*link) in _ALIVE else []
+    shut = [probe.port for probe in probes if probe.outcome != "open"]
+    return tuple(
+        (engine, ports)
+        for engine, ports in fixed_ports(s.engines, head=link[1] == s.master)
+        if any(ports.first <= port <= ports.last for port in shut)
+    )
 
 
 def suspected_blocks(s: Situation) -> Iterator[Block]:
@@ -89,6 +106,10 @@ def _data_links(s: Situation) -> Iterator[tuple[Link, bool]]:
         for source, target in itertools.permutations(range(len(endpoints)), 2):
             address = endpoints[target].address
             yield (source, target, address), meets_block(s, endpoints, source, target)
+    # A server's queues can be on another network than its ranks.
+    for source, target in itertools.permutations(range(len(s.machines)), 2):
+        for own in filter(None, (own_address(e, s.machines[target]) for e in s.servers)):
+            yield (source, target, own.address), True
 
 
 def needs(s: Situation, block: Block) -> dict[int, Need]:
@@ -97,6 +118,8 @@ def needs(s: Situation, block: Block) -> dict[int, Need]:
         return {}
     ports: list[PortRange] = [(port, port) for port in block.master_ports]
     ports += [s.machines[block.target].ephemeral_ports] if block.data else []
+    for _, fixed in block.engine_ports:
+        ports += ports_to_open(fixed, s.machines[block.target])
     seen = (probe.seen_as for probe in s.network.probes(block.source, block.target, block.address))
     arrives_from = next(filter(None, seen), source_address)
     inward = need(s, block.target, "in", arrives_from, block.address, ports)

@@ -6,9 +6,11 @@ from ..backends import BACKENDS, GLOO, BackendTraits
 from ..backends.gpus import has_gpu
 from ..base.text import counted, listed
 from ..launch.scripts import script_to_validate
+from ..model import codes
 from ..model.evidence import AS_IS_CHECK, Check, Evidence
 from ..model.report import MachineSummary, Report, Verdict
 from ..model.trial import Rung, Trial
+from ..plan.engines import own_address
 from .rules import unpaired
 from .situation import Situation
 from .verdict import Diagnosis, diagnose
@@ -36,7 +38,7 @@ def conclude(command: str, evidence: Evidence, interruption: str | None = None) 
         ),
         findings=diagnosis.findings,
         validated=script_to_validate(s.machines[0].system) if validated else None,
-        checks=(*_checks(s), *evidence.crashes, *diagnosis.crashes),
+        checks=(*_checks(s, diagnosis), *evidence.crashes, *diagnosis.crashes),
         plan=s.plan,
         evidence=evidence,
     )
@@ -65,6 +67,10 @@ def _set_up(s: Situation, backend: BackendTraits) -> str:
     if len(pythons) > _NAMED_PYTHONS:
         pythons[1:] = [f"{len(pythons) - 1} other interpreters"]
     return f"{backend.title} on the {device}, using {listed(pythons)}"
+
+
+def _servers(s: Situation) -> str:
+    return listed(engine.title for engine in s.servers)
 
 
 def _what_was_tested(s: Situation) -> str:
@@ -101,6 +107,11 @@ def _verdict(s: Situation, diagnosis: Diagnosis) -> tuple[Verdict, str]:
         )
     if _passed(s.planned_trial):
         was = "Your current settings fail. The launch script fixes them: it"
+        if s.passed_as_is and s.servers:
+            was = (
+                f"Your current settings can train, but {_servers(s)} would not start with them. "
+                "The launch script fixes them: it"
+            )
         if errors and all(error.cured for error in errors):
             was = "A firewall blocked the job, and is open now. The launch script"
         return "fixed", f"{was} has just trained {where}."
@@ -108,15 +119,15 @@ def _verdict(s: Situation, diagnosis: Diagnosis) -> tuple[Verdict, str]:
     if errors and (not s.plan or (failed and (s.planned_trial or s.backend.uses_gpus))):
         return (
             "blocked",
-            "Training cannot start until you fix the cause. A launch script cannot fix it."
-            + _what_was_tested(s),
+            f"{_servers(s) if s.passed_as_is and s.servers else 'Training'} cannot start until "
+            "you fix the cause. A launch script cannot fix it." + _what_was_tested(s),
         )
     if s.plan and s.evidence.trial("planned") and not s.planned_trial:
         return "unfinished", "The plan has changed, and its script has not been tested."
     return "unfinished", "The checkup ended before it had a result."
 
 
-def _checks(s: Situation) -> Iterator[Check]:
+def _checks(s: Situation, diagnosis: Diagnosis) -> Iterator[Check]:
     if not s.alone:
         yield Check("pairing", "failed" if s.evidence.unpaired else "passed")
     if s.alone or not s.network.probed:
@@ -124,6 +135,7 @@ def _checks(s: Situation) -> Iterator[Check]:
         yield Check("network", "not-checked", reason)
     else:
         yield from _network_checks(s)
+        yield from _engine_checks(s, diagnosis)
     if blind := [m.label for m in s.machines if m.torch and m.torch.hip and not has_gpu(m)]:
         reason = f"The ROCm torch on {listed(blind)} sees no GPU. unhang cannot read AMD's driver."
         yield Check("AMD GPUs", "not-checked", reason)
@@ -146,6 +158,18 @@ def _network_checks(s: Situation) -> Iterator[Check]:
             yield Check(name, "passed" if all(results) else "failed")
         else:
             yield Check(name, "not-checked", "It could not be measured on this path.")
+
+
+def _engine_checks(s: Situation, diagnosis: Diagnosis) -> Iterator[Check]:
+    if not s.servers:
+        return
+    name = f"the address of {_servers(s)}"
+    if blind := [m.label for m in s.machines if not all(own_address(e, m) for e in s.servers)]:
+        yield Check(name, "not-checked", f"The routes of {listed(blind)} could not be read.")
+    else:
+        errors = {finding.code for finding in diagnosis.findings if finding.severity == "error"}
+        yield Check(name, "failed" if codes.ENGINE_ADDRESS_UNREACHABLE in errors else "passed")
+    yield Check(f"a start of {_servers(s)}", "not-checked", "A checkup loads no model.")
 
 
 def _trial_check(name: str, trial: Trial | None) -> Check:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ..backends import GLOO
 from ..model import codes
 from ..model.catalogue import entry_for
 from ..model.causes import urgency
@@ -16,6 +17,7 @@ from . import trials
 from .rule import Rule
 from .rules import (
     builds,
+    engines,
     firewalls,
     gpus,
     interfaces,
@@ -39,6 +41,7 @@ _SUBJECTS = (
     rendezvous,
     interfaces,
     names,
+    engines,
     firewalls,
     links,
 )
@@ -48,6 +51,10 @@ _IN_THE_WAY = (codes.DATA_PORTS_BLOCKED, codes.NAT)
 """As warnings, these are suspects whichever rule gave them."""
 _OF_THE_BACKEND = (codes.DATA_PORTS_BLOCKED, codes.INTERFACE_UNREACHABLE)
 """They matter only once the ranks have met at the store."""
+_OF_GLOO = (
+    *(codes.HOSTNAME_LOOPBACK, codes.HOSTNAME_UNRESOLVED, codes.HOSTNAME_WRONG_ADDRESS),
+    *(codes.INTERFACE_MISSING, codes.INTERFACE_UNREACHABLE),
+)
 _PLAN_AVOIDS = (codes.SETTING_INVALID, codes.SETTING_MISMATCH, codes.INTERFACE_UNREACHABLE)
 
 
@@ -129,9 +136,9 @@ def _fold(found: list[tuple[Rule, Finding]]) -> list[tuple[Rule, Finding]]:
 def _weigh(s: Situation, found: list[tuple[Rule, Finding]]) -> list[Finding]:
     """Real torch has the last word, over a rule that expected otherwise."""
     if s.passed_as_is:
-        found = [(rule, f if rule.certain else _tempered(f)) for rule, f in found]
+        found = [(rule, f if rule.certain or _untried(s, f) else _tempered(f)) for rule, f in found]
     findings = [finding for _, finding in found]
-    explained = any(finding.severity == "error" for finding in findings)
+    explained = any(f.severity == "error" and not _untried(s, f) for f in findings)
     for failed in _unexplained_trials(s, explained):
         causes = trials.recognised(s, failed)
         if not _stops_the_job(s, failed):
@@ -143,6 +150,12 @@ def _weigh(s: Situation, found: list[tuple[Rule, Finding]]) -> list[Finding]:
         findings = [replace(f, severity="error") if f in suspects else f for f in findings]
         findings += [] if suspects else local or causes or [trials.unexplained(s, failed)]
     return findings
+
+
+def _untried(s: Situation, finding: Finding) -> bool:
+    """Whether it is about something that a model server uses, and the test job does not."""
+    of_gloo = finding.code in _OF_GLOO and bool(s.servers) and not s.uses(GLOO)
+    return of_gloo or finding.code == codes.ENGINE_ADDRESS_UNREACHABLE
 
 
 def _stops_the_job(s: Situation, failed: Trial) -> bool:

@@ -51,6 +51,7 @@ async def gather_facts(
         shared_memory_mb=gpus.shared_memory_mb(),
         memlock_kb=gpus.memlock_kb(),
         rdma=gpus.rdma_ports(),
+        default_source=await in_thread(SYSTEM.default_source),
         sudo=shutil.which("sudo") is not None,
         preferences=preferences,
     )

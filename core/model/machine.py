@@ -13,6 +13,8 @@ from ..base.values import Ip, Name, Port, PortRange, Procs, Text, Value
 MAX_ADDRESSES = 32
 """For one adapter."""
 
+NO_ROUTE = "0.0.0.0"
+
 System = Literal["linux", "windows"]
 Backend = Literal["gloo", "nccl"]
 AdapterKind = Literal["wired", "wifi", "vpn", "virtual", "loopback"]
@@ -137,6 +139,17 @@ class Torch(Value, frozen=True):
     """What this version of NCCL reads from its configuration files."""
 
 
+class Engines(Value, frozen=True):
+    """The model servers, and Ray, in the training interpreter."""
+
+    versions: dict[Name, Name] = {}
+    """By package, for those that are installed."""
+    variables: dict[Name, Text] = {}
+    """Those that an engine falls back on. They serve other programs too, so no plan sets them."""
+    services: tuple[Port, ...] = ()
+    """Ports in an engine's ranges at which other programs listen."""
+
+
 class Preferences(Value, frozen=True):
     """What was asked for on this machine's command line."""
 
@@ -182,6 +195,9 @@ class Machine(Value, frozen=True):
     memlock_kb: int | None = None
     """None if there is no limit."""
     rdma: tuple[RdmaPort, ...] = ()
+    engines: Engines = field(default_factory=Engines)
+    default_source: Ip | None = None
+    """The address that the default route leaves from, or `NO_ROUTE`. None if it was not read."""
 
     def adapter(self, name: str) -> Adapter | None:
         return next((adapter for adapter in self.adapters if adapter.name == name), None)

@@ -8,7 +8,8 @@ Outcome = Literal["open", "dropped", "refused", "rejected", "nobody", "no-route"
 """`refused` is a reset, `rejected` an ICMP error, and `nobody` an address that no machine on
 the local network answers for. A `stranger` accepted the connection but lacked the token."""
 
-Purpose = Literal["master", "data", "pairing"]
+Purpose = Literal["master", "data", "pairing", "engine"]
+"""`engine` is a fixed port of a model server or of Ray."""
 
 
 class Probe(Value, frozen=True):

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from ..agent.engines import ADDRESS_VARIABLES
+
 MAX_VALUE_LENGTH = 1000
 
 RENDEZVOUS = ("MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "RANK")
@@ -38,6 +40,7 @@ TUNING = (
     "NCCL_ALGO",
     "NCCL_PROTO",
     "NCCL_BUFFSIZE",
+    *ADDRESS_VARIABLES,
 )
 """What a plan may set or clear. None of these names a file or a program."""
 

@@ -4,6 +4,7 @@ import re
 
 import msgspec
 
+from ..agent.engines import ADDRESS_VARIABLES
 from ..backends import gpus
 from ..backends.nccl import file_settings
 from ..base.addresses import canonical, parse_ip
@@ -59,6 +60,8 @@ def edit(
     if name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
         adapter = named_adapter(layout.machines[machine], value.removeprefix("="))
         return change(choices, path=_path_through(layout, machine, adapter.name).endpoints)
+    if name in ADDRESS_VARIABLES:
+        return change(choices, path=_path_at(layout, machine, value).endpoints)
     pattern, description = _FORMS.get(name, (".*", ""))
     if value and not re.fullmatch(pattern, value):
         raise BadInput(f"{name} takes {description}.")
@@ -103,14 +106,22 @@ def _master_at(layout: JobLayout, choices: Choices, value: str) -> Choices:
     if parse_ip(value) is None:
         raise BadInput("Give an IP address, such as 192.168.1.10. A name can resolve differently.")
     for index, machine in enumerate(layout.machines):
-        if interface := endpoint_at(machine, canonical(value)).interface:
-            path = _path_through(layout, index, interface)
-            if path.endpoints[index].address != canonical(value):
-                raise BadInput(f"On {interface}, the job uses {path.endpoints[index].address}.")
+        if endpoint_at(machine, canonical(value)).interface:
+            path = _path_at(layout, index, value)
             return msgspec.structs.replace(choices, master=index, path=path.endpoints)
     raise BadInput(
         f"{value} is not an address of {listed((m.label for m in layout.machines), 'or')}."
     )
+
+
+def _path_at(layout: JobLayout, index: int, value: str) -> NetworkPath:
+    machine = layout.machines[index]
+    if not (interface := endpoint_at(machine, canonical(value)).interface):
+        raise BadInput(f"Give one of the IP addresses of {machine.label}.")
+    path = _path_through(layout, index, interface)
+    if path.endpoints[index].address != canonical(value):
+        raise BadInput(f"On {interface}, the job uses {path.endpoints[index].address}.")
+    return path
 
 
 def _path_through(layout: JobLayout, machine: int, interface: str) -> NetworkPath:

@@ -7,6 +7,7 @@ from ..model.evidence import Evidence
 from ..model.machine import BusyPort, Machine
 from ..model.plan import Endpoint
 from . import as_is
+from .engines import engines_of
 from .network import Network
 
 _SPARE_PORTS = (*range(as_is.DEFAULT_PORT, as_is.DEFAULT_PORT + 6), as_is.DEFAULT_PORT + 2000)
@@ -20,6 +21,8 @@ class JobLayout:
         self.network = Network(evidence)
         self.complete = not evidence.waiting_for
         self.alone = self.complete and len(self.machines) == 1
+        self.engines = engines_of(self.machines) if len(self.machines) > 1 else []
+        self.servers = [engine for engine in self.engines if engine.serves]
 
         self.backend, self.backend_reason = (
             (GLOO, gloo_because) if gloo_because else choose_backend(self.machines)
@@ -70,6 +73,10 @@ class JobLayout:
 
     def uses(self, backend: BackendTraits) -> bool:
         return self.backend is backend
+
+    @property
+    def needs_gloo(self) -> bool:
+        return self.uses(GLOO) or bool(self.servers)
 
     def first_rank(self, index: int) -> int:
         return sum(self.procs[earlier] for earlier in self.order[: self.order.index(index)])

@@ -35,9 +35,11 @@ def path_as_is(layout: JobLayout) -> Endpoints | None:
 
 
 def meets_block(layout: JobLayout, endpoints: Endpoints, source: int, target: int) -> bool:
-    """Whether the backend would connect to any of the data ports that did not open."""
+    """Whether the job would connect to any of the data ports that did not open."""
     address, high = endpoints[target].address, layout.backend.highest_port(layout.machines[target])
     probes = layout.network.probes(source, target, address, "data")
+    if layout.servers:  # Their queues connect in both directions, to any port.
+        return any(probe.outcome != "open" for probe in probes)
     shut = any(probe.outcome != "open" and probe.port <= high for probe in probes)
     return shut and layout.backend.connects(endpoints[source].address, address)
 

@@ -11,6 +11,7 @@ from ..base.text import listed
 from ..model.machine import Machine
 from ..model.plan import Endpoint, NetworkPath, Node, Plan, Setting
 from ..model.variables import DEBUG_LEVELS, TUNING
+from .engines import own_address
 from .layout import JobLayout
 from .paths import path_as_is, port_for
 
@@ -67,6 +68,7 @@ def _node(layout: JobLayout, path: NetworkPath, port: int, index: int) -> Node:
         *_agreed(layout),
         *_gloo(machine, endpoint),
         *_nccl(layout, machine, endpoint),
+        *_engines(layout, machine, endpoint),
         *_workarounds(layout, machine),
         *_chosen(layout, index),
     ]
@@ -170,6 +172,18 @@ def _nccl(layout: JobLayout, machine: Machine, endpoint: Endpoint) -> Iterator[S
         yield Setting("NCCL_SOCKET_IFNAME", pattern, reason)
         family = "AF_INET" if version(address) == 4 else "AF_INET6"
         yield Setting("NCCL_SOCKET_FAMILY", family, f"The path is IPv{version(address)}.")
+
+
+def _engines(layout: JobLayout, machine: Machine, endpoint: Endpoint) -> Iterator[Setting]:
+    for engine in (engine for engine in layout.engines if engine.address_variable):
+        reason = f"Makes the queues of {engine.title} listen on {endpoint.interface}"
+        own = own_address(engine, machine)
+        if own and own.address != endpoint.address:
+            chooser = "Your current settings give" if own.variable else "By itself it would use"
+            reason += f". {chooser} {own.address}."
+        else:
+            reason += ", even if the default route changes."
+        yield Setting(engine.address_variable, endpoint.address, reason)
 
 
 def _workarounds(layout: JobLayout, machine: Machine) -> Iterator[Setting]:

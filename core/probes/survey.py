@@ -18,6 +18,7 @@ from ..model.evidence import Evidence
 from ..model.machine import BusyPort, adapter_towards, reachable_addresses
 from ..model.operations import MachineHandle, OperationFailed
 from ..model.probes import Probe, Purpose, Quality
+from ..plan.engines import advertised_by_engines, engines_of, probed_ports
 
 _ADDRESSES_PER_ADAPTER = 4
 _MEASURING_ATTEMPTS = 3
@@ -98,7 +99,7 @@ class NetworkSurvey:
             is_listening = probe.port in (*listening.master_ports, *listening.data_ports)
             return is_listening and any(p.outcome == "open" for p in await self._connect([probe]))
 
-        ports = {probe.port for probe in blocked if probe.purpose == "master"}
+        ports = {probe.port for probe in blocked if probe.purpose != "data"}
         async with self.listening(list(ports)):
             return any(await together(map(connect, blocked[:_RECHECKED])))
 
@@ -151,8 +152,11 @@ class NetworkSurvey:
             # With many machines, each connects to half of the ports.
             step = 2 if len(self._listening) > 3 else 1
             data = listening.data_ports[source % step :: step]
+            fixed = probed_ports(engines_of(evidence.machines), head=target == master)
+            of_engines = [port for port in fixed if port in listening.master_ports]
             for address in plausible_addresses(evidence, source, target, master):
                 yield from ((target, address, port, "data") for port in data)
+                yield from ((target, address, port, "engine") for port in of_engines)
                 # With two machines, either might be made the master.
                 if target == master or len(self._listening) == 2:
                     yield from ((target, address, port, "master") for port in ports)
@@ -178,6 +182,7 @@ def plausible_addresses(evidence: Evidence, source: int, target: int, master: in
         *(address for address in evidence.met_at if machine.adapter_of(address)),
         *(gloo_address(machine, name).address for name in gloo_interfaces(machine) or [""]),
         *(endpoint.address for endpoint in NCCL.endpoints(machine) if machine.gpus),
+        *advertised_by_engines(evidence.machines, target),
         gloo_address(machine, machine.preferences.interface or "").address,
         evidence.choices.path[target].address if evidence.choices.path else None,
         *(caller.master_name.addresses[:4] if caller.master_name and target == master else ()),

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import socket
 from collections.abc import Sequence
@@ -10,10 +11,12 @@ from pathlib import Path
 import psutil
 
 from ..base.values import PortRange
-from ..model.machine import Adapter, AdapterKind, Address, Enclosure, System
+from ..model.machine import NO_ROUTE, Adapter, AdapterKind, Address, Enclosure, System
 from .processes import capture
 
 _TOOL_PATIENCE = 3.0
+_PUBLIC_ADDRESSES = ("8.8.8.8", "2001:4860:4860::8888")
+"""Those whose route the model servers look up."""
 _VPN_NAMES = ("wg", "tailscale", "zt", "tun", "ppp", "nordlynx", "ham", "nebula", "cscotun")
 _VIRTUAL_NAMES = (
     *("docker", "br-", "virbr", "vboxnet", "vmnet", "veth", "vnet", "lxcbr", "lxdbr", "incusbr"),
@@ -60,6 +63,15 @@ class Linux:
         if six := capture(["ip", "-6", "neigh"], _TOOL_PATIENCE):
             found |= {line.split()[0] for line in six.stdout.splitlines() if "lladdr" in line}
         return found
+
+    def default_source(self) -> str | None:
+        """This only reads the routing table."""
+        for address in _PUBLIC_ADDRESSES:
+            if (answer := capture(["ip", "route", "get", address], _TOOL_PATIENCE)) is None:
+                return None
+            if source := re.search(r" src ([0-9a-f.:]+)", answer.stdout):
+                return source[1]
+        return NO_ROUTE
 
     def installed_pythons(self) -> list[str]:
         on_path = filter(None, map(shutil.which, ("python", "python3")))

@@ -28,6 +28,9 @@ class OperatingSystem(Protocol):
     def neighbours(self) -> set[str] | None:
         """The addresses that have answered on the local network, if that can be read."""
 
+    def default_source(self) -> str | None:
+        """As `Machine.default_source`."""
+
     def installed_pythons(self) -> list[str]: ...
 
 

@@ -65,6 +65,9 @@ class Windows:
     def enclosure(self) -> Enclosure:
         return "none"
 
+    def default_source(self) -> str | None:
+        return None  # Only the model servers go by it, and none runs on Windows.
+
     def neighbours(self) -> set[str] | None:
         """arp lists only IPv4. Without both tables, a missing address would prove nothing."""
         tools = ["arp", "-a"], ["netsh", "interface", "ipv6", "show", "neighbors"]

@@ -14,6 +14,7 @@ from ...diagnosis.rules.firewalls import needs_by_machine
 from ...model import operations as op
 from ...model.evidence import Before
 from ...model.operations import MachineHandle, OperationFailed
+from ...plan.engines import probed_ports
 from ...probes.links import measure_links
 from ...probes.survey import NetworkSurvey
 from ..state_store import StateStore
@@ -31,9 +32,11 @@ class ProbeRunner:
     async def probe(self) -> None:
         store = self._store
         alone = store.situation.alone
+        of_engines = probed_ports(store.situation.engines, head=True)
+        ports = list(dict.fromkeys([*of_engines, *store.situation.port_preferences]))[:32]
         store.begin("probes", "Testing the port" if alone else "Testing every network path")
         with self._store.recording_crash("probes"):
-            async with self._survey.listening(store.situation.port_preferences) as busy:
+            async with self._survey.listening(ports) as busy:
                 pairs = zip(store.evidence.machines, busy, strict=True)
                 store.record(machines=tuple(replace(m, busy_ports=b) for m, b in pairs))
                 if not alone:

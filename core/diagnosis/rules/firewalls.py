@@ -17,7 +17,7 @@ from ..rule import rule
 from ..situation import Situation
 from . import unpaired
 
-CODES = (codes.MASTER_PORT_BLOCKED, codes.DATA_PORTS_BLOCKED)
+CODES = (codes.MASTER_PORT_BLOCKED, codes.DATA_PORTS_BLOCKED, codes.ENGINE_PORTS_BLOCKED)
 
 
 def needs_by_machine(s: Situation) -> dict[int, tuple[Need, ...]]:
@@ -55,6 +55,11 @@ def _finding(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Find
             if culprit in (None, index):
                 evidence += explain(reading, s.label(index))
     severity = _severity(s, blocks)
+    of_engines = _engine_ports(s, wall, [block for block in blocks if block.engine_ports])
+    if not (at_master or at_data):
+        return s.finding(
+            CODES[2], culprit, of_engines, evidence, _fix(s, culprit, blocks), severity
+        )
     data = ""
     if at_data:
         data = f"{wall} stops {_who(s, at_data)} on the data ports, which PyTorch opens at random"
@@ -65,17 +70,24 @@ def _finding(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Find
             "the lower one, and uses only part of the port range. It would stop NCCL, and it can "
             "stop gloo when an address changes."
         )
-    if not at_master:
-        return s.finding(CODES[1], culprit, data, evidence, _fix(s, culprit, blocks), severity)
     ports = listed(port for block in at_master for port in block.master_ports)
-    summary = f"{wall} stops {_who(s, at_master)} on port {ports}, the master port."
-    finding = s.finding(CODES[0], culprit, summary, evidence, _fix(s, culprit, blocks), severity)
-    return msgspec.structs.replace(finding, symptoms=(data,) if data else ())
+    master = at_master and f"{wall} stops {_who(s, at_master)} on port {ports}, the master port."
+    summary, *symptoms = (text for text in (master, data, of_engines) if text)
+    code = CODES[0] if at_master else CODES[1]
+    finding = s.finding(code, culprit, summary, evidence, _fix(s, culprit, blocks), severity)
+    return msgspec.structs.replace(finding, symptoms=tuple(symptoms))
+
+
+def _engine_ports(s: Situation, wall: str, blocks: Sequence[Block]) -> str:
+    shut = dict.fromkeys(pair for block in blocks for pair in block.engine_ports)
+    uses = [f"{in_words([(p.first, p.last)])} ({engine.title}: {p.use})" for engine, p in shut]
+    return f"{wall} stops {_who(s, blocks)} on {listed(uses)}." if shut else ""
 
 
 def _severity(s: Situation, blocks: Sequence[Block]) -> Severity:
-    """A trial can pass by luck when only some ports are open."""
-    by_luck = any(probe.outcome == "open" for block in blocks for probe in block.probes)
+    """A trial can pass by luck when only some ports are open, and it has no server's queues."""
+    tried = (probe for block in blocks for probe in block.probes if probe.purpose != "engine")
+    by_luck = s.servers or any(probe.outcome == "open" for probe in tried)
     stops = any(block.stops_job for block in blocks)
     return "error" if stops and (by_luck or not s.passed_as_is) else "warning"
 

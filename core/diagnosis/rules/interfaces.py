@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ...backends import GLOO
 from ...backends.gloo import gloo_address, gloo_interfaces
 from ...base.text import listed
 from ...model import codes
@@ -17,7 +16,7 @@ from .names import dead_ends, observed
 
 @rule()
 def gloo_interface(s: Situation) -> Iterator[Finding]:
-    severity: Severity = "error" if s.uses(GLOO) else "warning"
+    severity: Severity = "error" if s.needs_gloo else "warning"
     for index, machine in enumerate(s.machines):
         for name in gloo_interfaces(machine):
             pick, fix = gloo_address(machine, name), s.use_good_adapter(index)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ...backends import GLOO
 from ...backends.gloo import gloo_choice, gloo_interfaces, own_name_address
 from ...base.addresses import is_loopback, version
 from ...base.text import listed
@@ -18,7 +17,7 @@ _TO_ITSELF = "so PyTorch tells the other machines to connect to {}, where each f
 @rule()
 def host_name(s: Situation) -> Iterator[Finding]:
     # NCCL goes by adapters, but many NCCL jobs also make a gloo group.
-    severity: Severity = "warning" if s.alone or not s.uses(GLOO) else "error"
+    severity: Severity = "error" if s.needs_gloo and not s.alone else "warning"
     when = "This will fail with a second machine: " if s.alone else ""
     for index, machine in enumerate(s.machines):
         pick, lookup = gloo_choice(machine).address, machine.own_name
