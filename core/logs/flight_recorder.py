@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import msgspec
 
 from ..base.grouping import grouped
-from ..base.text import listed
 from ..model import codes
+from ..model.collectives import reported, turns
+from ..model.job import Entry
+from ..recorder.call_names import size_and_type
 from .clues import Clue
 from .records import Line
-from .timeouts import SAME_CALLS, ranks
-
-_EQUAL_SIZES = ("all_reduce", "broadcast", "_all_gather_base", "_reduce_scatter_base")
+from .timeouts import Caller, different_calls, ranks
 
 
-class Entry(msgspec.Struct):
+class DumpEntry(msgspec.Struct):
     profiling_name: str
     process_group: tuple[str, str] = ("", "")
     collective_seq_id: int = 0
@@ -23,18 +23,18 @@ class Entry(msgspec.Struct):
     """The name of `collective_seq_id` before torch 2.4."""
     is_p2p: bool = False
     input_sizes: list[list[int]] = []
+    input_dtypes: list[str] = []
+    output_sizes: list[list[int]] = []
+    output_dtypes: list[str] = []
     state: str = ""
     retired: bool = False
 
     @property
-    def number(self) -> int:
-        return self.collective_seq_id or self.seq_id
-
-    @property
-    def call(self) -> str:
-        """What must be the same on every rank."""
-        name = self.profiling_name.rpartition(":")[2]
-        return f"{name} on sizes {self.input_sizes}" if name in _EQUAL_SIZES else name
+    def call(self) -> Entry:
+        """Each backend of a group counts for itself."""
+        backend, _, name = self.profiling_name.rpartition(":")
+        stream, turn = f"{backend} {self.process_group[0]}", self.collective_seq_id or self.seq_id
+        return reported(name, stream, turn, *size_and_type(name, msgspec.structs.asdict(self)))
 
     @property
     def finished(self) -> bool:
@@ -46,43 +46,39 @@ class Entry(msgspec.Struct):
 class Dump:
     name: str
     rank: int
-    entries: Sequence[Entry]
-
-
-@dataclass(frozen=True)
-class _Call:
-    rank: int
-    entry: Entry
-    line: Line
+    entries: Sequence[DumpEntry]
 
 
 def from_dumps(dumps: Sequence[Dump]) -> Iterator[Clue]:
-    calls = (
-        _Call(dump.rank, entry, Line(dump.name, place, f"number {entry.number}, {entry.call}"))
-        for dump in dumps
-        for place, entry in enumerate(dump.entries, 1)
-        if not entry.is_p2p
-    )
-    for group in grouped(calls, lambda call: call.entry.process_group[0]).values():
-        if clue := _first_fault(group):
+    made, finished = {}, set()
+    for dump in dumps:
+        for place, entry in enumerate(dump.entries, 1):
+            if not entry.is_p2p:
+                call = entry.call
+                words = call.name + f" on sizes {entry.input_sizes}" * bool(call.detail)
+                line = Line(dump.name, place, f"number {call.turn}, {words}")
+                # Calls that were coalesced share one number, and the last stands for them.
+                made[dump.rank, call.stream, call.turn] = Caller(dump.rank, words, line), call
+                if entry.finished:
+                    finished.add((call.stream, call.turn))
+    for group in grouped(made.values(), lambda pair: pair[1].stream).values():
+        if clue := _first_fault(group, finished):
             yield clue
 
 
-def _first_fault(calls: Sequence[_Call]) -> Clue | None:
-    reached = {call.rank: call.entry.number for call in calls}
-    for number, same in sorted(grouped(calls, lambda call: call.entry.number).items()):
-        # Calls that were coalesced share one number.
-        made = {rank: own[-1] for rank, own in grouped(same, lambda call: call.rank).items()}
-        by_call = grouped(made.values(), lambda call: call.entry.call)
-        lines = tuple(by[0].line for by in by_call.values())
-        if len(by_call) > 1:
-            said = listed(f"{ranks(c.rank for c in by)} called {k}" for k, by in by_call.items())
-            summary = f"As collective number {number}, {said}."
-            return Clue("cause", codes.COLLECTIVE_MISMATCH, summary, SAME_CALLS, lines)
-        if any(call.entry.finished for call in same):
+def _first_fault(
+    made: Sequence[tuple[Caller, Entry]], finished: set[tuple[str, int]]
+) -> Clue | None:
+    reached = {caller.rank: call.turn for caller, call in made}
+    for same in turns(sorted(made, key=lambda pair: pair[1].turn)):
+        if clue := different_calls(same):
+            return clue
+        first, call = same[0]
+        if (call.stream, call.turn) in finished:
             continue
-        waited = f"{ranks(made).capitalize()} waited in collective number {number}"
-        if behind := [rank for rank, last in reached.items() if last < number]:
+        who = ranks(caller.rank for caller, _ in same).capitalize()
+        waited, lines = f"{who} waited in collective number {call.turn}", (first.line,)
+        if behind := [rank for rank, last in reached.items() if last < call.turn]:
             summary = (
                 f"{waited}, which {ranks(behind)} never called. A rank that does not make a call "
                 "has skipped it, or has failed, or is slower than the timeout."

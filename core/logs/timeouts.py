@@ -2,27 +2,29 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from ..base.grouping import grouped
 from ..base.text import listed
 from ..model import codes
-from ..model.job import MAX_MEMBERS
+from ..model.collectives import difference, reported, told_apart, turns
+from ..model.job import MAX_MEMBERS, Entry
+from ..recorder.call_names import equal_side
 from .activity import last_words, progress_at_timeout, training_steps, unfinished_work, writer
 from .clues import Clue
 from .connections import silent_link
 from .records import Hit, Line
 from .run import Run
 
-SAME_CALLS = (
-    "Make every rank call the same collectives in the same order, with tensors of one shape. "
-    "`unhang watch` shows each rank's call with its line."
+_SAME_CALLS = (
+    "Make every rank call the same collectives in the same order, with tensors of one shape "
+    "and type. `unhang watch` shows each rank's call with its line."
 )
 _MORE_TIME = (
     "Do that work before the job starts, or pass a longer timeout= to init_process_group and "
     "new_group. In Transformers, that is ddp_timeout."
 )
 _WATCHDOG = ("first-collective-timeout", "collective-timeout")
-_EQUAL_SIZES = ("ALLREDUCE", "BROADCAST", "REDUCE", "_ALLGATHER_BASE", "_REDUCE_SCATTER_BASE")
 _BETWEEN_TWO = ("SEND", "RECV", "COALESCED")
 _MILLISECONDS = re.compile(r"(?:Timeout\(ms\)=|waiting |after |in )([0-9]{4,10})(?:\)| ?ms)")
 _DEFAULT_TIMEOUT = 1800
@@ -70,21 +72,38 @@ def ranks(numbers: Iterable[int | None]) -> str:
     return f"rank{'s' * (len(shown) > 1)} {listed(shown)}"
 
 
+class Caller(NamedTuple):
+    """A rank, and what a log or a dump says of its call."""
+
+    rank: int | None
+    words: str
+    line: Line
+
+
+def different_calls(calls: Sequence[tuple[Caller, Entry]]) -> Clue | None:
+    """If the calls of one turn do not match."""
+    if not difference(calls):
+        return None
+    by_call = grouped(calls, lambda pair: pair[0].words + told_apart(calls, pair[1]))
+    made = listed(f"{ranks(c.rank for c, _ in by)} called {words}" for words, by in by_call.items())
+    turn = calls[0][1].turn
+    summary = f"As collective number {turn}, {made}." if turn else f"At once, {made}."
+    lines = tuple(by[0][0].line for by in by_call.values())
+    return Clue("cause", codes.COLLECTIVE_MISMATCH, summary, _SAME_CALLS, lines)
+
+
 def _different_calls(run: Run, calls: Sequence[Hit]) -> Clue | None:
     """Each group numbers its own collectives, and a send or receive has no equal on other ranks."""
     groups = {h.rank: m[1] for h in run.hits("work-status") if (m := _GROUP.search(h.quote))}
-    collectives = (hit for hit in calls if hit.fields["call"] not in ("", *_BETWEEN_TWO))
-    for same in grouped(collectives, lambda h: (h.fields["number"], groups.get(h.rank))).values():
-        by_call = grouped(same, lambda hit: hit.fields["call"])
-        if len(by_call) == 1 and same[0].fields["call"] in _EQUAL_SIZES:
-            by_call = grouped(same, lambda h: f"{h.fields['call']} on {h.fields['size']} elements")
-        if len(by_call) > 1:
-            made = listed(f"{ranks(h.rank for h in by)} called {c}" for c, by in by_call.items())
-            number = same[0].fields["number"]
-            summary = f"As collective number {number}, {made}." if number else f"At once, {made}."
-            firsts = tuple(by[0] for by in by_call.values())
-            return Clue("cause", codes.COLLECTIVE_MISMATCH, summary, SAME_CALLS, firsts)
-    return None
+    names, made = [hit.fields["call"] for hit in calls], []
+    for hit in calls:
+        name, size, number = (hit.fields[field] for field in ("call", "size", "number"))
+        if name not in ("", *_BETWEEN_TWO):
+            size = size if equal_side(name) == "input" else ""
+            words = f"{name} on {size} elements" if size and names.count(name) > 1 else name
+            call = reported(name, groups.get(hit.rank, ""), int(number or 0), size)
+            made.append((Caller(hit.rank, words, hit), call))
+    return next(filter(None, map(different_calls, turns(made))), None)
 
 
 def _different_numbers(calls: Sequence[Hit]) -> Clue | None:
@@ -97,7 +116,7 @@ def _different_numbers(calls: Sequence[Hit]) -> Clue | None:
     )
     summary = f"The ranks waited in different collectives: {where}."
     firsts = tuple(same[0] for same in by_number.values())
-    return Clue("waiting", codes.COLLECTIVE_MISMATCH, summary, SAME_CALLS, firsts)
+    return Clue("waiting", codes.COLLECTIVE_MISMATCH, summary, _SAME_CALLS, firsts)
 
 
 def _is_barrier(call: Hit) -> bool:

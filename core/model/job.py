@@ -45,6 +45,8 @@ class Entry(Value, frozen=True, array_like=True):
     timeout: Seconds = 0.0
     callers: tuple[Name, ...] = ()
     """The user's lines that led to `location`, from the nearest. Not those that led to init."""
+    dtype: Name = ""
+    """The type of the tensors on which the ranks must agree, if the flight recorder gave it."""
 
     @property
     def is_point_to_point(self) -> bool:

@@ -1,5 +1,10 @@
 """The calls in which a rank can wait for others. Reports store these names, so they are fixed."""
 
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
 DDP_SETUP = "DDP set-up"
 DDP_BROADCAST = "DDP broadcast"
 DDP_FORWARD = "DDP forward"
@@ -8,12 +13,55 @@ NEW_GROUP = "new_group"
 MONITORED_BARRIER = "monitored_barrier"
 BARRIERS = ("barrier", "monitored_barrier")
 
-COLLECTIVES = (
-    "_all_gather_base", "_reduce_scatter_base", "all_gather", "all_gather_coalesced",
-    "all_gather_into_tensor", "all_gather_object", "all_gather_single", "all_reduce",
-    "all_reduce_coalesced", "all_to_all", "all_to_all_single", "barrier", "broadcast",
-    "broadcast_object_list", "gather", "gather_object", "monitored_barrier", "reduce",
-    "reduce_scatter", "reduce_scatter_single", "reduce_scatter_tensor", "scatter",
-    "scatter_object_list",
-)  # fmt: skip
+
+class Collective(NamedTuple):
+    equal: str = ""
+    """The tensors that must have one size and type on all ranks: "input", "output" or none."""
+    also: tuple[str, ...] = ()
+    """Its other names: in other releases, in the flight recorder and in NCCL's watchdog."""
+
+
+TABLE = {
+    "all_gather": Collective("input"),
+    "all_gather_coalesced": Collective(),
+    "all_gather_into_tensor": Collective("input", ("_all_gather_base", "all_gather_single")),
+    "all_gather_object": Collective(),
+    "all_reduce": Collective("input"),
+    "all_reduce_coalesced": Collective("input"),
+    "all_to_all": Collective(),
+    "all_to_all_single": Collective(),
+    "barrier": Collective("", ("all_reduce_barrier",)),
+    "broadcast": Collective("input"),
+    "broadcast_object_list": Collective(),
+    "gather": Collective("input"),
+    "gather_object": Collective(),
+    "monitored_barrier": Collective(),
+    "reduce": Collective("input"),
+    "reduce_scatter": Collective("input"),
+    "reduce_scatter_tensor": Collective("input", ("_reduce_scatter_base", "reduce_scatter_single")),
+    "scatter": Collective("output"),
+    "scatter_object_list": Collective(),
+}
+COLLECTIVES = tuple(name for usual, row in TABLE.items() for name in (usual, *row.also))
 POINT_TO_POINT = ("send", "isend", "send_object_list", "recv", "irecv", "recv_object_list")
+
+_USUAL = {n.replace("_", ""): usual for usual, row in TABLE.items() for n in (usual, *row.also)}
+_BYTES = {"Double": 8, "Long": 8, "Float": 4, "Int": 4, "Half": 2, "BFloat16": 2, "Short": 2}
+_BYTES.update(Byte=1, Char=1, Bool=1)
+
+
+def usual_name(name: str) -> str:
+    """The same for every spelling of a call, such as the watchdog's ALLREDUCE."""
+    return _USUAL.get(name.lower().replace("_", ""), name)
+
+
+def equal_side(name: str) -> str:
+    return TABLE.get(usual_name(name), Collective()).equal
+
+
+def size_and_type(name: str, entry: dict[str, Any]) -> tuple[str, str]:
+    """What the ranks must agree on in an entry of the flight recorder. Empty if it is not known."""
+    side = equal_side(name)
+    shapes, types = entry.get(f"{side}_sizes", ()), entry.get(f"{side}_dtypes", ())
+    size = sum(math.prod(shape) * _BYTES.get(kind, 0) for shape, kind in zip(shapes, types))
+    return (f"{size} bytes", types[0]) if size else ("", "")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 import pickle
 import re
 import sys
@@ -12,6 +11,7 @@ import threading
 import time
 from typing import Any, Iterator, Tuple
 
+from .call_names import size_and_type
 from .groups import groups_by_name
 from .places import callers_in, place_in
 
@@ -20,10 +20,6 @@ OLDEST = (2, 6)
 KEPT_BEFORE, KEPT_AFTER = 96, 32
 """How many entries are kept around the first that has not finished."""
 MAX_GROUPS = 64
-
-_SAME_INPUT = ("all_reduce", "broadcast", "reduce", "gather", "all_gather", "_all_gather_base")
-_BYTES = {"Double": 8, "Long": 8, "Float": 4, "Int": 4, "Half": 2, "BFloat16": 2, "Short": 2}
-_BYTES.update(Byte=1, Char=1, Bool=1)
 
 Status = Tuple[bytes, ...]
 
@@ -104,15 +100,12 @@ def _entry(
     backend, group = _stream(entry)
     stream, ranks = groups[group]
     name = entry["profiling_name"].partition(":")[2].replace("all_reduce_barrier", "barrier")
-    detail = ""
-    if name in _SAME_INPUT and len(entry["input_sizes"]) == 1:
-        size = math.prod(entry["input_sizes"][0]) * _BYTES.get(entry["input_dtypes"][0], 0)
-        detail = f"{size} bytes" if size else ""
+    detail, dtype = size_and_type(name, entry)
     frames = [(f["filename"], f["line"], f["name"]) for f in entry.get("frames", ())]
     location, via = place_in(frames)
     entered = entry["time_created_ns"] / 1e9 + shift
     return [
         *(number, name[:80], "async", f"{backend} {stream}", entry["collective_seq_id"], ranks),
         *(detail, location, entered, entered if _is_over(entry) else None, False, via, 0),
-        *(entry["timeout_ms"] / 1000, callers_in(frames, around_init)),
+        *(entry["timeout_ms"] / 1000, callers_in(frames, around_init), dtype),
     ]

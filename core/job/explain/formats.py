@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import pickle
 import pickletools
 import re
@@ -11,7 +12,7 @@ from typing import NoReturn
 import msgspec
 
 from ...base.errors import BadInput
-from ...logs.flight_recorder import Dump, Entry
+from ...logs.flight_recorder import Dump, DumpEntry
 from ...logs.reader import PIECE, read_log
 from ...logs.records import Log
 from ...model.report import Report
@@ -21,12 +22,12 @@ from .decoding import decoded
 Input = Log | Dump | Report
 
 _MAYBE_JSON = re.compile(
-    r"\s*(?:```\w*\s*)?\{.*?"
-    r'"(?:schema|findings|checks|plan|evidence|timeline|cells|nbformat|entries|pg_config)"\s*:',
+    r'\{.*?"(?:schema|findings|checks|plan|evidence|timeline|cells|nbformat|entries|pg_config)"\s*:',
     re.S,
 )
-_REPORT = re.compile(r'\A[^{]*\{\s*"schema"\s*:\s*\d|"findings"\s*:\s*\[')
+_REPORT = re.compile(r'\{\s*"schema"\s*:\s*\d+\s*,|"findings"\s*:\s*\[')
 """A tool may have put the fields in any order, and a log may be made of JSON lines."""
+_OPENING = re.compile(r'\{\s*"')
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
 _CONTROL = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 _SAMPLE = 4096
@@ -51,7 +52,7 @@ class _Notebook(msgspec.Struct):
 
 class _Recording(msgspec.Struct):
     version: str
-    entries: list[Entry] = []
+    entries: list[DumpEntry] = []
 
 
 class _PlainValues(pickle.Unpickler):
@@ -84,10 +85,12 @@ def read_text(name: str, pieces: Iterator[str]) -> Input:
     # A terminal or Docker may put control bytes at the start of each line.
     if len(_CONTROL.findall(sample)) > 4 + len(sample) // 25 + 2 * sample.count("\n"):
         raise NotReadable(f"{name} is not text. If it is an archive, unpack it first.")
-    if _MAYBE_JSON.match(sample):
+    # People and programs put words before a report, and after it.
+    opening = _OPENING.search(sample)
+    if opening and _MAYBE_JSON.match(text[opening.start() :][:_SAMPLE]):
         while len(text) <= MAX_REPORT_BYTES and (piece := next(pieces, "")):
             text += piece
-        if structured := _read_json(name, text):
+        if structured := _read_json(name, text[opening.start() :]):
             return structured
     return read_log(name, itertools.chain(in_pieces(text), pieces))
 
@@ -99,8 +102,7 @@ def in_pieces(text: str) -> Iterator[str]:
 def _read_json(name: str, text: str) -> Input | None:
     if _REPORT.search(text):
         try:
-            whole = len(text) <= MAX_REPORT_BYTES
-            return parse_report(text.strip().strip("`").removeprefix("json") if whole else text)
+            return parse_report(_first_value(text))
         except BadInput as error:
             raise BadInput(f"{name}: {error}") from None
     for form in _Notebook, _Recording:
@@ -113,6 +115,14 @@ def _read_json(name: str, text: str) -> Input | None:
         if isinstance(value, _Notebook):
             return read_log(f"{name} (output)", in_pieces("".join(_printed(value.cells))))
     return None
+
+
+def _first_value(text: str) -> str:
+    """All of the text if it is not whole JSON, so that the report's reader says what is wrong."""
+    try:
+        return text[: json.JSONDecoder().raw_decode(text)[1]]
+    except (ValueError, RecursionError):
+        return text
 
 
 def _printed(cells: Iterable[_Cell]) -> Iterator[str]:

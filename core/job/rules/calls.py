@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from ...base.grouping import grouped
 from ...base.text import listed
 from ...model import codes
+from ...model.collectives import difference, told_apart, turns
 from ...model.findings import Finding
 from ...model.job import Entry, Member
-from ...recorder.call_names import BARRIERS
+from ...recorder.call_names import BARRIERS, usual_name
 from ...signatures import blames_peer
 from .culprits import extra_call
 from .waits import Wait, deadlocked, describe, places, waits
@@ -19,7 +20,7 @@ Made = tuple[Member, Entry]
 
 SAME_ORDER = (
     "Make every rank of a group call the same collectives, in the same order and with tensors of "
-    "the same size. Look for a condition on the rank, an early return, or uneven loops."
+    "the same size and type. Look for a condition on the rank, an early return, or uneven loops."
 )
 _SAME_SIZE = (
     "Pad the tensor to one size on all ranks before you gather it, and cut the result afterwards. "
@@ -29,17 +30,7 @@ _SAME_BATCHES = (
     "Give every rank the same number of batches, as DistributedSampler does. "
     "With DDP you can instead run the loop inside `with model.join():`."
 )
-_SAME_NAME = {
-    "_all_gather_base": "all_gather_into_tensor",
-    "all_gather_single": "all_gather_into_tensor",
-    "_reduce_scatter_base": "reduce_scatter_tensor",
-    "reduce_scatter_single": "reduce_scatter_tensor",
-}
 _GATHERS = ("gather", "all_gather", "all_gather_into_tensor")
-
-
-def _name(call: Entry) -> str:
-    return _SAME_NAME.get(call.name, call.name)
 
 
 def _disagreement(world: World) -> list[Made]:
@@ -53,18 +44,17 @@ def _disagreement(world: World) -> list[Made]:
         for call in member.history
         if call.kind in ("call", "async") and not call.is_point_to_point and call.entered <= until
     ]
-    turns = grouped(made, lambda pair: (pair[1].stream, pair[1].turn)).values()
     # Of two that are the same call, the wrapper's comes first, and it knows the root too.
     return min(
-        (calls for calls in turns if _differ(world, calls)),
+        (calls for calls in turns(made) if _differ(world, calls)),
         key=lambda calls: min(call.entered for _, call in calls),
         default=[],
     )
 
 
 def _differ(world: World, calls: Sequence[Made]) -> bool:
-    if len({_name(call) for _, call in calls}) == 1:
-        return len({call.detail for _, call in calls} - {""}) > 1
+    if (aspect := difference(calls)) != "name":
+        return bool(aspect)
     # The wrappers miss what torch starts itself, so their turns may be out of step.
     from_recorder = calls[0][1] in calls[0][0].collectives
     return from_recorder or not world.has_recorder or any(m.ending == "vanished" for m, _ in calls)
@@ -73,16 +63,16 @@ def _differ(world: World, calls: Sequence[Made]) -> bool:
 def different_calls(world: World) -> Iterator[Finding]:
     if not (calls := _disagreement(world)):
         return
-    by_call = grouped(calls, lambda pair: describe(pair[1]))
-    member, call = min(by_call.values(), key=len)[0]
-    other = next(m for m, c in calls if describe(c) != describe(call))
+    by_call = grouped(calls, lambda pair: describe(pair[1]) + told_apart(calls, pair[1]))
+    fewest, *rest = sorted(by_call.values(), key=len)
+    (member, call), (other, _) = fewest[0], rest[0][0]
     culprit = extra_call(member, other, call)
     made = "; ".join(f"{named(m.rank for m, _ in same)} called {c}" for c, same in by_call.items())
     summary = f"The ranks disagree on collective number {call.turn} of their group: {made}."
-    fix = SAME_ORDER
+    fix, gathers = SAME_ORDER, usual_name(call.name) in _GATHERS
     if culprit.turn < call.turn:
         summary += f" They are out of step since the {describe(culprit)}, which not all called."
-    elif len({(_name(c), c.location) for _, c in calls}) == 1 and _name(call) in _GATHERS:
+    elif gathers and difference(calls) == "size" and len({c.location for _, c in calls}) == 1:
         summary, fix = f"The ranks gather tensors of different sizes: {made}.", _SAME_SIZE
     evidence = [f"{world.who(m)}: {describe(c)}." for m, c in calls]
     yield world.finding(

@@ -55,6 +55,19 @@ def _crossed(first: Turns, second: Turns, their_last: Entry | None = None) -> En
     return None
 
 
+def skipped_group(calls: Sequence[tuple[Member, Entry]]) -> tuple[Member, Entry]:
+    """Of the calls of `new_group` that got one number, the one that some ranks left out.
+
+    Usually only its members made it, and it comes first in the program. Later calls say nothing,
+    since chance decides how far the ranks get once their groups share a name.
+    """
+
+    def is_needed_by_the_others(call: Entry) -> bool:
+        return any(m.rank in call.ranks for m, other in calls if other.stream != call.stream)
+
+    return min(calls, key=lambda pair: (is_needed_by_the_others(pair[1]), _lines(pair[1])))
+
+
 def was_passed_over(call: Entry, other: Member, instead: Entry) -> bool:
     """The other rank's way from its previous call to the one that it is in leads past `call`."""
     previous = _lines(_last_finished(other, before=instead.entered))

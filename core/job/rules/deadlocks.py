@@ -8,7 +8,7 @@ from ...model import codes
 from ...model.findings import Finding
 from ...recorder.call_names import BARRIERS, NEW_GROUP
 from .calls import SAME_ORDER
-from .culprits import out_of_step, was_passed_over
+from .culprits import out_of_step, skipped_group, was_passed_over
 from .waits import Wait, deadlocked, describe, places, waits, who_waits
 from .worlds import World, named
 
@@ -23,10 +23,7 @@ def different_groups(world: World) -> Iterator[Finding]:
     for number, calls in sorted(grouped(made, lambda pair: pair[1].tag).items()):
         if len({call.stream for _, call in calls}) == 1:
             continue
-        # The group that comes first in the program is the one that some rank never asks for.
-        member, call = min(
-            calls, key=lambda pair: len({id(m) for m, c in made if c.stream == pair[1].stream})
-        )
+        member, call = skipped_group(calls)
         others = [m for m, c in calls if c.stream != call.stream]
         yield world.finding(
             codes.COLLECTIVE_MISMATCH,

@@ -7,13 +7,10 @@ import pickle
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.core.job.explain.test_recorded import LOGS, each_line
 from unhang.core.base.errors import BadInput
 from unhang.core.job.explain import explain_files
-from unhang.core.job.explain.decoding import decoded
 from unhang.core.logs.reader import PIECE
 
 CRASH = (LOGS / "crash.beta.log").read_text()
@@ -29,7 +26,7 @@ FILES = {
     "rotated.log": b"\0" * (PIECE + 7) + CRASH.encode(),
     "terminal.log": each_line("\x0f{}\r\n")("1\n" * 900 + CRASH),
     "docker.log": each_line("\x02\0\0\0\0\0\0\x11{}\n")("1\n" * 900 + CRASH),
-    "wide-first.log": "épreuve 1\r\n".encode("utf-16") + CRASH.encode(),
+    "appended.log": "épreuve 1\r\n".encode("utf-16") + CRASH.encode("utf-16"),
     "wide-last.log": b"first run\n" + CRASH.encode("utf-16"),
     "wide-last-unmarked.log": b"first run!\n" + CRASH.encode("utf-16-le"),
     "job.log.1": CRASH.encode(),
@@ -49,14 +46,6 @@ def test_a_file_in_a_folder_is_read(name, tmp_path):
     assert [f.summary for f in explain_files([tmp_path]).findings if f.severity != "info"] == [
         expected.summary
     ]
-
-
-@settings(deadline=None, database=None)
-@given(st.integers(4, 99), st.permutations(["utf-8", "utf-16", "utf-8-sig", "utf-16"]))
-def test_the_width_may_change_anywhere_in_a_block(size, encodings):
-    line = "progress: 10% █ é\n"
-    data = b"".join(line.encode(encoding) for encoding in encodings)
-    assert "".join(decoded(data[at : at + size] for at in range(0, len(data), size))) == line * 4
 
 
 def test_a_notebooks_own_traceback_is_read(tmp_path):

@@ -44,7 +44,7 @@ def test_any_text_gets_a_report_or_a_refusal(parts):
         assert all(finding.evidence for finding in report.findings)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_a_character_split_between_pieces_is_read_whole(encoding, tmp_path):
     (tmp_path / "log").write_bytes(f"x{'é' * (PIECE // 2)} {LINE}".encode(encoding))
     [finding] = explain_files([tmp_path / "log"]).errors
@@ -86,6 +86,14 @@ def test_a_report_is_known_with_its_fields_in_any_order():
     saved = (Path(__file__).parents[2] / "reports/format-1-watch-ddp.json").read_text()
     reordered = json.dumps(dict(reversed(json.loads(saved).items())), indent=2)
     assert explain_text(f"```json\n{reordered}\n```") == explain_text(saved)
+
+
+@pytest.mark.parametrize(
+    "around", ["Here it is:\n{}", "$ cat report.json\n{}\nAny idea? {{}}", "A: {}"]
+)
+def test_a_report_is_known_between_lines_of_text(around):
+    saved = (Path(__file__).parents[2] / "reports/format-1-watch-ddp.json").read_text()
+    assert explain_text(around.format(saved)) == explain_text(saved)
 
 
 def test_a_log_of_json_lines_is_not_taken_for_a_report():

@@ -241,3 +241,26 @@ def test_in_a_deadlock_the_call_that_the_other_rank_passed_over_is_blamed(before
 
     found = only(rank(0, "gather", 5, "low"), rank(1, "barrier", 8, "high"))
     assert found.location == f"a.py:{line}"
+
+
+@pytest.mark.parametrize("got_further", [(), (1,), (1, 2)])
+def test_the_skipped_group_is_blamed_however_far_its_members_got(got_further):
+    def group(number, ranks, line, left=None):
+        entry = Entry(
+            number, "new_group", "span", f"new {ranks}", 1, ranks, "", f"a.py:{line}", 2.0
+        )
+        return replace(entry, tag=number, left=left)
+
+    further = [group(1, (1, 2), 7, left=2.0), group(2, (0, 1, 2), 8)]
+    others = (further if rank in got_further else [group(1, (1, 2), 7)] for rank in (1, 2))
+    calls = [[group(1, (0, 1, 2), 8)], *others]
+    found = only(*(ready(rank, *own, world_size=3) for rank, own in enumerate(calls)))
+    assert found.summary.startswith("Rank 0 skipped the new_group at a.py:7")
+
+
+def test_tensors_of_one_size_and_different_types():
+    def rank(number, dtype):
+        member = recorded(number, "all_reduce 3 16")
+        return replace(member, collectives=(replace(member.collectives[0], dtype=dtype),))
+
+    assert "of type Int" in only(rank(0, "Float"), rank(1, "Int")).summary
