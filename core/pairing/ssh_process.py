@@ -39,6 +39,10 @@ _OPTIONS = (
 )
 
 
+def ssh_options(*, can_ask: bool) -> list[str]:
+    return [f"-o{option}" for option in (*_OPTIONS, *["BatchMode=yes"] * (not can_ask))]
+
+
 class SshProcess:
     def __init__(self, destination: str, *, graphical: bool) -> None:
         self._destination, self._graphical = destination, graphical
@@ -121,7 +125,7 @@ class SshProcess:
         if at_terminal and not self._restore_terminal:
             self._restore_terminal = ssh_client.terminal_restorer()
         can_ask = at_terminal or self._graphical or "SSH_ASKPASS_REQUIRE" in os.environ
-        options = [f"-o{option}" for option in (*_OPTIONS, *["BatchMode=yes"] * (not can_ask))]
+        options = ssh_options(can_ask=can_ask)
         try:
             self._process = await asyncio.create_subprocess_exec(
                 *["ssh", "-T", "-x", *options, "--", self._destination, command],

@@ -1,0 +1,234 @@
+"""While a job runs: what this machine's ranks have used, from their journal."""
+
+import collections
+import contextlib
+import functools
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ..model.uses import MAX_USES, Use, Uses
+from ..recorder.uses import FOLDER_VARIABLE, HOLD
+from . import names, variables
+from .files import Files, digest_of
+from .findings import named_in
+from .history import History
+from .journal import Journal
+from .memory import Memory
+
+HOLD_SECONDS = 4.0
+"""Time for what was used to reach the host, and for its stop to come back."""
+LONGEST_HOLD = 30.0
+"""Where large files are still being read after this, the job goes on meanwhile."""
+_WHILE_STARTING, _WHILE_TRAINING = 0.03, 0.5
+_SMALL = 2**20
+_MAX_LISTED = 100
+
+
+class UseWatcher:
+    """It holds back the first step if the ranks have used something that was not compared."""
+
+    def __init__(self, folder: Path, environment: Mapping[str, str]) -> None:
+        self._journal, self._environment = Journal(folder), environment
+        self._setup = setup = self._journal.setup
+        self._folders = names.Folders(
+            Path(names.on_disk(setup.site.folders[names.PROJECT])), environment
+        )
+        self._memory = Memory(self._folders.project)
+        self._places, self._allowed = set(setup.places), named_in(setup.allowed)
+        self._found: dict[tuple[str, bool, str], list[Use]] = {}
+        self._in_doubt: dict[tuple[str, bool, str], None] = {}
+        self._missed_at_first_step: dict[str, bool] = {}
+        self._stepped_at: float | None = None
+        self._judged_at: float | None = None
+        self._holding, self._over = True, threading.Event()
+        self._hold = folder / HOLD
+        self.uses = Uses(site=setup.site, allowed=setup.allowed)
+        """The latest."""
+        self._hold.touch()
+        self._threads = [threading.Thread(target=f, daemon=True) for f in (self._run, self._beat)]
+        for thread in self._threads:
+            thread.start()
+
+    @classmethod
+    def of(cls, environment: Mapping[str, str]) -> "UseWatcher | None":
+        """For a job that is about to start with these variables, if its machines were compared."""
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            return cls(Path(environment[FOLDER_VARIABLE]), environment)
+        return None
+
+    def finish(self) -> None:
+        """The job has ended. `uses` is then complete."""
+        self._over.set()
+        for thread in self._threads:
+            thread.join(LONGEST_HOLD)
+        self._journal.mark(over=True)
+
+    def _run(self) -> None:
+        try:
+            while not self._over.wait(_WHILE_STARTING if self._holding else _WHILE_TRAINING):
+                self._look()
+            self._look()
+        finally:
+            self._release()
+
+    def _beat(self) -> None:
+        """Apart, because reading a large file takes long."""
+        while not self._over.wait(1):
+            self._journal.mark(over=False)
+            if self._stepped_at and time.monotonic() - self._stepped_at > LONGEST_HOLD:
+                self._release()
+            with contextlib.suppress(OSError):
+                os.utime(self._hold)
+
+    def _release(self) -> None:
+        self._holding = False
+        with contextlib.suppress(OSError):
+            self._hold.unlink()
+
+    def _look(self) -> None:
+        journal = self._journal
+        is_new = journal.read(self._folders)
+        if journal.has_stepped:
+            self._stepped_at = self._stepped_at or time.monotonic()
+        if is_new:
+            self._take_in()
+        if journal.has_stepped and self._holding:
+            self._judged_at = self._judged_at or time.monotonic()
+            if not self._has_doubts() or time.monotonic() - self._judged_at > HOLD_SECONDS:
+                self._release()
+        elif not is_new:
+            return
+        read = {n: self._environment.get(n) for n in journal.own_variables}
+        self.uses = Uses(
+            site=self._setup.site,
+            stage="training" if not self._holding else "held" if self._judged_at else "starting",
+            files=tuple(self._current())[:MAX_USES],
+            variables={
+                name: value if value is None else variables.shown(name, value)
+                for name, value in list(read.items())[:MAX_USES]
+                if not variables.belongs_to_a_machine(name)
+            },
+            secrets={
+                name: name in self._environment
+                for name in list(journal.other_variables)[:MAX_USES]
+                if variables.is_secret(name, self._environment.get(name, "A1" * 12))
+            },
+            allowed=self._setup.allowed,
+        )
+
+    def _take_in(self) -> None:
+        for (name, late), access in self._journal.uses.items():
+            key = name, late, access
+            if key in self._found or names.matches(name, self._allowed):
+                continue
+            if access == "listed":
+                is_wanted = sum(key[2] == "listed" for key in self._in_doubt) < _MAX_LISTED
+                self._found[key] = list(self._listed(name)) if is_wanted and not late else []
+            elif access == "read":
+                self._found[key] = list(self._read(name, late))
+            else:
+                self._found[key] = [Use(name, "missed", late)]
+            if self._found[key] and not self._is_known_equal(name, access):
+                self._in_doubt[key] = None
+
+    def _current(self) -> Iterator[Use]:
+        """What is in doubt comes first, and of that, what exists."""
+        doubts = sorted(self._in_doubt, key=lambda key: key[2] == "missed")
+        for key in dict.fromkeys([*doubts, *self._found]):
+            name, late, access = key
+            if access != "missed":
+                yield from self._found[key]
+            elif self._is_still_missed(name, late):
+                yield Use(name, "missed", late, standing=self._setup.unequal.get(name))
+
+    def _is_still_missed(self, name: str, late: bool) -> bool:
+        """A file that the job has made in time, or waited for, is not."""
+        if self._journal.uses[name, late] != "missed" or self._journal.is_cache(name):
+            return False
+        if not late and self._journal.has_stepped:
+            return self._missed_at_first_step.setdefault(name, not self._exists(name))
+        return not self._exists(name) or (not late and self._journal.origin(name) != "")
+
+    def _exists(self, name: str) -> bool:
+        return os.path.exists(self._folders.path(name))
+
+    def _is_known_equal(self, name: str, access: str) -> bool:
+        unequal = self._setup.unequal
+        if not names.is_within(name, self._places) or names.is_within(name, unequal):
+            return False
+        if access == "listed":
+            return name not in self._unequal_in
+        return (
+            access == "missed" or self._is_as_at_the_start(name) or bool(self._journal.origin(name))
+        )
+
+    def _is_as_at_the_start(self, name: str) -> bool:
+        with contextlib.suppress(OSError):
+            return os.stat(self._folders.path(name)).st_ctime_ns <= self._journal.began
+        return False
+
+    def _has_doubts(self) -> bool:
+        """A file that another machine reads, and that is missed here, is in doubt there."""
+        unsure = (n for n in self._journal.own_variables if n not in self._setup.compared_variables)
+        if any(n in self._environment and not variables.belongs_to_a_machine(n) for n in unsure):
+            return True
+        return any(
+            access != "missed" or name in self._setup.unequal for name, _, access in self._in_doubt
+        )
+
+    def _read(self, name: str, late: bool) -> Iterator[Use]:
+        path = self._folders.path(name)
+        is_full = len(self._in_doubt) > MAX_USES or len(self._found) > MAX_USES
+        if not os.path.isfile(path) or (is_full and name not in self._setup.unequal):
+            return
+        with contextlib.suppress(OSError):
+            status = os.stat(path)
+            age = (self._journal.began - status.st_mtime_ns) / 1e9
+            if origin := self._journal.origin(name):
+                yield Use(name, "read", late, status.st_size, age, "", origin)
+                return
+            written = self._history.written(name, status.st_ctime_ns)
+            file = self._files.refresh(name) if status.st_size > _SMALL else None
+            digest = file.digest if file else digest_of(path)
+            origin, standing = written.origin if written else "", self._setup.unequal.get(name)
+            yield Use(name, "read", late, status.st_size, age, digest, origin, standing)
+
+    def _listed(self, folder: str) -> Iterator[Use]:
+        lacking = [n for n in self._unequal_in.get(folder, ()) if self._setup.unequal[n] == "lacks"]
+        yield from (Use(name, "not-listed") for name in lacking[:_MAX_LISTED])
+        if self._is_known_equal(folder, "listed"):
+            return
+        kinds: collections.Counter[str] = collections.Counter()
+        with contextlib.suppress(OSError), os.scandir(self._folders.path(folder)) as entries:
+            for entry in entries:
+                name = self._folders.name(entry.path)
+                if entry.is_file() and self._is_input(name, entry.name):
+                    kinds[os.path.splitext(name)[1]] += 1
+        for kind, number in kinds.most_common(5):
+            yield Use(f"{folder}/*{kind}", "counted", size=number)
+
+    def _is_input(self, name: str, last_part: str) -> bool:
+        if last_part.startswith(".") or names.is_left_out(last_part):
+            return False
+        is_output = self._history.has_written(name) and name in self._setup.unequal
+        return not (is_output or names.matches(name, self._allowed)) and self._is_as_at_the_start(
+            name
+        )
+
+    @functools.cached_property
+    def _unequal_in(self) -> dict[str, list[str]]:
+        found = collections.defaultdict(list)
+        for name in self._setup.unequal:
+            found[names.parent(name)].append(name)
+        return dict(found)
+
+    @functools.cached_property
+    def _history(self) -> History:
+        return History(self._folders, self._memory)
+
+    @functools.cached_property
+    def _files(self) -> Files:
+        return Files(self._folders, self._memory, self._history)

@@ -1,0 +1,120 @@
+"""Which of this machine's variables the job gets on every machine."""
+
+import contextlib
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from ..agent.masking import MASK, masked_words
+from ..base.errors import BadInput
+from ..base.quoting import checked
+from ..model.variables import FROM_LAUNCHER
+
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
+_OF_A_MACHINE = re.compile(
+    # Its place in the job, its adapters and its devices.
+    r"(LOCAL|GLOBAL|NODE|GROUP|MACHINE|WORLD|CROSS)_(RANK|SIZE|WORLD_SIZE)|MASTER_\w+|\w+_IFNAME"
+    r"|\w+_HOST_IP|\w*VISIBLE_DEVICES|CUDA_VERSION|TORCH_CUDA_ARCH_LIST|\w+_PROXY"
+    r"|(UNHANG|TORCHELASTIC|PET|ROLE|SLURM|PBS|OMPI|PMIX?|UCX|FI|NVIDIA|HSA|NCCL_P2P)_\w+"
+    r"|NCCL_(IB_HCA|IB_GID_INDEX|HOSTID|COMM_ID)|CUDA_DEVICE_ORDER"
+    # Its folders and environments.
+    r"|PATH(EXT)?|\w*HOME(DRIVE|PATH)?|(HF|TRANSFORMERS)_\w*CACHE|TMP(DIR)?|TEMP|(OLD)?PWD"
+    r"|LD_\w+|\w*(CONDA|MAMBA)_\w+|(VIRTUAL_ENV|UV|PIP|PIXI|PYENV|NVM)(_\w+)?"
+    # Its user, shell, terminal and desktop.
+    r"|_\w*|USER(NAME|DOMAIN\w*)?|LOG(NAME|ONSERVER)|HOSTNAME|COMPUTERNAME|SHELL|SHLVL|PS\d"
+    r"|BASH\w*|ZSH\w*|LANG|LC_\w+|TZ|(COLOR)?TERM(_\w+)?|TMUX\w*|STY|COLUMNS|LINES|\w*DISPLAY"
+    r"|(SSH|SUDO|GPG|GIT|XDG|DBUS|GNOME|GTK|KDE|QT|VTE|VSCODE|WSL\w*|WT|PROCESSOR)_\w+"
+    r"|NUMBER_OF_PROCESSORS",
+    re.IGNORECASE,
+)
+_OF_A_SHELL = re.compile(
+    r"NAME|MAIL|PROMPT\w*|HIST\w+|LANGUAGE|WINDOW(ID)?|LS_?COLORS|LESS\w*|\w*(PAGER|EDITOR)|VISUAL"
+    r"|BROWSER|\w*SESSION\w*|(MOTD|SYSTEMD|DEBUGINFOD)_\w+|OS|SYSTEMDRIVE|WSLENV|HOSTTYPE"
+)
+"""These travel only if the job's own code reads them."""
+_OF_A_LIBRARY = re.compile(
+    r"(HF|TRANSFORMERS|TOKENIZERS|DATASETS|DIFFUSERS|ACCELERATE|FSDP|DS|DEEPSPEED|PL|WANDB|MLFLOW"
+    r"|PYTORCH|TORCH\w*|CUDA|CUBLAS|CUDNN|NCCL|GLOO|OMP|MKL|VLLM|SGLANG|HYDRA)_\w+|PYTHON\w+"
+)
+_PATH = re.compile(r"~?[/\\]|[A-Za-z]:[/\\]")
+MAX_VALUE = 32_000
+
+
+@dataclass(frozen=True)
+class Choice:
+    travelling: dict[str, str] = field(default_factory=dict)
+    paths: tuple[str, ...] = ()
+    """Those that the job reads, and that stay because they name a place on this machine."""
+
+
+def is_secret(name: str, value: str) -> bool:
+    return masked_words([f"{name}={value}"]) != [f"{name}={value}"]
+
+
+def belongs_to_a_machine(name: str) -> bool:
+    return name in FROM_LAUNCHER or bool(_OF_A_MACHINE.fullmatch(name))
+
+
+def shown(name: str, value: str) -> str:
+    """What may be sent and compared of a value. Paths may differ, and secrets stay."""
+    if is_secret(name, value):
+        return MASK
+    return "a path" if _PATH.match(value) else repr(value)[:1000]
+
+
+def named_variables(
+    typed: Sequence[str], command: Sequence[str]
+) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Those of `--env` and those at the start of the command, and the rest of the command."""
+    named, rest = {}, tuple(command)
+    if rest[1:] and Path(rest[0]).name == "env" and _ASSIGNMENT.fullmatch(rest[1]):
+        rest = rest[1:]
+    while rest and _ASSIGNMENT.fullmatch(rest[0]):
+        typed, rest = [*typed, rest[0]], rest[1:]
+    for word in typed:
+        name, equals, value = word.partition("=")
+        if not _ASSIGNMENT.fullmatch(f"{name}="):
+            raise BadInput("Give --env the name of a variable, as in --env LR or --env LR=3e-5.")
+        if not equals and name not in os.environ:
+            raise BadInput(f"{name} is not set here. Set it, or write --env {name}=VALUE.")
+        named[name] = checked(value if equals else os.environ[name])
+    return named, rest
+
+
+def choose(
+    environment: Mapping[str, str], named: Mapping[str, str], read: Collection[str], project: str
+) -> Choice:
+    """`read` are those that the job's own code is known to read."""
+    inherited = _before_the_shell()
+    travelling, paths = {}, []
+    for name, value in sorted(environment.items()):
+        is_wanted = name in read or bool(_OF_A_LIBRARY.fullmatch(name))
+        if name in named or not _ASSIGNMENT.fullmatch(f"{name}=") or len(value) > MAX_VALUE:
+            continue
+        is_set_by_user = inherited.get(name) != value and not _OF_A_SHELL.fullmatch(name)
+        if belongs_to_a_machine(name) or not (is_wanted or is_set_by_user):
+            continue
+        parts = value.split(os.pathsep) if name == "PYTHONPATH" else [value]
+        inside = [_from_project(part, project) for part in parts]
+        if any(map(_PATH.match, inside)):
+            paths += [name] * (name in read)
+        elif not is_secret(name, value) and value.isprintable():
+            travelling[name] = os.pathsep.join(inside)
+    return Choice({**travelling, **named}, tuple(paths))
+
+
+def _from_project(value: str, project: str) -> str:
+    is_inside = os.path.isabs(value) and Path(value).is_relative_to(project)
+    return os.path.relpath(value, project) if is_inside else value
+
+
+def _before_the_shell() -> dict[str, str]:
+    """What the user's shell was started with. The user has set the rest."""
+    with contextlib.suppress(psutil.Error, OSError):
+        if shell := psutil.Process().parent():
+            return shell.environ()
+    return {}
