@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import secrets
 import stat
@@ -31,7 +32,7 @@ def open_to_read(path: Path) -> BinaryIO:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """In whatever encoding an editor or shell chose."""
+    """UTF-8, or what a byte-order mark says. Bytes that do not fit become U+FFFD."""
     try:
         with open_to_read(path) as file:
             data = file.read(limit + 1)
@@ -39,11 +40,7 @@ def read_text(path: Path, limit: int) -> str:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > limit:
         raise BadInput(f"{path} is larger than the limit of {limit / 2**20:g} MB.")
-    from charset_normalizer import from_bytes  # slow to import, and most runs read no file
-
-    if (text := from_bytes(data, threshold=1.0).best()) is None:
-        raise BadInput(f"{path} is not text.")
-    return str(text)
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def ensure_writable(folder: Path) -> None:

@@ -13,8 +13,8 @@ from ..base.files import ensure_writable
 from ..base.values import MAX_MACHINES, MAX_PROCS
 from ..machine.adapters import read_adapters
 from ..machine.interpreters import choose_interpreter, with_torch
-from ..machine.variables import collect, procs_in
-from ..model.machine import Lookup, Machine, Preferences
+from ..machine.variables import collect_with_line_ends, procs_in
+from ..model.machine import Lookup, Machine, Preferences, WindowsLineEnds
 from ..model.options import Options
 from ..pairing.code import Code, new_code, parse_code
 from ..pairing.peers import Peer, parse_peer
@@ -46,12 +46,13 @@ class Inputs:
     peers: list[Peer]
     ssh: list[str]
     machines: int
+    line_ends: WindowsLineEnds | None = None
 
     @classmethod
     def read(cls, options: Options) -> "Inputs":
         check_options(options)
         python = os.fspath(options.python or "")
-        variables = collect(options.env_file)
+        variables, line_ends = collect_with_line_ends(options.env_file)
         procs = options.procs or (procs_in(variables) if options.env_file else None)
         inputs = cls(
             options=options,
@@ -64,6 +65,7 @@ class Inputs:
             peers=[parse_peer(text) for text in options.peers],
             ssh=[parse_destination(text) for text in options.ssh],
             machines=max(options.machines, len(options.ssh) + 1),
+            line_ends=line_ends,
         )
         if options.out:
             ensure_writable(options.out)

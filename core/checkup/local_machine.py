@@ -95,7 +95,8 @@ class LocalMachine:
 
     async def _read_facts(self) -> Machine:
         inputs = self._inputs
-        return await gather_facts(inputs.variables, inputs.python, inputs.preferences)
+        machine = await gather_facts(inputs.variables, inputs.python, inputs.preferences)
+        return replace(machine, line_ends=inputs.line_ends)
 
     async def _gather(self) -> Machine:
         machine, program, engines = await asyncio.gather(

@@ -159,6 +159,15 @@ class Preferences(Value, frozen=True):
     procs: Procs | None = None
 
 
+class WindowsLineEnds(Value, frozen=True):
+    """What they do to the user's sh script. A machine's `variables` are as they were meant."""
+
+    files: tuple[Text, ...]
+    variables: tuple[Name, ...] = ()
+    """These get a carriage return."""
+    break_script: bool = False
+
+
 class Machine(Value, frozen=True):
     name: Name
     """The host name."""
@@ -198,6 +207,7 @@ class Machine(Value, frozen=True):
     engines: Engines = field(default_factory=Engines)
     default_source: Ip | None = None
     """The address that the default route leaves from, or `NO_ROUTE`. None if it was not read."""
+    line_ends: WindowsLineEnds | None = None
 
     def adapter(self, name: str) -> Adapter | None:
         return next((adapter for adapter in self.adapters if adapter.name == name), None)

@@ -102,6 +102,9 @@ def rank_environments(
         "MASTER_PORT": str(slot.port or own["MASTER_PORT"]),
         "WORLD_SIZE": str(slot.world_size or own["WORLD_SIZE"]),
     }
+    for name in machine.line_ends.variables if machine.line_ends else ():
+        if name in shared:
+            shared[name] += "\r"
     ranks = slot.ranks or [own[rank_variable(machine) or "RANK"]]
     return tuple({**shared, "RANK": str(rank)} for rank in ranks)
 

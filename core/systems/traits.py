@@ -16,6 +16,8 @@ class Traits(ABC):
     """The launch script that a checkup runs."""
     shell_suffix: str
     shell_encoding: str
+    sh_keeps_returns: bool
+    """Its sh takes the first half of a Windows line end as a part of the line."""
     has_nccl: bool
     has_wsl: bool
     has_rsync: bool
@@ -57,6 +59,7 @@ class Traits(ABC):
 class _Linux(Traits):
     title, script, shell_suffix, shell_encoding = "Linux", "launch.sh", "sh", "utf-8"
     has_nccl, has_wsl, has_rsync = True, False, True
+    sh_keeps_returns = True
     gloo_transport = "TCP"
     gloo_port_share = 0.5  # It binds with SO_REUSEADDR, for which Linux takes the lower half.
     script_sets_gloo_address, gloo_takes_any_name, adapter_names_are_translated = False, True, False
@@ -99,6 +102,7 @@ class _Windows(Traits):
     script = "launch.cmd"  # No execution policy can forbid it.
     shell_suffix, shell_encoding = "ps1", "utf-8-sig"  # Windows PowerShell needs the BOM.
     has_nccl, has_wsl, has_rsync = False, True, False
+    sh_keeps_returns = False
     gloo_transport, gloo_port_share = "UV", 1.0
     script_sets_gloo_address, gloo_takes_any_name, adapter_names_are_translated = True, False, True
     firewall_names_programs, hides_closed_ports = True, True

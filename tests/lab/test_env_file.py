@@ -14,7 +14,7 @@ from tests.lab.launch_files import INHERITED
 from tests.lab.rows import checkup, findings
 from tests.lab.wine import Windows, windows_path
 from unhang.core.base.errors import BadInput
-from unhang.core.machine.variables import collect
+from unhang.core.machine.variables import collect, collect_with_line_ends
 from unhang.core.model.variables import FROM_LAUNCHER, KNOWN
 
 SIZES = [100, pytest.param(600, marks=pytest.mark.long)]
@@ -109,6 +109,28 @@ def test_bash(tmp_path, count, suffix):
     assert_right_or_says_so(files)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs bash")
+@pytest.mark.parametrize("count", SIZES)
+def test_bash_with_windows_line_ends(tmp_path, count):
+    environment, compared = recording_programs(tmp_path), 0
+    for file in write_files(tmp_path, launch_files.SH, ".sh", count, "\r\n"):
+        record = file.with_suffix(".got")
+        variables = environment | {"RECORD": str(record)}
+        subprocess.run(["bash", file], env=variables, cwd=tmp_path, capture_output=True, timeout=60)
+        try:
+            with mock.patch.dict(os.environ, INHERITED, clear=True):
+                _, found = collect_with_line_ends(file)
+        except BadInput:
+            continue
+        if not found.break_script:
+            compared += 1
+            command, *lines = record.read_bytes().decode().split("\n")
+            real = {line.partition("=")[0] for line in lines if "\r" in line} & set(KNOWN)
+            replaced = set(FROM_LAUNCHER if "torch" in command else ())
+            assert real - replaced == set(found.variables) - replaced, file.read_text()
+    assert compared
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="the recording programs need sh")
 @pytest.mark.parametrize("count", SIZES)
@@ -150,3 +172,18 @@ def test_a_checkup_takes_its_job_from_torchruns_flags(lab):
     report, _ = checkup(*hosts, flags=["--env-file", "run.sh"])
     assert (report["verdict"], findings(report), report["plan"]["port"]) == ("works", [], 29611)
     assert [lane["rank"] for lane in report["evidence"]["trials"][0]["lanes"]] == [0, 1, 2, 3]
+
+
+@pytest.mark.long
+def test_windows_line_ends_fail_the_job_and_the_fix_cures_them(lab):
+    alpha, beta = hosts = lab.pair()
+    for rank, host in enumerate(hosts):
+        host.env.clear()
+        text = f"export MASTER_ADDR=192.168.77.10\nexport WORLD_SIZE=2 RANK={rank}\n"
+        (host.home / "env.sh").write_text(text, newline="\r\n" if rank else "\n")
+    report, _ = checkup(alpha, beta, flags=["--env-file", "env.sh"])
+    (finding,) = (f for f in report["findings"] if f["severity"] != "info")
+    assert (report["verdict"], finding["code"]) == ("fixed", "windows-line-ends")
+    assert (finding["machine"], report["evidence"]["trials"][0]["state"]) == ("beta", "failed")
+    beta.sh(*finding["fix"]["commands"])
+    assert collect_with_line_ends(beta.home / "env.sh")[1] is None

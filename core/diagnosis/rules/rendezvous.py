@@ -1,6 +1,7 @@
 """Whether every rank looks for the store where rank 0 opens it."""
 
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from ...backends import GLOO
 from ...backends.gloo import gloo_interfaces
@@ -35,6 +36,28 @@ def _proper(s: Situation, index: int) -> dict[str, int]:
         "WORLD_SIZE": sum(s.procs),
         "RANK": s.first_rank(index),
     }
+
+
+@rule(certain=True, suspect=True)
+def windows_line_ends(s: Situation) -> Iterator[Finding]:
+    """Python reads a number in spite of a carriage return, so some such files do no harm."""
+    for index, machine in enumerate(s.machines):
+        if not (found := machine.line_ends):
+            continue
+        severity: Severity = "info"
+        effect = "Do not load it with `source`."
+        if found.break_script:
+            severity, effect = "error", "So the shell cannot run it as it is written."
+        elif names := found.variables:
+            is_fatal = any(name.endswith(("_ADDR", "_IFNAME")) for name in names)
+            severity = "error" if is_fatal else "warning"
+            effect = f"So the shell puts a carriage return in {listed(names)}."
+        files = listed(PurePosixPath(file).name for file in found.files)
+        summary = f"On {machine.label}, {files} has Windows line ends (CRLF). {effect}"
+        evidence = ["sh and bash take the carriage return as a part of the line's last word."]
+        change = TRAITS[machine.system].command("sed", "-i", r"s/\r$//", *found.files)
+        fix = Fix("Save it with Unix line ends (LF).", (change,))
+        yield s.finding(codes.WINDOWS_LINE_ENDS, index, summary, evidence, fix, severity)
 
 
 @rule()

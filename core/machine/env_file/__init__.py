@@ -9,9 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...base.errors import BadInput
+from ...model.machine import WindowsLineEnds
 from . import cmd, plain, powershell, sh
 from .jobs import Settings, settings_of
-from .scope import Scope, load
+from .line_ends import effect_of_line_ends
+from .scope import Scope, load, with_plain_ends
 
 _BY_SUFFIX: dict[str, Callable[[str, Scope], object]] = {
     **dict.fromkeys((".sh", ".bash", ".slurm", ".sbatch"), sh.read),
@@ -25,14 +27,21 @@ _BY_CONTENT: tuple[tuple[str, Callable[[str, Scope], object]], ...] = (
 )
 
 
-def read_env_file(path: Path) -> Settings:
-    """What the file changes in the environment. None stands for a variable that it unsets."""
-    text, scope = load(path), Scope(path, os.environ)
+def read_env_file(path: Path) -> tuple[Settings, WindowsLineEnds | None]:
+    """What the file is meant to change in the environment, and what its line ends do to that.
+
+    None stands for a variable that it unsets.
+    """
+    saved, scope = load(path), Scope(path, os.environ)
+    read = _reader(path, text := with_plain_ends(saved))
+    is_for_sh = read is sh.read or (read is plain.read and plain.is_for_sh(text))
     try:
-        _reader(path, text)(text, scope)
+        read(scope.lines_of(saved) if is_for_sh else text, scope)
     except RecursionError:
         raise BadInput(f"{path} is nested too deeply to be read.") from None
-    return settings_of(scope)
+    if read is plain.read and not is_for_sh and "\r\n" in saved:
+        return settings_of(scope), WindowsLineEnds((str(path.absolute()),))
+    return settings_of(scope), effect_of_line_ends(path, saved, scope)
 
 
 def _reader(path: Path, text: str) -> Callable[[str, Scope], object]:

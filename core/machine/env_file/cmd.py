@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from .jobs import note_command
 from .operators import calculate, compare
-from .scope import Scope, Values, is_empty, is_known, negated, nothing
+from .scope import Scope, is_empty, is_known, negated, nothing
+from .table import Table
 
 _PERCENT = re.compile(r"%%|%(~[a-z]*\d|[\d*])|%([^%\n]+)%|%")
 _PIECE = re.compile(r'"[^"\n]*"?|\^.|\d?>>?&\d|&&|\|\||.', re.S)
@@ -69,8 +70,8 @@ class _Script:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._passed: set[str] = set()
-        self._jumps: dict[str, list[Values]] = defaultdict(list)
-        self._saved: list[Values] = []
+        self._jumps: dict[str, list[Table]] = defaultdict(list)
+        self._saved: list[Table] = []
 
     def label(self, line: str) -> None:
         name = "".join(line.lower().split()[:1])[1:]
@@ -152,7 +153,7 @@ class _Script:
             case ["set", _, *_]:
                 self._set(source.lstrip()[3:].lstrip())
             case ["setlocal", *options]:
-                self._saved.append(dict(scope.values))
+                self._saved.append(scope.values.copy())
                 if "enabledelayedexpansion" in options:
                     scope.set(_DELAYED, "on")
             case ["endlocal", *_] if self._saved:

@@ -2,12 +2,12 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...base.errors import BadInput
 from ...model.variables import KNOWN
 from .launchers import Settings, launcher_in, launcher_settings, program
-from .scope import LAUNCHER, UNKNOWN, Job, Scope, Values
+from .scope import LAUNCHER, NOT_UTF8, UNKNOWN, Job, Scope, Values
 
 __all__ = ["Settings", "note_command", "settings_of"]
 
@@ -79,6 +79,8 @@ def settings_of(scope: Scope) -> Settings:
             scope.require_known(name, value or "")
             if "\0" in (value or ""):
                 raise BadInput(f"{scope.path}: the value of {name} is not text.")
+            if "\ufffd" in (value or ""):
+                raise BadInput(f"{scope.path}: cannot read the value of {name}. {NOT_UTF8}")
     for other_line, found in earlier:
         if different := [name for name in found if found[name] != settings.get(name)]:
             raise BadInput(
@@ -95,7 +97,7 @@ def settings_of(scope: Scope) -> Settings:
     return settings
 
 
-def _changes(scope: Scope, environment: Values) -> Settings:
+def _changes(scope: Scope, environment: Mapping[str, str]) -> Settings:
     return {
         name: environment.get(name)
         for name in KNOWN

@@ -22,6 +22,13 @@ def is_plain(text: str) -> bool:
     return not any(_needs_a_shell(source, binding) for _, source, binding in _entries(text))
 
 
+def is_for_sh(text: str) -> bool:
+    """Only sh needs `export`, and only sh forbids spaces around the equals sign."""
+    sources = [source for _, source, _ in _entries(text) if matters(source)]
+    exported = (re.match(r"export +[A-Z_]+=", source) for source in sources)
+    return any(exported) and not any(re.match(r"[^=]*\s=", source) for source in sources)
+
+
 def _needs_a_shell(source: str, binding: Binding) -> bool:
     if binding.error or binding.value is None or not (binding.key or "").isidentifier():
         is_misspelt = re.match(r"\w+([\s:][^=]*)?$", source) and source.upper().startswith(KNOWN)

@@ -25,7 +25,8 @@ def read(source: str, scope: Scope) -> None:
     data = source.encode(errors="replace")
     # The grammar fails on --flag=value. Text is taken from the source, so strings keep theirs.
     tree = Parser(_LANGUAGE).parse(_FLAG_WITH_VALUE.sub(rb"\1 ", data))
-    _Script(data, scope).run(tree.root_node)
+    if source.strip():  # For the grammar, an empty script is an error.
+        _Script(data, scope).run(tree.root_node)
 
 
 def _key(variable: str) -> str:
@@ -191,10 +192,10 @@ class _Script:
         variables = [found[1] for word in words if (found := _DRIVE.fullmatch(word))]
         values = [w for w in words[1:] if not (_DRIVE.fullmatch(w) or re.match("-[A-Za-z]", w))]
         if name in self._functions:
-            before = dict(scope.values)
+            before = scope.values.copy()
             self._all(self._functions[name].named_children[1:])
-            for own in [key for key in scope.values if key.startswith("$")]:
-                if scope.values[own] != before.get(own):
+            for own in scope.values.differences(before):
+                if own.startswith("$") and own in scope.values:
                     scope.set(own, scope.computed(source))
         elif variables and name in ("remove-item", "rm", "del", "set-item", "new-item"):
             for variable in variables:

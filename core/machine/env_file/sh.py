@@ -11,8 +11,9 @@ from tree_sitter import Language, Node, Parser
 from ...base.errors import BadInput
 from .jobs import note_command
 from .operators import compare
-from .scope import BREAK, Scope, Values, is_empty, is_known, load, negated, nothing
+from .scope import BREAK, Scope, is_empty, is_known, load, negated, nothing
 from .sh_words import Words, text
+from .table import Table
 
 _LANGUAGE = Language(tree_sitter_bash.language())
 _SUCCEED = {":", "true", "cd", "pushd", "echo", "printf", "mkdir", "conda", "set", "source", "."}
@@ -58,9 +59,9 @@ class _Script:
         self._scope, self._words = scope, Words(scope)
         self._functions: dict[str, Node] = {}
         self._locals: list[set[str]] = []
-        self._returned: list[list[Values]] = []
+        self._returned: list[list[Table]] = []
         """For each function that is running, the variables at each of its `return`s."""
-        self._jumped: list[list[Values]] = []
+        self._jumped: list[list[Table]] = []
         """The same for loops, with `break` and `continue`."""
 
     def run(self, node: Node) -> bool | None:
@@ -195,9 +196,9 @@ class _Script:
         scope = self._scope
         options = "".join(text(part)[1:] for part in parts if text(part).startswith("-"))
         export = keyword == "export" or "x" in options
-        before, assigned = scope.values, Values()
+        before, after = scope.values, scope.values.copy()
         for part in parts:  # Every word is expanded before the first is assigned.
-            scope.values = dict(before)
+            scope.values = before.copy()
             if part.type == "variable_assignment":
                 self._assign(part)
                 names = [text(part.child_by_field_name("name"))]
@@ -216,8 +217,9 @@ class _Script:
                     scope.set(name, scope.computed(f"{keyword} -{options}"))
                 if export:
                     scope.export(name)
-            assigned.update(scope.values.items() - before.items())
-        scope.values = before | assigned
+            changed = scope.values.differences(before)
+            after.update({name: scope.values[name] for name in changed if name in scope.values})
+        scope.values = after
 
     def _command(self, node: Node) -> bool | None:
         scope = self._scope
@@ -227,7 +229,7 @@ class _Script:
         if not any(words):
             return self._all(prefixes)
         names = [text(part.child_by_field_name("name")) for part in prefixes]
-        before, scope.values = scope.values, dict(scope.values)
+        before, scope.values = scope.values, scope.values.copy()
         for part in prefixes:
             self._assign(part, export=True)
         if words[0] in self._functions:
@@ -274,17 +276,17 @@ class _Script:
         except BadInput:
             raise scope.refusal(f"it loads {file[:80]}, which cannot be read") from None
         scope.path = path.parent / file
-        self._call(_parse(source))
+        self._call(_parse(scope.lines_of(source)))
         scope.path, scope.line = path, line
 
     def _call(self, body: Node) -> None:
-        scope, before = self._scope, dict(self._scope.values)
+        scope, before = self._scope, self._scope.values.copy()
         self._locals.append(set())
         self._until_left(self._returned, [body])
         for name in self._locals.pop():
             scope.restore(name, before)
 
-    def _until_left(self, exits: list[list[Values]], nodes: Sequence[Node]) -> None:
+    def _until_left(self, exits: list[list[Table]], nodes: Sequence[Node]) -> None:
         exits.append([])
         self._all(nodes)
         self._scope.rejoin(exits.pop())

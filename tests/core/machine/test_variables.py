@@ -1,7 +1,8 @@
 import pytest
 
+from tests.core import builders
 from unhang.core.base.errors import BadInput
-from unhang.core.machine.variables import collect, procs_in
+from unhang.core.machine.variables import collect, collect_with_line_ends, procs_in
 from unhang.core.model.variables import KNOWN
 
 WANTED = {"MASTER_ADDR": "192.168.1.10", "GLOO_SOCKET_IFNAME": "Wi-Fi 2"}
@@ -152,3 +153,70 @@ def test_a_loaded_file_is_read_and_nothing_is_run(tmp_path):
     )
     assert procs_in(collect(tmp_path / "job.sh")) == 4
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "severity"),
+    [
+        ("env.sh", "#!/bin/bash\nexport MASTER_ADDR=192.168.77.10\n", "error"),
+        ("job.env", "export MASTER_ADDR='192.168.77.10'\n", "error"),
+        ("run.sh", "H=192.168.77.10\ntorchrun --nnodes 2 --master-addr $H a.py --lr 1\n", "error"),
+        ("run.sh", "MASTER_PORT=29500 python train.py\n", "error"),
+        ("run.sh", "MASTER_PORT=29500 \\\n  python train.py --lr 1\n", "error"),
+        ("run.sh", "if true; then\n  export MASTER_PORT=29500\nfi\n", "error"),
+        ("env.sh", "export MASTER_PORT=29500\n", "warning"),
+        ("env.sh", "export MASTER_ADDR=192.168.77.10 # alpha\n", "info"),
+        (".env", "MASTER_ADDR=192.168.77.10\n", "info"),
+        ("run.cmd", "set MASTER_ADDR=192.168.77.10\n", None),
+        ("run.ps1", "$env:MASTER_ADDR = '192.168.77.10'\n", None),
+    ],
+)
+def test_windows_line_ends(tmp_path, name, text, severity):
+    (file := tmp_path / name).write_text(text)
+    meant, nothing = collect_with_line_ends(file)
+    file.write_text(text, newline="\r\n")
+    read, line_ends = collect_with_line_ends(file)
+    assert (read, nothing) == (meant, None)
+    evidence = builders.probed(builders.machine(0), builders.machine(1, line_ends=line_ends))
+    findings = builders.report(builders.with_trial(evidence, "as-is", "passed")).findings
+    found = [(f.machine, f.severity) for f in findings if f.code == "windows-line-ends"]
+    assert found == [("beta", severity)] * bool(severity)
+
+
+def test_the_line_ends_of_a_loaded_file_count(tmp_path):
+    (tmp_path / "run.sh").write_text("source hosts\nexport MASTER_ADDR=$HEAD\npython a.py\n")
+    (tmp_path / "hosts").write_bytes(b"HEAD=alpha\r\n")
+    _, found = collect_with_line_ends(tmp_path / "run.sh")
+    assert (found.files, found.variables) == ((str(tmp_path / "hosts"),), ("MASTER_ADDR",))
+
+
+@pytest.mark.parametrize(
+    ("adapter", "code_page"),
+    [
+        ("以太网", "gbk"),
+        ("乙太網路", "cp950"),
+        ("イーサネット", "cp932"),
+        ("이더넷", "cp949"),
+        ("Conexão", "cp1252"),
+        ("Conexão", "cp850"),
+        ("Сеть", "cp866"),
+    ],
+)
+@pytest.mark.parametrize("line", ["set {}={}", '$env:{} = "{}"', "{}={}"])
+def test_a_code_page_is_never_guessed(tmp_path, line, adapter, code_page):
+    file, setting = tmp_path / "job", line.format("GLOO_SOCKET_IFNAME", adapter)
+    for encoding in "utf-8", "utf-8-sig", "utf-16":
+        file.write_text(setting, encoding)
+        assert collect(file) == {"GLOO_SOCKET_IFNAME": adapter}
+    file.write_text(setting, code_page)
+    with pytest.raises(BadInput, match="not saved as UTF-8"):
+        collect(file)
+    file.write_text(f"{line.format('NOTE', adapter)}\n{line.format('RANK', 1)}", code_page)
+    assert collect(file) == {"RANK": "1"}
+
+
+@pytest.mark.long
+def test_a_file_at_the_limit_is_read(tmp_path):
+    lines = (f"if [ -f {n} ]; then export V{n}=$(date); fi\n" for n in range(9999))
+    (tmp_path / "job.sh").write_text("".join([*lines, "export RANK=1"]))
+    assert collect(tmp_path / "job.sh") == {"RANK": "1"}
