@@ -35,11 +35,11 @@ class LiveTestPage(Page):
         self.latency, self.bandwidth = LinkCard("Latency"), LinkCard("Bandwidth")
         self._link = holder(tiled([self.latency, self.bandwidth]))
         self._to_do, self._findings = Findings(self), Findings(self)
-        self._keep, self.speedup = UndoOffer(self), SpeedupPanel(self)
+        self._unsaved, self.speedup = UndoOffer(self), SpeedupPanel(self)
         self.arrange(
             "Does it train?",
             "PyTorch runs a small job twice: with your current settings, then with the script.",
-            *(self._verdict, self._to_do, self._keep),
+            *(self._verdict, self._to_do, self._unsaved),
             *(self.as_is, self.planned, self._link, self.speedup),
             *(self._rungs, self._heading, self._findings, self._checks),
         )
@@ -60,7 +60,7 @@ class LiveTestPage(Page):
         title = "Why it failed, and what the script fixes" if by_script else "What unhang found"
         to_do, rest = split_to_do(view, state.findings)
         self._to_do.present(to_do)
-        self._keep.present(wanted=state.can_keep)  # Apply may have been pressed here.
+        self._unsaved.present(wanted=state.lost_at_boot)  # Apply may have been pressed here.
         titles = ["What else unhang found" if to_do else title] if rest else []
         self._heading.fill(titles, lambda: map(heading, titles))
         self._findings.present(rest)

@@ -45,7 +45,6 @@ _CHECKUP = [
     _flag("--procs", "Ranks on this machine. By default one for each GPU, or one.", "N", type=int),
     _flag("--env-file", "Your variables. They override the environment.", "FILE", type=PATH),
     _flag("--fix", "Allow unhang to open this machine's firewall for the other machines."),
-    _flag("--keep-fix", "Like --fix, and keep the rule after a reboot."),
     _flag("--verbose", "Also print each machine's facts, each rank's times and all evidence."),
 ]
 _PAIRING = [

@@ -32,7 +32,7 @@ _KINDS: tuple[tuple[str, type | UnionType, str], ...] = (
     ("wait", int | float, "a number of seconds"),
     ("out env_file", Path | None, "a path"),
     ("python", str | os.PathLike | None, "a path"),
-    ("fix keep_fix ssh_install sweep", bool, "True or False"),
+    ("fix ssh_install sweep", bool, "True or False"),
 )
 
 

@@ -10,10 +10,10 @@ from ..base.errors import UnhangError
 from ..base.tasks import in_thread
 from ..base.text import listed
 from ..diagnosis.rules.firewalls import to_open
-from ..firewall import change
+from ..firewall import change, outdated
 from ..firewall.proposal import propose
 from ..firewall.reading import prompt_notice, read
-from ..model.firewall import Need, Reading
+from ..model.firewall import Need, OutdatedRule, Reading
 from ..model.machine import Machine
 from ..model.options import Options
 from ..plan.engines import ports_to_open
@@ -29,7 +29,7 @@ class LocalFirewall:
         self._options, self._store = options, store
         self._changing = asyncio.Lock()
         self._tried: set[Need] = set()
-        self._asked_for_root = False
+        self._outdated: set[str] = set()
         self._withheld: set[str] = set()
         self.known = KnownAddresses(options.ssh)
         self.readings: set[Reading] = set()
@@ -70,14 +70,28 @@ class LocalFirewall:
         if notice and notice not in self._store.state.notices and not self._options.carried:
             self._store.tell(notice)
 
+    def review(self) -> tuple[OutdatedRule, ...]:
+        found = outdated.review(self._store.evidence.machines, self._store.state.me)
+        self._outdated = {rule.address for rule in found}
+        if found:
+            self._show_journal()
+        return found
+
     async def fix_if_agreed(self) -> bool:
-        """With `--fix`, each need of a known address is tried once."""
-        if not (self._options.fix or self._options.keep_fix):
+        """With `--fix`, each need of a known address is tried once, and outdated rules go."""
+        if not self._options.fix:
             return False
-        if not self._store.state.can_fix:
-            if self._options.keep_fix and not self._asked_for_root and change.not_kept():
-                await self.keep()  # the rule of an earlier checkup
-            return False
+        opened = self._store.state.can_fix and await self._open_for_known_addresses()
+        if old := self._take_outdated():
+            graphical = self._options.interactive
+            return await self._change(lambda: change.undo(graphical=graphical, only=old)) or opened
+        return opened
+
+    def _take_outdated(self) -> set[str]:
+        addresses, self._outdated = self._outdated, set()
+        return addresses
+
+    async def _open_for_known_addresses(self) -> bool:
         readings, own = self._blocking(), self._own
         unknown = await in_thread(lambda: self.known.unknown((r.need.peer for r in readings), own))
         if new := sorted(unknown - self._withheld):
@@ -99,15 +113,14 @@ class LocalFirewall:
         """For a user who has seen the commands."""
         return await self._open(self._blocking())
 
-    async def keep(self) -> None:
-        await self._change(lambda: [change.keep(graphical=self._options.interactive)])
-
     async def _open(self, readings: Sequence[Reading]) -> bool:
         if not (lines := self._commands(readings)):
             return False
         self._store.tell(f"Opening this machine's firewall:\n{lines}")
-        graphical, keep = self._options.interactive, self._options.keep_fix
-        return await self._change(lambda: [change.apply(readings, graphical=graphical, keep=keep)])
+        graphical, old = self._options.interactive, self._take_outdated()
+        return await self._change(
+            lambda: [change.apply(readings, graphical=graphical, outdated=old)]
+        )
 
     @property
     def _own(self) -> Machine:
@@ -120,7 +133,7 @@ class LocalFirewall:
         return await self._change(lambda: change.undo(graphical=self._options.interactive))
 
     def _show_journal(self) -> None:
-        self._store.show(can_undo=change.pending(), can_keep=bool(change.not_kept()))
+        self._store.show(can_undo=change.pending(), lost_at_boot=bool(change.not_kept()))
 
     def _blocking(self) -> list[Reading]:
         store = self._store
@@ -129,7 +142,6 @@ class LocalFirewall:
 
     async def _change(self, action: Callable[[], Sequence[str]]) -> bool:
         async with self._changing:
-            self._asked_for_root = True
             self._store.show(prompting=True)
             try:
                 sentences, done = await in_thread(action), True

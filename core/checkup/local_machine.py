@@ -131,6 +131,8 @@ class LocalMachine:
             case op.ReadFirewall(needs):
                 self.firewall.check_request(needs, machine)
                 return await self.firewall.read(needs, machine)
+            case op.ReviewRules():
+                return self.firewall.review()
             case op.OfferFix():
                 return await self.firewall.fix_if_agreed()
             case op.RunRanks():

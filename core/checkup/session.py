@@ -12,7 +12,6 @@ from ..model.state import (
     ApplyFix,
     CancelSweep,
     Choose,
-    KeepFix,
     Request,
     Retest,
     StartSweep,
@@ -75,8 +74,6 @@ class CheckupSession:
                 self._answers.put_nowait(yes)
             case ApplyFix() | UndoFix():
                 self._tasks.start(self._change_firewall(undo=isinstance(request, UndoFix)))
-            case KeepFix():
-                self._tasks.start(self._local.firewall.keep())
             case Choose(choices) if self._host_run:
                 self._store.record(choices=choices)
                 if self._store.state.stage == "verdict":

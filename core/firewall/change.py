@@ -3,7 +3,7 @@
 import contextlib
 import socket
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from ..base.errors import UnhangError
@@ -18,8 +18,11 @@ from .planning import TOOLS, lines, plan, possible_blockers
 from .proposal import describe, explain, propose, saved_in, summarise
 
 
-def apply(readings: Sequence[Reading], *, graphical: bool, keep: bool = False) -> str:
-    """Open this machine's firewall for the readings' needs. Returns a sentence on what was done."""
+def apply(readings: Sequence[Reading], *, graphical: bool, outdated: Collection[str] = ()) -> str:
+    """Opens this machine's firewall for the readings' needs, also for after a reboot.
+
+    It first removes unhang's rules for the `outdated` addresses. Returns what was done.
+    """
     blockers = possible_blockers(readings)
     if not blockers:
         return "The firewall needs no change."
@@ -40,6 +43,7 @@ def apply(readings: Sequence[Reading], *, graphical: bool, keep: bool = False) -
                 for need, found in zip(needs, admin.read(needs, program), strict=True)
             ]
 
+        removed = _undo(admin, _entries_for(outdated), []) if outdated else ()
         # The rules may have changed since, and root sees which firewall really blocks.
         current = [pair for reading in read_again() for pair in possible_blockers([reading])]
         changes = [change for change in plan(current) if not admin.in_effect(change)]
@@ -49,21 +53,16 @@ def apply(readings: Sequence[Reading], *, graphical: bool, keep: bool = False) -
                 left = f" {undo_command()} undoes the change." if changes else ""
                 still = " ".join(explain(reading, "this machine"))
                 raise UnhangError(f"unhang's rule is not enough. {still}{left}")
-        kept = _keep(admin) if keep else ""
-    if not changes:
-        enough = "The firewall already has the rules that are needed"
-        return f"{enough}. {kept}" if kept else f"{enough}, so nothing was changed."
+        kept = _keep(admin)
     sentences = [f"Made {describe(one)}." for one in changes if not isinstance(one, Opening)]
     if len(sentences) < len(changes):
         allowed, lasts = summarise(changes)
         sentences.append(f"Allowed {allowed}." if kept else f"Allowed {allowed}. {lasts}")
-    return " ".join([*sentences, f"{undo_command()} undoes this change.", kept]).strip()
-
-
-def keep(*, graphical: bool) -> str:
-    """Make the rules that unhang has added last after a reboot. Returns what was done."""
-    with contextlib.closing(BY_SYSTEM[SYSTEM.name].administrator(graphical)) as admin:
-        return _keep(admin) or "None of unhang's rules is in effect now, so none was kept."
+    if changes:
+        sentences.append(f"{undo_command()} undoes this change.")
+    else:
+        sentences.append("The firewall already has the rules that are needed.")
+    return " ".join([*removed, *sentences, kept]).strip()
 
 
 def not_kept() -> list[Opening]:
@@ -78,12 +77,14 @@ def _lost_at_boot() -> list[Opening]:
 
 
 def _own_changes() -> list[Change]:
-    own: list[Change] = []
-    for path in journal.files():
-        with contextlib.suppress(UnhangError):
-            entry = journal.load(path)
-            own += [entry.change] if entry.host == socket.gethostname() else []
-    return own
+    return [entry.change for entry in journal.own_entries().values()]
+
+
+def _entries_for(addresses: Collection[str]) -> dict[Path, journal.Entry]:
+    entries = journal.own_entries().items()
+    return {
+        p: e for p, e in entries if isinstance(e.change, Opening) and e.change.peer in addresses
+    }
 
 
 def _keep(admin: Administrator) -> str:
@@ -136,33 +137,40 @@ def pending() -> bool:
         return True
 
 
-def undo(*, graphical: bool) -> tuple[str, ...]:
-    """Undo all of the journal's changes. Returns a sentence for each."""
-    entries: dict[Path, journal.Entry] = {}
-    problems, done = [], []
-    for path in journal.files():
+def undo(*, graphical: bool, only: Collection[str] | None = None) -> tuple[str, ...]:
+    """Undoes all changes, or `only` the rules for some addresses. Returns a sentence for each."""
+    entries, problems = _entries_for(only or ()), []
+    for path in journal.files() if only is None else ():
         try:
             entries[path] = journal.load(path)
         except UnhangError as error:
             problems.append(str(error))
-    if entries:
-        with contextlib.closing(BY_SYSTEM[SYSTEM.name].administrator(graphical)) as admin:
-            recorded = dict.fromkeys(entry.change for entry in entries.values())
-            made = list(filter(admin.in_effect, recorded))
-            try:
-                admin.execute([lines(change).undo for change in made])
-            except UnhangError as error:
-                problems.append(str(error))
-            for path, entry in entries.items():
-                what = describe(entry.change)
-                if admin.in_effect(entry.change):
-                    problems.append(f"Could not undo {what}, so it stays in the journal.")
-                elif entry.change not in made and entry.host != socket.gethostname():
-                    done.append(f"Run `unhang undo` on {entry.host} to undo {what}.")
-                else:
-                    journal.forget(path)
-                    state = "Undone" if entry.change in made else "Already undone"
-                    done.append(f"{state}: {what}.")
+    if problems and not entries:
+        raise UnhangError(" ".join(problems))
+    if not entries:
+        return ()
+    with contextlib.closing(BY_SYSTEM[SYSTEM.name].administrator(graphical)) as admin:
+        return _undo(admin, entries, problems)
+
+
+def _undo(
+    admin: Administrator, entries: dict[Path, journal.Entry], problems: list[str]
+) -> tuple[str, ...]:
+    done = []
+    made = list(filter(admin.in_effect, dict.fromkeys(entry.change for entry in entries.values())))
+    try:
+        admin.execute([lines(change).undo for change in made])
+    except UnhangError as error:
+        problems.append(str(error))
+    for path, entry in entries.items():
+        what = describe(entry.change)
+        if admin.in_effect(entry.change):
+            problems.append(f"Could not undo {what}, so it stays in the journal.")
+        elif entry.change not in made and entry.host != socket.gethostname():
+            done.append(f"Run `unhang undo` on {entry.host} to undo {what}.")
+        else:
+            journal.forget(path)
+            done.append(f"{'Undone' if entry.change in made else 'Already undone'}: {what}.")
     if problems:
         raise UnhangError(" ".join([*problems, *done]))
     return tuple(done)

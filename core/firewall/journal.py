@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 import platformdirs
+from msgspec.structs import replace
 
 from ..base.errors import UnhangError
 from ..base.values import Value
@@ -18,14 +19,16 @@ from ..model.firewall import Change, KeptRule
 from .planning import lines
 
 FORMATS = (1, 2)
-"""Only a kept rule has format 2, so that an older unhang refuses it and undoes the rest."""
+"""A kept rule has format 2."""
 
 
-class Entry(Value, frozen=True):
+class Entry(Value, frozen=True, omit_defaults=True):
     format: int
     host: str
     """Machines can share a home folder."""
     change: Change
+    peer_name: str = ""
+    """The host name of the machine that had the rule's address, once a checkup has seen it."""
 
 
 def folder() -> Path:
@@ -36,16 +39,41 @@ def files() -> list[Path]:
     return sorted(folder().glob("*.json"))
 
 
+def own_entries() -> dict[Path, Entry]:
+    """Those of this machine that can be read."""
+    entries = {}
+    for path in files():
+        with contextlib.suppress(UnhangError):
+            entries[path] = load(path)
+    return {path: entry for path, entry in entries.items() if entry.host == socket.gethostname()}
+
+
 def record(change: Change) -> Path:
     """Returns once the entry would survive a power cut."""
     entry = Entry(2 if isinstance(change, KeptRule) else 1, socket.gethostname(), change)
-    content = msgspec.json.format(msgspec.json.encode(entry))
-    path = folder() / f"{hashlib.sha256(content).hexdigest()[:16]}.json"
+    path = folder() / f"{hashlib.sha256(_encoded(entry)).hexdigest()[:16]}.json"
+    _write(path, entry)
+    return path
+
+
+def name_peer(path: Path, entry: Entry, name: str) -> None:
+    """The file keeps its time, by which a launch script tells that a reboot came after it."""
+    with contextlib.suppress(OSError):
+        written = path.stat().st_mtime
+        _write(path, replace(entry, peer_name=name))
+        os.utime(path, (written, written))
+
+
+def _encoded(entry: Entry) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(entry))
+
+
+def _write(path: Path, entry: Entry) -> None:
     draft = path.with_suffix(f".{os.getpid()}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
-            file.write(content + b"\n")
+            file.write(_encoded(entry) + b"\n")
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -60,7 +88,6 @@ def record(change: Change) -> Path:
             f"Cannot write the firewall journal in {path.parent}: {error.strerror}. "
             "Without it, unhang could not undo a change, so it changed nothing."
         ) from None
-    return path
 
 
 def load(path: Path) -> Entry:

@@ -130,7 +130,7 @@ def _about(changes: Sequence[Change], system: System, sudo: bool) -> Iterator[st
             )
     yield lasts
     if any(isinstance(one, Opening) and one.firewall in LOST_AT_BOOT for one in changes):
-        yield "With --keep-fix, unhang adds the rule and keeps it after a reboot."
+        yield "With --fix, unhang adds the rule and also saves it, so that it stays after a reboot."
 
 
 def _by_hand(blockers: Sequence[Blocker], native: Sequence[Blocker]) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from ..base.values import MAX_MACHINES, Ip, Name, Text, Value
-from .firewall import Reading
+from .firewall import OutdatedRule, Reading
 from .machine import Machine
 from .plan import Choices
 from .probes import Probe, Quality
@@ -56,6 +56,7 @@ class Evidence(Value, frozen=True):
     probes: tuple[Probe, ...] = ()
     qualities: tuple[Quality, ...] = ()
     readings: tuple[Reading, ...] = ()
+    outdated_rules: tuple[OutdatedRule, ...] = ()
     trials: tuple[Trial, ...] = ()
     crashes: tuple[Check, ...] = ()
     before: Before | None = None
@@ -69,6 +70,7 @@ class Evidence(Value, frozen=True):
         named = [
             *(index for probe in between for index in (probe.source, probe.target)),
             *(reading.machine for reading in (*self.readings, *before.readings)),
+            *(rule.machine for rule in self.outdated_rules),
             *(lane.machine for trial in self.trials for lane in trial.lanes),
             *self.choices.variables,
             self.choices.master,

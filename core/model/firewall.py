@@ -101,6 +101,14 @@ class Reading(Value, frozen=True):
         return all(result.verdict == "allows" for result in self.walls)
 
 
+class OutdatedRule(Value, frozen=True):
+    """unhang opened a machine's firewall for an address that its peer no longer has."""
+
+    machine: Index
+    address: Ip
+    peer_name: Name
+
+
 class Opening(Value, frozen=True, tag="opening", omit_defaults=True):
     """One allow rule. The fields mean what they do in `Need` and `FirewallResult`."""
 

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from ..base.errors import UnhangError
 from ..base.values import MAX_MACHINES, MAX_PROCS, Ip, Name, Port, Text, Value
-from .firewall import Need, Reading
+from .firewall import Need, OutdatedRule, Reading
 from .machine import Backend, BusyPort, Machine, Torch
 from .probes import ProbeResult
 from .sweep import Points
@@ -90,6 +90,10 @@ class ReadFirewall(_Operation, Returns[tuple[Reading, ...]], frozen=True):
     needs: Annotated[tuple[Need, ...], Meta(max_length=4 * MAX_MACHINES)]
 
 
+class ReviewRules(_Operation, Returns[tuple[OutdatedRule, ...]], frozen=True):
+    """Compare the firewall rules that unhang has added with the machines' addresses."""
+
+
 class OfferFix(_Operation, Returns[bool], frozen=True):
     """A machine that was started with `--fix` applies its own fix, and says that it did."""
 
@@ -142,6 +146,7 @@ Operation = (
     | Measure
     | MeasureThroughput
     | ReadFirewall
+    | ReviewRules
     | OfferFix
     | RunRanks
     | RunScript

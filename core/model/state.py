@@ -67,8 +67,8 @@ class State:
     can_fix: bool = False
     """This machine's firewall is in the way, and `ApplyFix` would open it."""
     can_undo: bool = False
-    can_keep: bool = False
-    """A reboot removes a rule that unhang has added, unless `KeepFix` saves it."""
+    lost_at_boot: bool = False
+    """A rule that unhang has added could not be saved, so a reboot removes it."""
     report: Report | None = None
     """Set at `verdict` and `ended`."""
 
@@ -112,11 +112,6 @@ class ApplyFix:
 
 
 @dataclass(frozen=True)
-class KeepFix:
-    """Make the rules that unhang has added on this machine last after a reboot."""
-
-
-@dataclass(frozen=True)
 class UndoFix:
     """Take back unhang's firewall changes on this machine."""
 
@@ -132,14 +127,5 @@ class Finish:
 
 
 Request = (
-    AddPeer
-    | Choose
-    | Retest
-    | StartSweep
-    | CancelSweep
-    | ApplyFix
-    | KeepFix
-    | UndoFix
-    | Answer
-    | Finish
+    AddPeer | Choose | Retest | StartSweep | CancelSweep | ApplyFix | UndoFix | Answer | Finish
 )

@@ -24,10 +24,8 @@ def main(action, argument):
     graphical = "GRAPHICAL" in os.environ
     if action == "undo":
         return change.undo(graphical=graphical)
-    if action == "keep":
-        return change.keep(graphical=graphical)
     readings = msgspec.json.decode(argument, type=list[Reading])
-    return change.apply(readings, graphical=graphical, keep="KEEP" in os.environ)
+    return change.apply(readings, graphical=graphical)
 
 
 if __name__ == "__main__":

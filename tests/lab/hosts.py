@@ -27,6 +27,8 @@ mount -t tmpfs tmpfs /run
 mount -t tmpfs tmpfs /dev/shm  # libomp names files there by process id, and hosts reuse ids
 mount --bind "$2/hosts" /etc/hosts
 mount --bind "$2/resolv.conf" /etc/resolv.conf
+# Where a firewall's service is enabled, --fix would edit the real machine's saved rules.
+[ ! -d /etc/systemd/system ] || mount -t tmpfs tmpfs /etc/systemd/system
 ip link set lo up
 echo 0 > /proc/sys/net/ipv6/conf/default/accept_dad
 echo up

@@ -122,7 +122,7 @@ def test_bash_with_windows_line_ends(tmp_path, count):
                 _, found = collect_with_line_ends(file)
         except BadInput:
             continue
-        if not found.break_script:
+        if not found.break_script and "$((" not in file.read_text():  # Its sums fail in bash.
             compared += 1
             command, *lines = record.read_bytes().decode().split("\n")
             real = {line.partition("=")[0] for line in lines if "\r" in line} & set(KNOWN)

@@ -7,21 +7,19 @@ import pytest
 from tests.lab import firewalls
 from tests.lab.firewalls import snapshot
 from tests.lab.hosts import TRAIN
-from tests.lab.rows import checkup
+from tests.lab.rows import checkup, finding, findings
 from tests.lab.test_firewall_rules import (
     IN,
     IN6,
     NEEDED,
     OTHER,
     apply,
-    drive,
     open_ports,
     read,
     serving,
     undo,
 )
 
-KEEP = {"KEEP": "1"}
 LONG = pytest.mark.long
 
 
@@ -96,7 +94,7 @@ def test_a_kept_rule_alone_lasts_and_is_undone(lab, kind):
     readings = read(alpha, IN, IN6)
     alpha.sh(firewall.experiment)
 
-    assert "stays after a reboot" in apply(alpha, readings, env=KEEP)
+    assert "stays after a reboot" in apply(alpha, readings)
     assert open_ports(beta) == {*NEEDED, OTHER}
     firewall.boot()
     assert open_ports(beta) == open_ports(beta, "fd77::1") == NEEDED
@@ -107,17 +105,10 @@ def test_a_kept_rule_alone_lasts_and_is_undone(lab, kind):
 
 @LONG
 @pytest.mark.parametrize("kind", [Nftables, Iptables])
-def test_a_rule_is_kept_later_and_undone_after_the_user_has_saved_all_rules(lab, kind):
+def test_a_rule_is_undone_after_the_user_has_saved_all_rules(lab, kind):
     alpha, beta = serving(lab.pair())
     firewall = kind(alpha)
-    readings = read(alpha, IN)
-    assert "until a reboot" in apply(alpha, readings)
-    firewall.boot()
-    assert open_ports(beta) == set()
-    assert "none was kept" in drive(alpha, "keep").report
-
-    apply(alpha, readings)
-    assert "stays after a reboot" in drive(alpha, "keep").report
+    apply(alpha, read(alpha, IN))
     firewall.boot()
     assert open_ports(beta) == NEEDED
     alpha.sh(firewall.save)
@@ -131,7 +122,7 @@ def test_firewalld_s_saved_rule_is_undone_while_it_is_stopped(lab):
     alpha, _ = lab.pair()
     firewall = Firewalld(alpha)
     saved = firewall.saved()
-    apply(alpha, read(alpha, IN), env=KEEP)
+    apply(alpha, read(alpha, IN))
     assert firewall.saved() != saved
     alpha.kill_all()
     assert "Undone: the copy in" in undo(alpha)
@@ -143,16 +134,17 @@ def test_keeping_never_breaks_the_saved_rules_and_says_when_it_cannot(lab):
     firewall = Nftables(alpha)
     file, saved = firewall.etc / "nftables.conf", firewall.saved()
     file.write_bytes(other := saved.replace(b"wall", b"other"))
-    assert "does not have the chain inet wall input" in apply(alpha, read(alpha, IN), env=KEEP)
+    readings = read(alpha, IN)
+    assert "does not have the chain inet wall input" in apply(alpha, readings)
     assert (firewall.saved(), open_ports(beta)) == (other, NEEDED)
 
     file.write_bytes(saved)
     alpha.sh("rm /etc/systemd/system/*.wants/nftables.service")
-    assert "does not know how this machine loads" in drive(alpha, "keep").report
+    assert "does not know how this machine loads" in apply(alpha, readings)
     enable(alpha, "nftables")
-    assert "stays after a reboot" in drive(alpha, "keep").report
+    assert "stays after a reboot" in apply(alpha, readings)
     file.write_bytes(saved)  # The user restores the file, while the journal has the rule as kept.
-    assert "stays after a reboot" in drive(alpha, "keep").report and firewall.saved() != saved
+    assert "stays after a reboot" in apply(alpha, readings) and firewall.saved() != saved
     file.write_bytes(firewall.saved().replace(b"wall {", b"renamed {"))
     firewall.boot()
     assert open_ports(beta) == set()
@@ -162,6 +154,7 @@ def test_keeping_never_breaks_the_saved_rules_and_says_when_it_cannot(lab):
 def test_the_launch_script_names_a_rule_that_was_not_kept(lab):
     alpha, beta = lab.pair()
     firewall = Nftables(alpha)
+    alpha.sh("rm /etc/systemd/system/*.wants/nftables.service")
     assert checkup(alpha, beta, host_flags=["--fix"])[0]["verdict"] == "fixed"
     journal = alpha.home / ".local/state/unhang/firewall-journal"
 
@@ -179,7 +172,36 @@ def test_the_launch_script_names_a_rule_that_was_not_kept(lab):
     alpha.start("unhang-out/launch.sh", TRAIN).expect("a reboot has removed it")
     alpha.kill_all()
 
-    assert checkup(alpha, beta, host_flags=["--keep-fix"])[0]["verdict"] == "fixed"
+    enable(alpha, "nftables")
+    assert checkup(alpha, beta, host_flags=["--fix"])[0]["verdict"] == "fixed"
     reboot()
     for job in [host.start("unhang-out/launch.sh", TRAIN) for host in (alpha, beta)]:
         assert "trained in a world of 2" in job.wait().output and "firewall" not in job.output
+
+
+@LONG
+@pytest.mark.parametrize("joins", [False, True])
+@pytest.mark.parametrize("kind", [Nftables, Firewalld, firewalls.ufw])
+def test_the_rule_for_an_address_that_the_peer_has_lost_is_replaced(lab, kind, joins):
+    alpha, beta, stranger = lab.lan("alpha", "beta", "stranger")
+    lab.configure(alpha, beta)
+    alpha.env["GLOO_SOCKET_IFNAME"] = beta.env["GLOO_SOCKET_IFNAME"] = "eth0"
+    firewall, old, new = kind(alpha), beta.address, "192.168.77.99"
+
+    def check(peer, *flags):
+        hosts = (beta, alpha) if joins else (alpha, beta)
+        return checkup(*hosts, flags=["--peer", peer, "--peer", alpha.address, *flags])[0]
+
+    assert check(old, "--fix")["verdict"] == "fixed"
+    beta.sh(f"ip address flush dev eth0; ip address add {new}/24 dev eth0")
+    stranger.sh(f"ip address flush dev eth0; ip address add {old}/24 dev eth0")
+    alpha.sh("ip neighbour flush all")
+    warning = finding(check(new), "firewall-rule-outdated")
+    assert warning["machine"] == "alpha" and old in warning["summary"]
+
+    report = check(new, "--fix")
+    assert (report["verdict"], findings(report)) == ("fixed", [("master-port-blocked", "alpha")])
+    if firewall:
+        firewall.boot()
+    firewalls.listen(alpha, *NEEDED)
+    assert (open_ports(beta), open_ports(stranger)) == (NEEDED, set())

@@ -99,7 +99,7 @@ def test_the_fix_admits_the_peer_alone_and_is_undone(lab, firewall):
     assert verdicts(read(alpha, IN)[0]) == [(firewall, "allows")]
     # The same rule, added by the user, is not unhang's to take back.
     pasted = snapshot(alpha)
-    assert "nothing was changed" in apply(alpha, readings)
+    assert "already has the rules" in apply(alpha, readings)
     assert "nothing to undo" in undo(alpha)
     assert snapshot(alpha) == pasted
     paste(alpha, fix.undo)

@@ -42,7 +42,7 @@ def pages(window, names):
     yield "pairing"
     press(window, "Dismiss")
     state = samples.fixed(names, ADAPTER, 11)
-    window.controller.show(samples.live(state, can_undo=True, can_keep=True))
+    window.controller.show(samples.live(state, can_undo=True, lost_at_boot=True))
     for step in STEPS.values():
         press(window, step)
         yield step

@@ -7,7 +7,7 @@ from unhang.app.window.main_window import SMALLEST
 from unhang.core.diagnosis.situation import Situation
 from unhang.core.diagnosis.verdict import diagnose
 from unhang.core.model.evidence import Before
-from unhang.core.model.state import ApplyFix, KeepFix, UndoFix
+from unhang.core.model.state import ApplyFix, UndoFix
 from unhang.wizard_steps.widgets.matrix import Matrix
 
 STEP = "Firewall and ports"
@@ -76,13 +76,12 @@ def test_a_firewall_that_has_been_opened_is_no_longer_shown_as_a_problem(window)
     assert "Before the firewall was opened" in read(window)
 
 
-def test_a_rule_that_a_reboot_removes_can_be_kept(window):
-    view = samples.live(samples.fixed(), can_undo=True, can_keep=True)
+def test_a_rule_that_a_reboot_removes_is_named(window):
+    view = samples.live(samples.fixed(), can_undo=True, lost_at_boot=True)
     for step in ("Firewall and ports", "Live test"):
         open_at(window, view, step)
-        press(window, "Keep after a reboot")
-    assert window.asked == [KeepFix()] * 2
+        assert "a reboot removes it" in read(window)
     window.controller.show(samples.live(samples.fixed(), can_undo=True))
     assert "changed this machine's firewall" not in read(window)
     press(window, "Firewall and ports")
-    assert "Undo" in read(window) and "Keep after a reboot" not in read(window)
+    assert "Undo" in read(window) and "a reboot removes it" not in read(window)

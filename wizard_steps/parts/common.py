@@ -9,7 +9,7 @@ from ...core.model.catalogue import StepName
 from ...core.model.causes import Cause, causes, needs_a_person
 from ...core.model.findings import Finding
 from ...core.model.report import Report, Verdict
-from ...core.model.state import ApplyFix, KeepFix, UndoFix
+from ...core.model.state import ApplyFix, UndoFix
 from ...core.systems.program import command_here
 from ..widgets.controls import Button
 from ..widgets.findings import FindingList, cause_card, headline, worst
@@ -88,7 +88,8 @@ class Findings(FindingList):
         if not finding.fix.commands:
             return []
         if view.live and view.state.can_fix and view.is_here(finding) and is_firewall(finding):
-            words = Text("Runs these commands here. You may be asked for a password.", "muted")
+            does = "Runs these commands here, and saves the rule. You may be asked for a password."
+            words = Text(does, "muted")
             return [Button("Apply", self._page.request(ApplyFix()), kind="primary"), words]
         if view.fixed_by_script and finding.severity == "error":
             return [remark("passed", "You do not need to do this if you use the launch script.")]
@@ -102,7 +103,7 @@ class UndoOffer(Slot):
 
     def present(self, *, wanted: bool = True) -> None:
         view = self._page.view
-        key = (wanted, view.state.can_undo, view.state.can_keep, view.live)
+        key = (wanted, view.state.can_undo, view.state.lost_at_boot, view.live)
         self.fill(key, self._parts if wanted else list)
 
     def _parts(self) -> Iterable[Part]:
@@ -110,9 +111,7 @@ class UndoOffer(Slot):
         if view.state.can_undo:
             actions = [Button("Undo", self._page.request(UndoFix()))] if view.live else []
             lasts = "The change stays after you close this window."
-            if view.state.can_keep:
-                lasts = "A reboot removes the rule, and then the job hangs again."
-                if view.live:
-                    actions.insert(0, Button("Keep after a reboot", self._page.request(KeepFix())))
+            if view.state.lost_at_boot:
+                lasts = "The rule is not saved, so a reboot removes it and the job hangs again."
             detail = f"{lasts} To undo it, run: {command_here()} undo"
             yield banner("info", "unhang has changed this machine's firewall", detail, *actions)

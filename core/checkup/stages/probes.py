@@ -41,7 +41,7 @@ class ProbeRunner:
                 store.record(machines=tuple(replace(m, busy_ports=b) for m, b in pairs))
                 if not alone:
                     await self._try_connections()
-                    await together([self._read_firewalls(), self._measure()])
+                    await together([self._read_firewalls(), self._review_rules(), self._measure()])
         if loading := [m.label for m in store.evidence.machines if m.torch is None]:
             store.begin("probes", f"Waiting for torch to load on {', '.join(loading)}")
 
@@ -56,6 +56,11 @@ class ProbeRunner:
         await measure_links(
             self._survey, s.network, s.paths, lambda q: self._store.record(qualities=q)
         )
+
+    async def _review_rules(self) -> None:
+        found = await together(handle.perform(op.ReviewRules()) for handle in self._handles)
+        rules = (replace(rule, machine=index) for index, own in enumerate(found) for rule in own)
+        self._store.record(outdated_rules=tuple(rules))
 
     async def _read_firewalls(self) -> None:
         async def read(index: int) -> None:

@@ -45,6 +45,24 @@ def blocked_ports(s: Situation) -> Iterator[Finding]:
         yield _finding(s, culprit, blocks)
 
 
+@rule()
+def outdated_rules(s: Situation) -> Iterator[Finding]:
+    for old in s.evidence.outdated_rules:
+        label = s.label(old.machine)
+        yield s.finding(
+            codes.FIREWALL_RULE_OUTDATED,
+            old.machine,
+            f"unhang opened {label}'s firewall for {old.address}, which is no longer "
+            f"{old.peer_name}'s address.",
+            ["Whichever machine gets that address next can use the rule."],
+            Fix(
+                f"Use --fix or Apply on {label} to replace the rule, or `unhang undo` to remove "
+                f"it. To keep {old.peer_name}'s address from changing, reserve it in your router."
+            ),
+            "warning",
+        )
+
+
 def _finding(s: Situation, culprit: int | None, blocks: Sequence[Block]) -> Finding:
     at_master = [block for block in blocks if block.master_ports]
     at_data = [block for block in blocks if block.data]

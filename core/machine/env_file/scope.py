@@ -25,7 +25,7 @@ _MAX_STEPS = 50_000
 
 BREAK = "\x1f"
 """Between the items of an array, and between the words that a value splits into."""
-RETURN = "\u240d"
+RETURN = "\x1e"
 """Stands for a carriage return, which sh keeps in a word, and its grammar takes for a space."""
 UNKNOWN = re.compile("[\U000f0000-\U0010ffff]")
 _FIRST_UNKNOWN = 0xF0000
@@ -65,7 +65,7 @@ def is_empty(value: str) -> bool | None:
 
 def integer(value: str) -> int | None:
     """Not with a leading zero, which some shells read as octal."""
-    return int(value) if re.fullmatch(r"\s*-?(0|[1-9][0-9]{0,8})\s*", value) else None
+    return int(value.strip()) if re.fullmatch(r"\s*-?(0|[1-9][0-9]{0,8})\s*", value) else None
 
 
 def negated(truth: bool | None) -> bool | None:

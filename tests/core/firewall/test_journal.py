@@ -1,4 +1,5 @@
 import json
+import os
 import socket
 from pathlib import Path
 
@@ -6,9 +7,10 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import astuple, replace
 
+from tests.core import builders
 from unhang.app.cli import cli as main
 from unhang.core.base.errors import UnhangError
-from unhang.core.firewall import change, journal
+from unhang.core.firewall import change, journal, outdated
 from unhang.core.firewall.by_system import BY_SYSTEM
 from unhang.core.firewall.planning import lines
 from unhang.core.model.firewall import FirewallResult, KeptRule, Need, NoAnswer, Opening, Reading
@@ -130,7 +132,7 @@ def test_the_command_reports_as_json_when_it_fails_too():
     assert "damaged" in json.loads(result.stdout)["summary"]
 
 
-def test_only_a_kept_rule_has_a_format_that_an_older_unhang_refuses():
+def test_a_kept_rule_has_its_own_entry():
     rule = journal.load(STORED).change
     kept = replace(KeptRule(*astuple(rule)), file="/etc/nftables.conf")
     assert journal.load(journal.record(rule)).format == 1
@@ -139,3 +141,15 @@ def test_only_a_kept_rule_has_a_format_that_an_older_unhang_refuses():
     assert change.not_kept() == []
     with pytest.raises(UnhangError, match="not a file that the firewall loads"):
         journal.load(journal.record(replace(kept, file="/etc/passwd")))
+
+
+def test_a_rule_is_outdated_once_its_machine_has_another_address():
+    alpha, beta, gamma = map(builders.machine, range(3))
+    moved = replace(beta, adapters=(builders.adapter("eth0", "192.168.77.99/24"),))
+    path = journal.record(replace(journal.load(STORED).change, peer="192.168.77.20"))
+    os.utime(path, (5, 5))
+    assert outdated.review([alpha, moved], 0) == (), "whose address it was is not known yet"
+    assert outdated.review([alpha, beta], 0) == outdated.review([alpha, gamma], 0) == ()
+    assert (journal.files(), path.stat().st_mtime) == ([path], 5)
+    evidence = builders.probed(alpha, moved, outdated_rules=outdated.review([alpha, moved], 0))
+    assert builders.found(evidence, "warning") == [("firewall-rule-outdated", "alpha")]

@@ -176,7 +176,7 @@ def test_apply_and_undo_prompt_once_each_and_check_the_registry(monkeypatch):
 
     monkeypatch.setattr(uac.Uac, "execute", execute)
     assert "disables the block rule" in change.apply(readings, graphical=True)
-    assert "nothing was changed" in change.apply(readings, graphical=True)
+    assert "already has the rules" in change.apply(readings, graphical=True)
     assert len(change.undo(graphical=True)) == 2
     assert rules == before
     assert len(prompts) == 2
