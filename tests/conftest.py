@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -7,6 +8,17 @@ pytest.register_assert_rewrite("tests.lab", "tests.core.builders")
 from tests.lab.hosts import Lab, why_no_lab  # noqa: E402
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+
+def pytest_configure():
+    """A background job ignores SIGINT and SIGQUIT, and nohup SIGHUP, and so would its children.
+
+    A signal that has a handler here has its default action in them, which the tests rely on.
+    """
+    for name in "SIGINT", "SIGQUIT", "SIGHUP":
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_IGN:
+            interrupts = number == signal.SIGINT
+            signal.signal(number, signal.default_int_handler if interrupts else lambda *_: None)
 
 
 def cannot_run(reason):
