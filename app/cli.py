@@ -10,6 +10,7 @@ from .terminal.output import complain
 COMMANDS = {
     **dict.fromkeys(("check", "host", "join"), "checkup"),
     **{n: n for n in ("run", "watch", "inspect", "explain", "lint", "estimate", "undo", "schema")},
+    **dict.fromkeys(("status", "attach", "stop", "runs"), "runs"),
     "gpu-test": "gpu_test",
 }
 """Each command's module in `commands`, imported only when it is used."""

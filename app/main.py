@@ -24,7 +24,7 @@ def main() -> None:
     from .terminal.streams import guarded_streams
 
     # A user's job shares these streams, and must meet them as they are.
-    runs_a_job = sys.argv[1] in ("watch", "run") or (
+    runs_a_job = sys.argv[1] in ("watch", "run", "attach", "stop") or (
         sys.argv[1] in ("host", "join") and "--" in sys.argv
     )
     with contextlib.nullcontext() if runs_a_job else guarded_streams():

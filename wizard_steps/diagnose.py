@@ -156,4 +156,4 @@ class DiagnosePage(Page):
         return ""
 
     def stop(self) -> None:
-        self.watcher.stop()
+        self.watcher.leave()

@@ -25,7 +25,8 @@ PRELOADED = (
     "..core.reports.export",
     "..core.reports.sharing",
     "..core.speedup.watched",
-    *(f"..core.job.{tool}" for tool in ("watch", "inspect", "explain", "lint")),
+    *(f"..core.job.{tool}" for tool in ("run.job_run", "inspect", "explain")),
+    "..core.lint",
     "zeroconf",
     "numpy",
 )

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -52,6 +52,7 @@ _PAIRING = [
     _flag("--wait", "How long to wait for the other machines.", "SECONDS", default=DEFAULT_WAIT),
     _flag("--stall", "With a COMMAND: see unhang watch --help.", "SECONDS", type=_SECONDS),
     _flag("--stop-on-hang", "With a COMMAND: stop the job when it hangs."),
+    _flag("--allow-differences", "With a COMMAND: start although the machines differ."),
 ]
 _HOSTING = [
     _flag("--code", "Any phrase of 8 or more characters. By default, a random code.", "PHRASE"),
@@ -112,28 +113,25 @@ def join(**flags: Any) -> None:
 
 
 def _run(role: Role, *, as_json: bool, verbose: bool, **flags: Any) -> None:
-    command, stall, stop = (flags.pop(n, None) for n in ("command", "stall", "stop_on_hang"))
-    options = Options(role=role, **flags)
+    job = {n: flags.pop(n, None) for n in ("command", "stall", "stop_on_hang", "allow_differences")}
+    options, command = Options(role=role, **flags), job["command"]
     if command and options.sweep:
         raise click.UsageError("--sweep cannot be used with a COMMAND. It needs a checkup.")
     if command:
-        sys.exit(_watch_job(options, command, stall, stop, as_json))
+        sys.exit(_watch_job(options, job, as_json))
     report = check_up(options, quiet_verdict=as_json or options.carried, verbose=verbose)
     if as_json:
         print_json(report)
     sys.exit(0 if report.verdict in TRAINS else 1)
 
 
-def _watch_job(
-    options: Options, command: Sequence[str], stall: float | None, stop: bool, as_json: bool
-) -> int:
-    from ...core.job.run.across import watch_across  # a checkup starts sooner without these
-    from ...core.job.watch import DEFAULT_STALL
-    from ..terminal.job import JobPrinter
+def _watch_job(pairing: Options, job: dict[str, Any], as_json: bool) -> int:
+    from ...core.job.run.client import RunOptions  # a checkup starts sooner without these
+    from ..terminal.job import JobTerminal
 
-    printer = JobPrinter(as_json)
-    watching = printer.watching(options.out, stall or DEFAULT_STALL, stop)
-    return printer.finish(watch_across(options, command, watching))
+    options = RunOptions(out=pairing.out or DEFAULT_OUT, **{n: v for n, v in job.items() if v})
+    terminal = JobTerminal(as_json)
+    return terminal.follow(lambda: terminal.job.start_paired(pairing, options))
 
 
 def check_up(

@@ -10,7 +10,7 @@ from ...core.job.rules.worlds import endpoint
 from ...core.model.job import MachineSnapshot
 from ..terminal.findings import print_findings
 from ..terminal.output import console, json_option, print_json, say
-from .watch import print_gaps
+from ..terminal.watching import print_gaps
 
 _STAGES = {
     "store": "in init, waiting for the other ranks at the store",

@@ -33,6 +33,7 @@ from ...wizard_steps.widgets.pacing import PAUSE_MS, TURN_SECONDS, build_for
 from ...wizard_steps.widgets.text import shorten
 from ...wizard_steps.widgets.theme import apply_style
 from .alerts import Alerts
+from .closing import may_close
 from .controller import CheckupController
 from .footer import Footer
 from .pages import Pages
@@ -94,8 +95,8 @@ class Window(QWidget):
             "Alt+Left": lambda: None if self.place in (START, MACHINES) else self._back(),
             "Ctrl+D": lambda: self.visit(DIAGNOSE),
             "Ctrl+O": self._ask_for_report,
-            "Ctrl+Q": self.close,
-            "Ctrl+W": self.close,
+            "Ctrl+Q": self._ask_to_close,
+            "Ctrl+W": self._ask_to_close,
         }
         for place in range(len(STEPS)):
             keys[f"Ctrl+{place + 1}"] = self.sidebar.entries[place].click
@@ -232,7 +233,13 @@ class Window(QWidget):
         else:
             super().keyPressEvent(event)
 
+    def _ask_to_close(self) -> None:
+        if may_close(self):
+            self.close()
+
     def closeEvent(self, event: QCloseEvent) -> None:
+        if event.spontaneous() and not may_close(self):
+            return event.ignore()
         self.controller.stop()
         self._pages.stop()
         save_settings(self._remembered)

@@ -1,11 +1,13 @@
 """A job whose two ranks share a GPU, and hang on purpose: each waits in another group."""
 
 import os
+import signal
 
 import torch
 import torch.distributed as dist
 
 if __name__ == "__main__":
+    signal.alarm(600)  # in case unhang is killed
     os.environ["NCCL_HOSTID"] = f"unhang-{os.environ['LOCAL_RANK']}"
     torch.cuda.set_device(0)
     dist.init_process_group("nccl")

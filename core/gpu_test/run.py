@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ..backends import BACKENDS, NCCL
 from ..base.files import ensure_writable, save
 from ..checkup.run import CheckupRun
-from ..job.watch import watch
+from ..job.watch.foreground import watch
 from ..launch import scripts
 from ..model.evidence import Check
 from ..model.options import AnyPath, Options
@@ -90,7 +90,7 @@ class GpuTest:
         activity = "Watching a job that hangs on purpose"
         now = time.monotonic()
         self._show(dataclasses.replace(self._state, stage="planned", activity=activity, since=now))
-        folder, output = script.parent, list[str]()
+        folder = script.parent
         workers.place_worker(__package__, _HANG, folder)
         connected, seen, stop = folder / "connected", list[Report](), threading.Event()
 
@@ -102,18 +102,15 @@ class GpuTest:
             if seen or waited > _WATCH_PATIENCE or self._cancelled.is_set():
                 stop.set()
 
-        outcome = watch(
-            scripts.command(script, [_HANG]),
-            stall=_STALL,
-            on_update=look,
-            on_output=output.append,
-            cancel=stop,
-            cwd=folder,
-        )
+        with (log := folder / "hang.log").open("wb") as output:
+            command = scripts.command(script, [_HANG])
+            outcome = watch(
+                command, stall=_STALL, on_update=look, output=output, cancel=stop, cwd=folder
+            )
         if seen:
             found = seen[0].errors[0]
             return Check(_WATCH, "passed", f"{found.code}: {found.summary}"[:1000]), seen[0]
-        reason = f"{outcome.report.summary} The job's last output: {''.join(output)[-1500:]}"
+        reason = f"{outcome.report.summary} The job's last output: {workers.tail(log, 1500)}"
         if self._cancelled.is_set():
             return Check(_WATCH, "not-checked", _CANCELLED), outcome.report
         return Check(_WATCH, "failed", reason), outcome.report

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..backends import BACKENDS
 from ..model.machine import Machine, System
 from ..model.plan import Node, Plan
 from ..systems.traits import TRAITS, assignment
@@ -30,7 +29,6 @@ def render(plan: Plan) -> dict[str, bytes]:
                 served=served,
                 known_by_name=known_by_name(served),
                 windows=name != "launch.sh",
-                backend=BACKENDS[plan.backend],
             )
             scripts[name] = text.replace("\n", newline).encode(encoding)
     return scripts

@@ -23,22 +23,7 @@ if TYPE_CHECKING:
 
 COMMENT_WIDTH = 96
 
-WAIT_MINUTES = 10
-"""For the other machines: time enough to walk to them, and torchrun's own limit."""
-
-TELL_SECONDS = 3
-"""After a failed check, to tell the machines that wait or were started at the same time."""
-
-JOIN_SECONDS = 60
-"""Until ranks that have not joined the planned world get a warning. They are never stopped."""
-
-GRACE_SECONDS = 5
-"""For ranks to end once another has failed, and on Windows after Ctrl-C."""
-
-SAVE_SECONDS = 30
-"""For ranks on Linux to save their work after a signal, as under torchrun."""
-
-MARK = "==== No settings below this line. The rest checks this machine and starts its ranks. ===="
+MARK = "==== No settings below this line. The rest checks this machine and starts torchrun. ===="
 
 IF_BOTH = "by its address or its name. Set UNHANG_NODE to one."
 IF_MOVED = "If it is one of them, set UNHANG_NODE to its number, counting from 0."
@@ -105,16 +90,6 @@ def known_by_name(nodes: list[Node]) -> list[Node]:
     return [node for node, name in zip(nodes, names, strict=True) if names.count(name) == 1]
 
 
-def _usage(file: str) -> list[str]:
-    return [
-        f"Usage: {file} [--master ADDRESS] [--any-world] [-m | --each-rank | --once] COMMAND...",
-        "Run the same command on each machine, in any order:",
-        f"  {file} train.py --epochs 3           a Python script, or -m and a module",
-        f"  {file} --each-rank uv run train.py   any program, once for each rank",
-        f"  {file} --once ./run.sh               a program that starts its own ranks",
-    ]
-
-
 def _line(text: str) -> str:
     return printable(" ".join(text.split()))
 
@@ -142,6 +117,9 @@ def _ranks(node: Node) -> str:
 def _environment() -> "jinja2.Environment":
     import jinja2  # slow to import, and most commands write no script
 
+    from ..agent import as_is
+    from ..agent.launch import usage
+
     folder = resources.files("unhang.resources") / "templates"
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(lambda name: (folder / name).read_text("utf-8")),
@@ -151,18 +129,15 @@ def _environment() -> "jinja2.Environment":
         keep_trailing_newline=True,
     )
     environment.globals.update(
-        GRACE_SECONDS=GRACE_SECONDS,
         IF_BOTH=IF_BOTH,
         IF_MOVED=IF_MOVED,
-        JOIN_SECONDS=JOIN_SECONDS,
         MARK=MARK,
         READ_SELF=READ_SELF,
-        SAVE_SECONDS=SAVE_SECONDS,
-        TELL_SECONDS=TELL_SECONDS,
         torchrun=torchrun,
-        usage=_usage,
+        usage=usage,
+        agent_files=as_is.sources,
+        PACKAGE=as_is.PACKAGE,
         STALE=STALE,
-        WAIT_MINUTES=WAIT_MINUTES,
         assignment=assignment,
     )
     environment.tests["loopback"] = lambda node: address(node).is_loopback

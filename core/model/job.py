@@ -5,9 +5,12 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from ..base.errors import BadInput
 from ..base.values import MAX_MACHINES, Ip, Name, Text, Value
 from ..recorder.call_names import DDP_BACKWARD
 
+DEFAULT_STALL = 30.0
+"""Longer than ranks take to import torch side by side, and far below torch's own timeouts."""
 MAX_RANKS = 4096
 MAX_MEMBERS = 256
 """For one machine. The oldest that have ended are forgotten first."""
@@ -17,6 +20,12 @@ Seconds = Annotated[float, Meta(ge=-1e12, le=1e12)]
 
 Stage = Literal["before", "unknown", "store", "backend", "ready"]
 """Before init, in one of its two phases, or past it."""
+
+
+def checked_stall(seconds: float) -> float:
+    if not 0 < seconds < 1e9:
+        raise BadInput("The stall time must be a number of seconds above 0.")
+    return seconds
 
 
 class Entry(Value, frozen=True, array_like=True):
@@ -235,6 +244,11 @@ class MachineSnapshot(Value, frozen=True, kw_only=True):
     status: int | None = None
     """The exit status of the watched command."""
     interrupted: bool = False
+
+    def placed(self, machine: int, seconds: float) -> "MachineSnapshot":
+        """As that machine of a job, on a clock that is so far ahead."""
+        members = tuple(replace(m.shifted(seconds), machine=machine) for m in self.members)
+        return replace(self, began=self.began + seconds, now=self.now + seconds, members=members)
 
 
 class Job(Value, frozen=True):

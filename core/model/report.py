@@ -11,6 +11,7 @@ from ..base.values import Value
 from .evidence import Check, Evidence
 from .findings import Finding
 from .plan import Plan
+from .run import Run
 from .timeline import Timeline
 
 SCHEMA = 1
@@ -42,6 +43,7 @@ class Report(Value, frozen=True, kw_only=True):
     plan: Plan | None = None
     evidence: Evidence | None = None
     timeline: Timeline | None = None
+    run: Run | None = None
 
     @property
     def errors(self) -> tuple[Finding, ...]:

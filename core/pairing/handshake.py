@@ -14,7 +14,7 @@ from .code import Code
 from .keys import Exchange, Keys
 from .peers import Side
 
-PROTOCOL = 4
+PROTOCOL = 5
 """Changes whenever the messages or the rules for paired machines do, as each runs them."""
 
 MAX_GUESSES = 5

@@ -60,10 +60,10 @@ class SshConnection:
         self.folder = ""
         """In which unhang runs there."""
 
-    async def log_in(self, wait: float) -> None:
+    async def log_in(self, wait: float, connect_seconds: int = CONNECT_TIMEOUT) -> None:
         """It may ask the user, so only one machine can do this at a time."""
         async with self._explained():
-            await within(max(wait, CONNECT_TIMEOUT + 1), self._ssh.log_in())
+            await within(max(wait, CONNECT_TIMEOUT + 1), self._ssh.log_in(connect_seconds))
 
     async def start(
         self,

@@ -26,7 +26,6 @@ _READ_AND_RUN = '-c "import json,sys;exec(json.loads(next(x for x in sys.stdin i
 _IF_A_SHELL_READS_THIS = f"echo; echo '{MARK}{{\"shell\": true}}'; exit\n"
 """Python skips this line."""
 _OPTIONS = (
-    f"ConnectTimeout={CONNECT_TIMEOUT}",
     "ControlMaster=no",  # It uses a shared connection, but others must not come to depend on it.
     # The rest is for the user's interactive logins.
     "RemoteCommand=none",
@@ -39,8 +38,15 @@ _OPTIONS = (
 )
 
 
-def ssh_options(*, can_ask: bool) -> list[str]:
-    return [f"-o{option}" for option in (*_OPTIONS, *["BatchMode=yes"] * (not can_ask))]
+def ssh_options(*, can_ask: bool, connect_seconds: int = CONNECT_TIMEOUT) -> list[str]:
+    return [
+        f"-o{option}"
+        for option in (
+            f"ConnectTimeout={connect_seconds}",
+            *_OPTIONS,
+            *["BatchMode=yes"] * (not can_ask),
+        )
+    ]
 
 
 class SshProcess:
@@ -58,12 +64,14 @@ class SshProcess:
         assert self._process and self._process.stdin and self._process.stdout
         return self._process.stdout, self._process.stdin
 
-    async def log_in(self) -> None:
+    async def log_in(self, connect_seconds: int) -> None:
         """Raises EOFError if that fails. The shells share no way to try two programs."""
         source = (resources.files(str(__package__)) / "ssh_worker.py").read_text("utf-8")
         for python in ssh_client.PYTHON_NAMES:
             # Cancelled half-way, it would leave an ssh that `close` does not know of.
-            self._starting = asyncio.create_task(self._start(f"{python} {_READ_AND_RUN}"))
+            self._starting = asyncio.create_task(
+                self._start(f"{python} {_READ_AND_RUN}", connect_seconds)
+            )
             process = await asyncio.shield(self._starting)
             self.streams[1].write(_IF_A_SHELL_READS_THIS.encode())
             self.send(source)
@@ -120,12 +128,12 @@ class SshProcess:
         if self._restore_terminal and not self._logged_in:
             self._restore_terminal()
 
-    async def _start(self, command: str) -> Process:
+    async def _start(self, command: str, connect_seconds: int) -> Process:
         at_terminal = not self._graphical and bool(sys.stdin and sys.stdin.isatty())
         if at_terminal and not self._restore_terminal:
             self._restore_terminal = ssh_client.terminal_restorer()
         can_ask = at_terminal or self._graphical or "SSH_ASKPASS_REQUIRE" in os.environ
-        options = ssh_options(can_ask=can_ask)
+        options = ssh_options(can_ask=can_ask, connect_seconds=connect_seconds)
         try:
             self._process = await asyncio.create_subprocess_exec(
                 *["ssh", "-T", "-x", *options, "--", self._destination, command],

@@ -19,14 +19,13 @@ PLUMBING = "<plumbing>"
 _ENTRY = "<entry>"
 """`python -c`, and the programs that pip makes."""
 
+_OURS = re.compile(r"/_unhang/|/_job_agent/|/sitecustomize\.py$")
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/([^/.]+)")
 _OTHERS = (
     (TORCH, re.compile(r"/torch/(?:distributed|nn|autograd|cuda|utils|multiprocessing|_\w+)[/.]")),
     (
         PLUMBING,
-        re.compile(
-            r"/_unhang/|/sitecustomize\.py$|/lib(?:64)?/python3|/Lib/|/torchinductor_|^<(?:frozen|eval)"
-        ),
+        re.compile(rf"{_OURS.pattern}|/lib(?:64)?/python3|/Lib/|/torchinductor_|^<(?:frozen|eval)"),
     ),
     (_ENTRY, re.compile(r"^<string>$|/bin/[\w-]+$|\.exe/__main__\.py$")),
 )
@@ -76,7 +75,7 @@ def with_call(location: str, via: str) -> str:
 
 def stack_of(frames: Iterable[Frame]) -> list[str]:
     """Takes the innermost frame first, and gives it last."""
-    own = [frame for frame in frames if "/_unhang/" not in frame[0].replace("\\", "/")]
+    own = [frame for frame in frames if not _OURS.search(frame[0].replace("\\", "/"))]
     return [f"{f[-MAX_PATH:]}:{line} in {name[:80]}" for f, line, name in own[:MAX_FRAMES]][::-1]
 
 

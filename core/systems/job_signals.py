@@ -1,4 +1,4 @@
-"""Hands the signals that unhang gets on to the job, as if unhang were not there."""
+"""Hands the signals that `watch` gets on to the job, as if unhang were not there."""
 
 import contextlib
 import os
@@ -9,32 +9,28 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from ..agent.console import ENDING
 
 SWEEP_SECONDS = 0.1
 """A scheduler that signals a job's processes one after another has reached them all by now."""
 
 if sys.platform == "win32":
-    ENDING = (signal.SIGINT, signal.SIGBREAK)
     _OTHERS: set[int] = set()
 
     class Forwarder:
-        """A console signals all of its processes. A job that has none can only be ended."""
+        """A console signals all of its processes."""
 
-        reached_group = False
+        reached_group = True
 
-        def __init__(self, job: subprocess.Popen[bytes], *, own_group: bool) -> None:
-            self._job, self._own_group = job, own_group
+        def __init__(self, job: subprocess.Popen[bytes]) -> None: ...
 
-        def forward(self, number: int) -> None:
-            if self._own_group and self._job.poll() is None:
-                self._job.terminate()
+        def forward(self, number: int) -> None: ...
 
         def close(self) -> None: ...
 
 else:
-    ENDING = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
     _OTHERS = {*signal.valid_signals()} - {
         *(signal.SIGKILL, signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU),
         *(signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP),
@@ -49,12 +45,10 @@ else:
         an idle witness waits in that group with all signals blocked, where they stay pending.
         """
 
-        def __init__(self, job: subprocess.Popen[bytes], *, own_group: bool) -> None:
-            """A job with its own group gets every signal, in all of that group."""
+        def __init__(self, job: subprocess.Popen[bytes]) -> None:
             self.reached_group = False
             """The job's other processes have been told to end too."""
-            self._job, self._own_group = job, own_group
-            self._witness = None if own_group else _start_witness()
+            self._job, self._witness = job, _start_witness()
             self._numbers: queue.SimpleQueue[int] = queue.SimpleQueue()
             self._thread = threading.Thread(target=self._run, daemon=True)
             self._thread.start()
@@ -75,13 +69,10 @@ else:
                     numbers.append(self._numbers.get())
                 reached = self._take_witnessed()
                 for number in filter(None, numbers):
-                    self.reached_group |= number in ENDING and (
-                        self._own_group or number in reached
-                    )
-                    with contextlib.suppress(OSError):
-                        if self._own_group:
-                            os.killpg(self._job.pid, number)
-                        elif number not in reached:
+                    if number in reached:
+                        self.reached_group |= number in ENDING
+                    else:
+                        with contextlib.suppress(OSError):
                             self._job.send_signal(number)
             _dismiss(self._witness)
 
@@ -119,18 +110,6 @@ else:
                 witness.kill()
 
 
-@contextlib.contextmanager
-def handled_by(handler: Callable[[int], None]) -> Iterator[None]:
-    """Signals that are ignored, as under nohup, stay ignored for the job to inherit."""
-    in_charge = threading.current_thread() is threading.main_thread()
-    taken = [number for number in ENDING if signal.getsignal(number) != signal.SIG_IGN]
-    unclaimed = [number for number in _OTHERS if signal.getsignal(number) == signal.SIG_DFL]
-    before = {
-        number: signal.signal(number, lambda number, _: handler(number))
-        for number in ((*taken, *unclaimed) if in_charge else ())
-    }
-    try:
-        yield
-    finally:
-        for number, previous in before.items():
-            signal.signal(number, previous)
+def passed_on() -> list[int]:
+    """The signals that would end unhang."""
+    return [*ENDING, *(n for n in _OTHERS if signal.getsignal(n) == signal.SIG_DFL)]

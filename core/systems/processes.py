@@ -4,14 +4,18 @@ import contextlib
 import ctypes
 import functools
 import os
+import shutil
 import signal
 import struct
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import psutil
+
+from ..base.errors import BadInput
 
 if sys.platform == "win32":
     _KILL_ON_CLOSE, _CHILDREN_STAY_OUT = 0x2000, 0x1000
@@ -73,6 +77,23 @@ def child_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
         added = os.path.dirname(os.path.realpath(qt.__file__)) + os.pathsep
         environment["PATH"] = environment["PATH"].replace(added, "", 1)
     return {**environment, **(extra or {})}
+
+
+def find_program(command: Sequence[str], folder: Path | None = None) -> str:
+    """That of the user's own command."""
+    if not command or not command[0].strip():
+        raise BadInput("Give the command that starts the job. For example: -- python train.py")
+    name = command[0]
+    path = Path(folder or "", name)
+    has_folder = Path(name).name != name
+    if program := shutil.which(path.absolute() if has_folder else name):
+        return str(program)
+    if name.endswith(".py") and path.is_file():
+        raise BadInput(f"{name} is not a program. Put the interpreter first: python {name}")
+    if " " in name.strip() and not path.exists():
+        raise BadInput(f"There is no program called {name!r}. Leave out the quotes around it.")
+    problem = "is not executable" if has_folder and path.exists() else "was not found"
+    raise BadInput(f"The program {name} {problem}.")
 
 
 def capture(command: Sequence[str], timeout: float) -> subprocess.CompletedProcess[str] | None:

@@ -1,5 +1,6 @@
 """How unhang itself is installed: as a Python package, or as a bundle that is no interpreter."""
 
+import json
 import os
 import re
 import shutil
@@ -11,6 +12,13 @@ from ..base import quoting
 PROBE_FLAG = "--probe-worker"
 """Makes the bundle's console program the probe worker."""
 
+MODULE_FLAG = "--module"
+"""Makes it call `main` of the module that follows, with the remaining arguments."""
+_CALL_MAIN = (
+    "import importlib, json, os, sys; sys.path[:], name = json.loads(os.environ.pop('_MODULE')); "
+    "sys.exit(importlib.import_module(name).main(sys.argv[1:]))"
+)
+
 _WINDOWS = sys.platform == "win32"
 
 
@@ -21,6 +29,16 @@ def is_bundle() -> bool:
 def console_program() -> Path:
     """It lies beside the window program of a bundle, and beside an environment's interpreter."""
     return Path(sys.executable).with_name("unhang.exe" if _WINDOWS else "unhang")
+
+
+def module_command(name: str) -> tuple[list[str], dict[str, str]]:
+    """The command and the variables that call `main(arguments)` of one of unhang's modules."""
+    if is_bundle():
+        return [str(console_program()), MODULE_FLAG, name], {}
+    python = sys.executable.replace("pythonw.exe", "python.exe")  # its children need a console
+    return [python, "-P", "-c", _CALL_MAIN], {
+        "_MODULE": json.dumps([[*filter(None, sys.path)], name])
+    }
 
 
 def command_here() -> str:

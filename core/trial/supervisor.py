@@ -106,7 +106,8 @@ class Supervisor:
     ) -> tuple[Lane, ...]:
         """Run it as its user will: with the variables that they have now still set."""
         folder, began = self._begin()
-        arguments = [_WORKER, "rank", *_job(folder, plan.backend, plan.world_size, "ddp-step")]
+        job = _job(folder, plan.backend, plan.world_size, "ddp-step")  # it names this process
+        arguments = ["--allow-differences", _WORKER, "rank", *job]
         log = folder / "launcher.log"
         process = await self._start(
             scripts.command(script, arguments), self._variables, log, talk=False

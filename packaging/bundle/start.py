@@ -1,5 +1,6 @@
 """The first code that runs in both of the bundle's programs."""
 
+import importlib
 import os
 import sys
 
@@ -25,12 +26,14 @@ def hide_bundle_from_children() -> None:
 def start() -> None:
     hide_bundle_from_children()
     from unhang.app import main
-    from unhang.core.systems.program import PROBE_FLAG
+    from unhang.core.systems.program import MODULE_FLAG, PROBE_FLAG
 
     if sys.argv[1:] == [PROBE_FLAG]:
         from unhang.core.probes import probe_worker
 
         probe_worker.main()
+    elif sys.argv[1:2] == [MODULE_FLAG]:
+        sys.exit(importlib.import_module(sys.argv[2]).main(sys.argv[3:]))
     elif "wizard" in os.path.basename(sys.executable).lower():
         main.wizard()
     else:

@@ -19,8 +19,7 @@ import time
 
 import psutil
 
-from tests.core.job.watch.helpers import JOBS, free_port
-from unhang.core.job.watch import watch
+from tests.core.job.watch.helpers import JOBS, free_port, watch_quietly
 
 BATCH = 100
 """For a short step. Recording costs the same in a longer one."""
@@ -129,10 +128,9 @@ def inspect_seconds():
 def main(seconds=480):
     plain = compare_steps(seconds)
     os.environ["MASTER_PORT"] = free_port()
-    own, lines = [], []
-    outcome = watch(
+    own = []
+    outcome, lines = watch_quietly(
         [*SELF, "calls"],
-        on_output=lines.append,
         on_update=lambda _: own.append(psutil.Process().memory_info().rss),
     )
     assert outcome.status == 0, lines

@@ -81,8 +81,8 @@ def run_rank(script, rank, count, variables):
     sys.argv, status = [script], 0
     if worker := sys.modules.get("_unhang.recorder.rank"):
         # As if this process had been started by the watch that asks for it.
-        worker.FOLDER = variables["PYTHONPATH"].split(os.pathsep)[0]
-        next(f for f in sys.meta_path if hasattr(f, "at_start")).at_start[0].update(os.environ)
+        worker.FOLDER = variables["UNHANG_RECORDS"]
+        sys.modules["_unhang.recorder.startup"].AT_START[0].update(os.environ)
     try:
         # Python frees a script's objects only as it shuts down. Sooner, gloo can deadlock.
         run_rank.kept = runpy.run_path(script, run_name="__main__")

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -14,8 +15,10 @@ from pathlib import Path
 
 import psutil
 
+from tests.core.job.watch.helpers import watch_quietly
 from tests.generated.programs import PAUSE, SHORT_TIMEOUT
-from unhang.core.job.watch import records, watch
+from unhang.core.agent import as_is, job_start
+from unhang.core.job.watch import records
 from unhang.core.model.variables import without_settings
 
 NURSERY = str(Path(__file__).with_name("nursery.py"))
@@ -54,12 +57,13 @@ class Result:
 def nurseries(folder, programs, kinds=("plain", "watched")):
     parts = {"", *(part for program in programs for part in program.parts)}
     modules = sorted({module for part in parts for module in _MODULES.get(part, ())})
-    (hooks := folder / "hooks").mkdir()
-    records.prepare(hooks)
+    records.prepare(hooks := Path(as_is.unpack()))
+    hooked = records.variables_for(hooks) | job_start.hook_variables(str(hooks), {})
     with contextlib.ExitStack() as stack:
+        stack.callback(shutil.rmtree, hooks)
         started = []
         for kind in kinds:
-            variables = records.variables_for(hooks) if kind == "watched" else {}
+            variables = hooked if kind == "watched" else {}
             nursery = subprocess.Popen(
                 [sys.executable, "-P", NURSERY, "serve", folder / kind, *modules],
                 env={**without_settings(os.environ), **_SETTINGS, **variables},
@@ -138,7 +142,7 @@ def try_watching(program, folder, cache, *, torchrun=False, variables=None):
     # Any PYTHONPATH among them goes behind that of watch.
     shell = 'own=$PYTHONPATH; while [ "$1" != -- ]; do export "$1"; shift; done; shift; '
     shell += 'PYTHONPATH=$own:$PYTHONPATH exec "$@"'
-    seen, lines, cancel = set(), [], threading.Event()
+    seen, cancel = set(), threading.Event()
     deadline = time.monotonic() + PATIENCE
 
     def note(report):
@@ -146,12 +150,11 @@ def try_watching(program, folder, cache, *, torchrun=False, variables=None):
         if time.monotonic() > deadline:
             cancel.set()
 
-    outcome = watch(
+    outcome, lines = watch_quietly(
         ["sh", "-c", shell, "sh", *settings, "--", *command],
         stall=STALL,
         stop_on_hang=True,
         on_update=note,
-        on_output=lines.append,
         cancel=cancel,
         cwd=folder,
     )

@@ -37,7 +37,7 @@ if mode.startswith("exit-"):
 while not os.path.exists("finish"):
     time.sleep(0.02)
 sys.exit(int(open("finish").read() or 0))
-""".replace("KEPT", '("MASTER_", "GLOO_", "NCCL_", "PET_", "TORCHELASTIC_USE")')
+""".replace("KEPT", '("MASTER_", "GLOO_", "NCCL_", "PET_")')
 
 LISTENER = """
 import socket, time
@@ -72,14 +72,15 @@ def ranks_of(program):
 
 
 def stand_in(host, plan):
-    """Run the second node of a Windows plan whose interpreter does not exist there."""
+    """Run the second node of a Windows plan on Linux, as its script would run on Windows."""
     own = replace(plan.nodes[1], python=PYTHON, endpoint=Endpoint("eth0", host.address))
-    script = render(replace(plan, nodes=(plan.nodes[0], own)))["launch.cmd"].decode()
+    script = render(mine := replace(plan, nodes=(plan.nodes[0], own)))["launch.cmd"].decode()
+    script = script.replace(mine.digest, plan.digest)
     write(host, plan)
-    (host.home / "mine.cmd").write_text(
-        re.sub('KEY, WORLD, env = "\\w+', f'KEY, WORLD, env = "{plan.digest}', script), newline=""
+    (host.home / "mine.cmd").write_text(script, newline="")
+    return host.start(
+        PYTHON, "-c", READ_SELF, "mine.cmd", "1", "--allow-differences", "job.py", "exit-0"
     )
-    return host.start(PYTHON, "-c", READ_SELF, "mine.cmd", "1", "job.py", "exit-0")
 
 
 def assert_only_its_own_lines(job, script):

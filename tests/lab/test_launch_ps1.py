@@ -54,7 +54,7 @@ def test_trains(lab):
 def test_a_failed_rank_stops_the_other_and_gives_its_status(lab):
     alpha, beta = lab.pair()
     beta.firewall()  # gloo connects only from the higher address
-    other = start(alpha, pair((3, 2)), "job.py")
+    other = start(alpha, pair((3, 2)), "--allow-differences", "job.py", "exit-0")
     job = start(beta, pair((3, 2)), "job.py", "last-exits-3").wait()
     assert job.returncode == 3, job.output
     assert other.wait().returncode == 1

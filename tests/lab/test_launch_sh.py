@@ -7,7 +7,7 @@ import pytest
 
 from tests.core.launch import examples
 from tests.lab.hosts import PYTHON, TRAIN, wait_for
-from tests.lab.launching import STALE, listen, ranks_of, write
+from tests.lab.launching import STALE, finish, listen, ranks_of, write
 from unhang.core.launch.scripts import torchrun_line
 from unhang.core.model.plan import Setting
 
@@ -40,7 +40,7 @@ def test_trains_over_ipv6_with_useless_host_names_and_stale_variables(lab):
     beta.assert_nothing_left()
 
 
-def test_ranks_get_the_plan_and_their_arguments_and_ctrl_c_stops_both_machines(lab):
+def test_ranks_get_the_plan_and_their_arguments_and_ctrl_c_is_told_to_both_machines(lab):
     alpha, beta = lab.pair()
     tools = alpha.folder / "tools"  # a container's: no ip, and no hostname
     tools.mkdir()
@@ -50,7 +50,7 @@ def test_ranks_get_the_plan_and_their_arguments_and_ctrl_c_stops_both_machines(l
     words = ["--n", "$$ ${local_rank}", "", "--", 'it\'s "é"\n*', "-h"]
     env = {**STALE, "NCCL_NET": "IB", "NCCL_DEBUG": "INFO", "PATH": str(tools)}
     first = start(alpha, plan, "job.py", "stay", *words, env=env)
-    second = start(beta, plan, "-m", "job", "stay", *words, env=env)
+    second = start(beta, plan, "--allow-differences", "-m", "job", "stay", *words, env=env)
     wait_for(lambda: len(ranks_of(first) + ranks_of(second)) == 3)
     ranks = ranks_of(first) + ranks_of(second)
     assert [(r["RANK"], r["LOCAL_RANK"]) for r in ranks] == [("0", "0"), ("1", "1"), ("2", "0")]
@@ -59,14 +59,15 @@ def test_ranks_get_the_plan_and_their_arguments_and_ctrl_c_stops_both_machines(l
         assert (rank["MASTER_ADDR"], rank["MASTER_PORT"]) == (alpha.address, "29500")
         assert (rank["WORLD_SIZE"], rank["GLOO_SOCKET_IFNAME"]) == ("3", "eth0")
         assert rank["NCCL_DEBUG"] == "INFO"
-        assert not rank.keys() & {"NCCL_NET", "PET_NNODES", "TORCHELASTIC_USE_AGENT_STORE"}
+        assert not rank.keys() & {"NCCL_NET", "PET_NNODES"}
         assert rank["NODE_RANK"] == rank["GROUP_RANK"] == str(int(rank["RANK"] == "2"))
 
     first.process.send_signal(signal.SIGINT)
     assert first.wait().returncode == 130
     assert "Traceback" not in first.output
+    assert second.expect("The job was stopped on alpha by SIGINT").returncode is None
+    finish(beta)
     assert second.wait(30).returncode == 1
-    assert "The job was stopped on alpha by SIGINT" in second.stderr
     alpha.assert_nothing_left()
     beta.assert_nothing_left()
 
@@ -87,7 +88,7 @@ def test_ctrl_c_ends_the_wait_for_the_other_machine(lab):
 def test_ctrl_c_ends_the_wait_for_the_other_machine_to_finish(lab):
     alpha, beta = lab.pair()
     done = start(alpha, examples.pair(), "job.py", "exit-0")
-    start(beta, examples.pair(), "job.py", "stay")
+    start(beta, examples.pair(), "--allow-differences", "job.py", "stay")
     done.expect("alpha has finished").process.send_signal(signal.SIGINT)
     assert done.wait(30).returncode == 130
     alpha.assert_nothing_left()

@@ -139,8 +139,9 @@ def test_an_old_copy_of_the_script_is_reported_before_the_job_starts(hosts):
 @pytest.mark.parametrize("how", [[], ["--no-script", "--", PYTHON]], ids=["script", "no-script"])
 def test_the_first_failure_comes_last_with_its_status(hosts, how):
     fails = "import sys\nsys.excepthook = lambda *e: [sys.__excepthook__(*e), sys.exit(7)]\ntpyo\n"
-    write(hosts, "train.py", STAYS, fails)
-    done = hosts[0].unhang(*RUN, *how, "train.py").wait(60)
+    write(hosts, "train.py", "import torch.distributed as d\nd.init_process_group('gloo')\n", fails)
+    hosts[0].env.update(MASTER_ADDR="alpha", MASTER_PORT="29500", WORLD_SIZE="2", RANK="0")
+    done = hosts[0].unhang(*RUN, *how, "train.py").wait(90)
     assert done.returncode == 7, done.output
     last = done.stderr[done.stderr.index("The job failed first on beta, with status 7:") :]
     assert last.splitlines()[1] == "[beta] Traceback (most recent call last):"
@@ -216,37 +217,6 @@ def test_what_is_missing_on_the_other_machine_is_named(hosts):
     assert_nothing_left(*hosts)
 
 
-def kill(host, name):
-    found = [p for p in host.processes() if name in [Path(w).name for w in p.cmdline()[:2]]]
-    assert found
-    for process in found:
-        process.send_signal(signal.SIGKILL)
-
-
-LOSSES = {
-    "ssh is killed": lambda alpha, _: kill(alpha, "ssh"),
-    "unhang is killed": lambda alpha, _: kill(alpha, "unhang"),
-    "unhang is killed there": lambda _, beta: kill(beta, "unhang"),
-    "the link is cut": lambda alpha, _: alpha.sh("ip link set eth0 down"),
-}
-
-
-@pytest.mark.parametrize(
-    "loss", [pytest.param(n, marks=[] if n == "unhang is killed" else long) for n in LOSSES]
-)
-def test_a_lost_connection_leaves_no_rank_behind(hosts, loss):
-    alpha, beta = hosts
-    deaf = "import signal\nsignal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
-    write(hosts, "train.py", deaf + STAYS)
-    write(hosts, "run.sh", "python train.py\necho done\n")
-    job = alpha.unhang(*RUN, "--", "sh", "run.sh").expect("[alpha] up").expect("[beta] up")
-    LOSSES[loss](alpha, beta)
-    assert job.wait(60).returncode
-    assert loss == "unhang is killed" or "Stopping the job." in job.stderr
-    alpha.sh("ip link set eth0 up")
-    assert_nothing_left(alpha, beta, 40)
-
-
 @long
 def test_three_machines_and_much_output(lab):
     alpha, *others = hosts = lab.lan("alpha", "beta", "gamma")
@@ -263,18 +233,19 @@ def test_three_machines_and_much_output(lab):
     assert alpha.unhang("run", "train.py").wait().stdout.count("again") == 3
 
 
-def across(alpha, beta, here, there):
-    host = alpha.unhang("host", "--code", "correct horse", "--json", "--", *here)
+def across(alpha, beta, here, there, flags=()):
+    host = alpha.unhang("host", "--code", "correct horse", "--json", *flags, "--", *here)
     return host, beta.unhang("join", "correct horse", "--peer", alpha.address, "--", *there)
 
 
-def test_without_ssh_other_arguments_are_reported_and_secrets_are_not(lab):
+def test_without_ssh_other_arguments_must_be_allowed_and_secrets_are_not_sent(lab):
     alpha, beta = hosts = lab.pair()
     write(hosts, "train.py", "import sys\nprint('up')\nsys.exit(3 * ('0.2' in sys.argv))\n")
     start = (PYTHON, "train.py", "--api-key")
-    host, join = across(
-        alpha, beta, (*start, "one-secret", "--lr", "0.1"), (*start, "two-secret", "--lr", "0.2")
-    )
+    commands = (*start, "one-secret", "--lr", "0.1"), (*start, "two-secret", "--lr", "0.2")
+    for refused in across(alpha, beta, *commands):
+        assert refused.wait().returncode == 1 and "--allow-differences" in refused.stderr
+    host, join = across(alpha, beta, *commands, flags=["--allow-differences"])
     assert (host.wait().returncode, join.wait().returncode) == (3, 3)
     assert finding(host.report, "job-differs")["evidence"] == [
         "The arguments: '--lr 0.1' on alpha, and '--lr 0.2' on beta."

@@ -161,11 +161,13 @@ def test_torchrun_waiting_for_a_machine_that_never_comes(lab):
 @long
 def test_a_machine_goes_on_watching_when_the_other_is_lost(lab):
     alpha, beta = lab.pair()
-    host = alpha.unhang("host", "--code", CODE, "--stall=1", "--", PYTHON, JOBS, "plain")
+    host = alpha.unhang(
+        "host", "--code", CODE, "--stall=1", "--allow-differences", "--", PYTHON, JOBS, "plain"
+    )
     join = beta.unhang("join", CODE, "--peer", alpha.address, "--", "sleep", "200")
     host.expect("rank-slow")
     join.process.kill()
-    host.expect("Watching goes on without that machine").expect("rank-missing")
+    host.expect("beta is out of reach").expect("rank-missing")
     host.process.send_signal(signal.SIGTERM)
     assert host.wait().returncode == 128 + signal.SIGTERM
     alpha.assert_nothing_left()

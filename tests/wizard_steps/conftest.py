@@ -23,6 +23,7 @@ def window(qapp, qtbot, tmp_path, monkeypatch):
     """The real window. What it asks of the engine is kept in `asked`, and starts no checkup."""
     monkeypatch.setattr(settings, "settings_file", lambda: tmp_path / "config" / "wizard.json")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     follow_system_once(qapp)
     asked = []
     monkeypatch.setattr(CheckupController, "submit", lambda _, request: asked.append(request))

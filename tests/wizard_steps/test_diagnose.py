@@ -1,13 +1,17 @@
+import contextlib
 import shlex
 import subprocess
 import sys
 
 import psutil
 import pytest
+from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from tests.wizard_steps import samples
 from tests.wizard_steps.screen import named, press, read, type_in
+from unhang.core.job.run.client import Client
+from unhang.core.job.run.job_run import JobRun
 from unhang.core.model.timeline import Call, Timeline
 from unhang.wizard_steps.diagnose import MAX_SHOWN_PASTE
 from unhang.wizard_steps.parts.job_result import lanes_of
@@ -67,13 +71,36 @@ def test_a_job_that_fails_is_not_called_healthy(window, page):
     assert page.watcher.output.toPlainText() == "<b>out of memory"
 
 
-@pytest.mark.parametrize("closing", [False, True])
-def test_stop_and_close_end_the_job(window, page, closing):
+@pytest.fixture
+def job(window, page):
     watch(window, "import os, time; print(os.getpid()); time.sleep(600)")
     window.until(page.watcher.output.toPlainText)
-    job = psutil.Process(int(page.watcher.output.toPlainText()))
-    window.close() if closing else press(window, "Stop the job")
-    window.until(lambda: not job.is_running())
+    process = psutil.Process(int(page.watcher.output.toPlainText()))
+    yield process
+    with contextlib.suppress(psutil.Error):
+        process.kill()
+
+
+def test_stop_ends_the_job(window, page, job):
+    press(window, "Stop the job")
+    window.until(lambda: not job.is_running() and not page.watcher.job)
+
+
+@pytest.mark.qt_log_ignore("propagateSizeHints")  # said of every dialog that is offscreen
+@pytest.mark.parametrize("answer", ["Leave it running", "Stop it, with time to save", "Cancel"])
+def test_closing_the_window_asks_about_the_job(window, page, job, answer):
+    def choose():
+        buttons = QApplication.activeModalWidget().buttons()
+        next(button for button in buttons if button.text().replace("&", "") == answer).click()
+
+    run = page.watcher.job
+    QTimer.singleShot(0, choose)
+    window._ask_to_close()
+    assert window.isVisible() == (answer == "Cancel")
+    if answer.startswith("Stop"):
+        window.until(lambda: not job.is_running())
+    else:
+        assert JobRun(Client()).look(run.folder).run.state == "running"
 
 
 def test_a_call_that_never_returned_reaches_the_end_of_the_timeline():

@@ -72,4 +72,4 @@ class OwnScript(QWidget):
             self.result.refuse("The launch script could not be saved. Choose another folder.")
 
     def stop(self) -> None:
-        self._watcher.stop()
+        self._watcher.leave()

@@ -1,8 +1,6 @@
-"""Runs the user's job under `watch`: the button that starts and stops it, and its output."""
+"""Runs the user's job on this machine: the button that starts and stops it, and its output."""
 
 import os
-import re
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -12,7 +10,9 @@ from PySide6.QtCore import QTimer
 
 from ...core.base.errors import BadInput
 from ...core.base.text import printable
-from ...core.job.watch import watch
+from ...core.job.run.client import Client, JobState, RunOptions
+from ...core.job.run.job_run import JobRun
+from ...core.model.options import DEFAULT_OUT
 from ...core.systems.desktop import split_words
 from ..widgets.background import relay
 from ..widgets.code import Listing
@@ -26,8 +26,6 @@ LINES_AT_ONCE = 200
 """A job can print faster than a window can draw. The newest lines are the ones kept."""
 LINE_LENGTH = 500
 DRAIN_MS = 200
-
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def split_command(text: str) -> list[str]:
@@ -44,10 +42,13 @@ class Watcher(Card):
         self.output = Listing("The job's output", lines=10)
         self.output.setMaximumBlockCount(KEPT_LINES)
         self._clock = Text(kind="muted", wrap=False)
-        super().__init__(row(heading("The job's output"), None, self._clock), self.output)
+        self._longer = Button("Wait longer", lambda: self.job.wait_longer() if self.job else None)
+        title = row(heading("The job's output"), None, self._clock, self._longer)
+        super().__init__(title, self.output)
         self._result, self._text = result, text
-        self.button = Button(text, lambda: self.stop() if self._cancel else action(), "play", kind)
-        self._cancel: threading.Event | None = None
+        self.button = Button(text, lambda: self.stop() if self.job else action(), "play", kind)
+        self.job: JobRun | None = None
+        self._deadline: float | None = None
         self._lines: deque[str] = deque(maxlen=LINES_AT_ONCE)
         self._began = 0.0
         self._drain = QTimer(self, interval=DRAIN_MS)
@@ -59,17 +60,18 @@ class Watcher(Card):
         if not os.path.isdir(folder):
             self._result.refuse(f"There is no folder {folder}.")
             return
-        self._cancel = cancel = threading.Event()
-        progress = relay(self._result, self._result.progress)
+        client = Client(
+            on_state=relay(self, self._show_state),
+            on_output=lambda _, lines: self._lines.extend(lines),
+        )
+        self.job, self._deadline = (job := JobRun(client)), None
 
         def work() -> JobEnd:
-            outcome = watch(
-                command, on_update=progress, on_output=self._lines.append, cancel=cancel, cwd=folder
-            )
-            if outcome.stopped:
-                return JobEnd(outcome.report, "You stopped the job")
-            failure = f"The job ended with status {outcome.status}"
-            return JobEnd(outcome.report, failure if outcome.status else "")
+            state = job.start_here(RunOptions(command=command, out=folder / DEFAULT_OUT), folder)
+            if state.run.state == "stopped":
+                return JobEnd(state.report, "The job was stopped")
+            failure = f"The job ended with status {state.status}"
+            return JobEnd(state.report, failure if state.status else "")
 
         self.output.clear()
         self._began = time.monotonic()
@@ -78,26 +80,40 @@ class Watcher(Card):
         self._result.run("Watching your job…", work)
 
     def stop(self) -> None:
-        if self._cancel:
-            self._cancel.set()
-            self.button.set("Stopping…", "stop")
+        """The first press gives the ranks time to save."""
+        if self.job:
+            self.job.stop(now=self.job.is_stopping)
+            self.button.set("End it now", "stop")
+
+    def leave(self) -> None:
+        """The job goes on."""
+        if self.job:
+            self.job.detach()
+
+    def _show_state(self, state: JobState) -> None:
+        self._deadline = state.run.machines[0].deadline
+        self._result.progress(state.report)
 
     def _follow(self, busy: bool) -> None:
-        if not busy and self._cancel:
-            self._cancel = None
+        if not busy and self.job:
+            self.job = None
             self._drain.stop()
             self._show_output()
             self.button.set(self._text, "play")
-        elif not self._cancel:
+        elif not self.job:
             self.hide()
-        self.button.setEnabled(bool(self._cancel) or not busy)
+        self.button.setEnabled(bool(self.job) or not busy)
 
     def _show_output(self) -> None:
         lines = [self._lines.popleft() for _ in range(len(self._lines))]
         if len(lines) == LINES_AT_ONCE:
             lines.insert(0, "[…]")
         if lines:
-            text = "\n".join(_COLOURS.sub("", line).rstrip()[:LINE_LENGTH] for line in lines)
+            text = "\n".join(line.rstrip()[:LINE_LENGTH] for line in lines)
             self.output.appendPlainText(printable(text))
-        self._clock.set(f"{time.monotonic() - self._began:.0f} s")
-        self.setVisible(bool(self._cancel) or not self.output.document().isEmpty())
+        left = self.job and self._deadline and max(0.0, self._deadline - time.time())
+        self._clock.set(
+            f"{left:.0f} s left to save" if left else f"{time.monotonic() - self._began:.0f} s"
+        )
+        self._longer.setVisible(bool(left))
+        self.setVisible(bool(self.job) or not self.output.document().isEmpty())

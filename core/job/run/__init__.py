@@ -1,1 +1,1 @@
-"""One job on several machines: starting it, comparing the machines, and ending it together."""
+"""One job on several machines. It belongs to them: unhang starts it, and reads their folders."""

@@ -22,6 +22,7 @@ class Comparison(Value, frozen=True):
     findings: tuple[Finding, ...] = ()
     checks: tuple[Check, ...] = ()
     """What could not be compared."""
+    commands_differ: bool = False
 
 
 def compare(machines: Mapping[str, Fingerprint]) -> Comparison:
@@ -35,7 +36,8 @@ def compare(machines: Mapping[str, Fingerprint]) -> Comparison:
             findings.append(
                 Finding(codes.JOB_DIFFERS, "warning", other, summary, evidence, _FIX, index)
             )
-    return Comparison(tuple(findings), tuple(_gaps(machines)))
+    commands = {found.arguments for found in machines.values()} - {None}
+    return Comparison(tuple(findings), tuple(_gaps(machines)), len(commands) > 1)
 
 
 def _differences(
@@ -50,8 +52,6 @@ def _differences(
         hashes = (f"{f.script_hash or 'no such file'}" for f in (ours, theirs))
         names = listed(f.script for f in (ours, theirs))
         yield f"the script {names}", both(f"The hash of {names}", *hashes)
-    elif ours.script != theirs.script and not ours.script_hash:
-        yield "the program", both("The program", ours.script, theirs.script)
     if files := [name for name, own in ours.files.items() if theirs.files.get(name, own) != own]:
         more = [f"{len(files) - _NAMED_FILES} more"] * (len(files) > _NAMED_FILES)
         what = f"the file {files[0]}" if len(files) == 1 else counted(len(files), "file")

@@ -15,11 +15,11 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from ...agent import commands
 from ...base.tasks import in_thread, within
 from ...base.values import TEXT_LIMIT, Name, Text, Value
 from ...machine.interpreters import project_python, python_beside
 from ...systems.processes import capture
-from . import words
 from .order import Order, own_node
 
 MAX_FILES = 2000
@@ -65,14 +65,14 @@ async def fingerprint_in_time(order: Order) -> Fingerprint:
 
 
 def take_fingerprint(order: Order) -> Fingerprint:
-    command = words.flattened(order.job)
-    place = words.script_place(command)
+    command = commands.flattened(order.job)
+    place = commands.script_place(command)
     script = Path(command[place or 0] if command else "")
     root = script.absolute().parent if place is not None else Path.cwd()
-    shared = words.shared_arguments(command)[:MAX_ARGUMENTS]
+    shared = commands.shared_words(command)[:MAX_ARGUMENTS]
     files, complete = _modules(root)
     files.pop(script.name, None)
-    for word in shared:
+    for word in shared[1:]:
         name = word.rpartition("=")[2]
         if os.path.isfile(name):
             files[_sendable(name, 256)] = _hash(name)
@@ -136,15 +136,15 @@ def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
 def _interpreter(order: Order, command: Sequence[str]) -> str | None:
     """None where another program chooses it, as conda run and docker do."""
     first = command[0] if command else ""
-    if words.program(first) in ("uv", "pixi"):
+    if commands.program(first) in ("uv", "pixi"):
         return project_python()
-    is_python_program = words.is_python(first) or words.has_launcher([first, "launch"])
+    is_python_program = commands.is_python(first) or commands.launcher_at([first, "launch"], 0)
     is_script = first == "-m" or first.endswith(".py")
     if order.plan and (is_script or (is_python_program and Path(first).name == first)):
         node = own_node(order.plan)
         return node.python if node else None
     if is_python_program and (found := shutil.which(first)):
-        return found if words.is_python(first) else python_beside(found)
+        return found if commands.is_python(first) else python_beside(found)
     return None
 
 

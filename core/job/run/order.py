@@ -5,11 +5,13 @@ import os
 import re
 import socket
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from ...agent.masking import masked_words
+from ...agent import commands
+from ...agent.commands import split_options
+from ...agent.job_start import RUN_VARIABLE
 from ...base.errors import BadInput
+from ...base.files import save
 from ...base.values import Value
 from ...launch import scripts
 from ...machine.adapters import read_adapters
@@ -17,45 +19,59 @@ from ...model.machine import reachable_addresses
 from ...model.plan import Node, Plan
 from ...reports.loading import load_report
 from ...systems.local import SYSTEM
-from . import words
+from ...systems.processes import find_program
+from .client import RunOptions
 
 ORDER_FILE = "order.json"
 _SCRIPT_NAMES = ("launch.sh", "launch.cmd", "launch.ps1")
 _IN_EVERY_SCRIPT = b"UNHANG_NODE"
-_SHELL_SCRIPTS = (".sh", ".bat", ".cmd", ".ps1")
-_MODES = ("--each-rank", "--once")
 _SAME_RANK_EVERYWHERE = re.compile(r"--(?:node|machine)[-_]rank|--standalone")
+
+
+class LaunchScript(Value, frozen=True):
+    path: str
+    content: bytes
+    plan: Plan | None
+    """From the report beside it, if that is of the same checkup."""
 
 
 class Order(Value, frozen=True):
     """It reaches another machine through the user's SSH only, and never over a channel."""
 
     command: tuple[str, ...]
-    script: str = ""
-    """The name of the launch script that takes `command` as its arguments, if one does."""
-    plan: Plan | None = None
-
-    def started_with(self, folder: Path) -> list[str]:
-        """For a machine that has the script in this folder."""
-        if not self.script:
-            return list(self.command)
-        return scripts.command(folder / self.script, self.command)
+    script: LaunchScript | None = None
+    """It takes `command` as its arguments."""
 
     @property
-    def job(self) -> tuple[str, ...]:
+    def plan(self) -> Plan | None:
+        return self.script.plan if self.script else None
+
+    @property
+    def has_agent(self) -> bool:
+        return bool(self.script and RUN_VARIABLE.encode() + b'"' in self.script.content)
+
+    @property
+    def job(self) -> list[str]:
         """The command without the launch script's own options."""
-        rest = self.command
-        while self.script and rest and rest[0].startswith("--"):
-            rest = rest[2 if rest[0] == "--master" else 1 :]
-        return rest
+        return split_options([*self.command])[1] if self.script else [*self.command]
+
+    def started_in(self, run_folder: Path) -> list[str]:
+        """A machine that lacks this very script gets a copy in the run's folder."""
+        if not self.script:
+            return list(self.command)
+        path = Path(self.script.path)
+        if not (os.path.isfile(path) and path.read_bytes() == self.script.content):
+            save(path := run_folder / path.name, self.script.content)
+        return scripts.command(path, self.command)
 
 
-@dataclass(frozen=True)
-class LaunchScript:
-    path: Path
-    content: bytes
-    plan: Plan | None
-    """From the report beside it, if that is of the same checkup."""
+class Errand(Value, frozen=True):
+    """What a login is for: to start an order, or else to come back to a run."""
+
+    order: Order | None = None
+    out: str = ""
+    run: str = ""
+    label: str = ""
 
 
 def read_script(path: Path) -> LaunchScript | None:
@@ -65,12 +81,21 @@ def read_script(path: Path) -> LaunchScript | None:
             plan = None
             with contextlib.suppress(BadInput):
                 plan = load_report(path.parent).plan
-            return LaunchScript(path, content, plan if plan and _is_of(plan, content) else None)
+            return LaunchScript(
+                str(path.absolute()), content, plan if plan and _is_of(plan, content) else None
+            )
     return None
 
 
+def typed_order(command: Sequence[str], folder: Path) -> Order:
+    """For a command that runs exactly as it was typed."""
+    find_program(command, folder)
+    script = read_script(folder / command[0])
+    return Order(tuple(command[bool(script) :]), script)
+
+
 def _is_of(plan: Plan, script: bytes) -> bool:
-    return plan.digest.encode() in script and _MODES[0].encode() in script
+    return plan.digest.encode() in script and b"--each-rank" in script
 
 
 def validated_script(folders: Sequence[Path]) -> LaunchScript | None:
@@ -86,10 +111,10 @@ def refuse_mistakes(command: Sequence[str]) -> None:
         raise BadInput(f"Put {first} before the --. After it comes only your job's own command.")
     if " " in first.strip() and not os.path.exists(first):
         raise BadInput(f"There is no program called {first!r}. Leave out the quotes around it.")
-    script = command[1] if words.is_python(first) and command[1:] else first
+    script = command[1] if commands.is_python(first) and command[1:] else first
     if script.endswith(".py") and not os.path.exists(script):
         raise BadInput(f"There is no script {script} in {Path.cwd()}.")
-    for word in command[: words.script_place(command)] if words.has_launcher(command) else ():
+    for word in command[: commands.script_place(command)] if commands.launcher_in(command) else ():
         if _SAME_RANK_EVERYWHERE.fullmatch(option := word.partition("=")[0]):
             raise BadInput(
                 f"Leave out {option}. Every machine runs this same command, and the launch script "
@@ -97,27 +122,23 @@ def refuse_mistakes(command: Sequence[str]) -> None:
             )
 
 
-def script_arguments(command: Sequence[str], options: Sequence[str] = ()) -> tuple[str, ...]:
-    """How the launch script must be called to start this command, unless `options` say how."""
-    if any(option in _MODES for option in options):
-        return (*options, *command)
-    flat = words.flattened(command)
-    runs_python = words.script_place(flat) is not None or any(map(words.is_python, flat))
-    is_shell_script = any(
-        word.endswith(_SHELL_SCRIPTS) for word in flat[: words.script_place(flat)]
-    )
-    if words.has_launcher(flat) or is_shell_script or not runs_python:
-        return (*options, "--once", *command)
-    # A plain "python" would be a different one in the shell that SSH gives the other machines.
-    plain = words.is_python(command[0]) and Path(command[0]).name == command[0]
-    rest = command[1:] if plain else command
-    if words.script_place(rest) == (1 if rest and rest[0] == "-m" else 0):
-        return (*options, *rest)
-    return (*options, "--each-rank", *command)
-
-
-def shown(arguments: Sequence[str]) -> list[str]:
-    return [w if re.fullmatch(r"[\w=.:/*-]+", w) else repr(w) for w in masked_words(arguments)]
+def script_flags(options: RunOptions) -> list[str]:
+    """Those of the options that are for the launch script."""
+    if not options.command or not options.command[0].strip():
+        raise BadInput("Give the command that starts the job. For example: -- train.py")
+    switches = {
+        "--each-rank": options.each_rank,
+        "--once": options.once,
+        "--any-world": options.any_world,
+    }
+    flags = [flag for flag, given in switches.items() if given]
+    for flag, value in ("--master", options.master), ("--max-restarts", options.max_restarts):
+        flags += [flag, str(value)] if value else []
+    if options.each_rank and options.once:
+        raise BadInput("Give --each-rank or --once, not both.")
+    if flags and options.no_script:
+        raise BadInput(f"{flags[0]} is for the launch script, and --no-script leaves that out.")
+    return flags
 
 
 def moved_master(plan: Plan) -> str | None:

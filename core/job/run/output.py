@@ -1,66 +1,53 @@
-"""The output of all machines: shown as one, and kept apart in a log for each."""
+"""From a machine's raw output to the lines that are shown."""
 
-import contextlib
-import itertools
 import re
-import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable
-from pathlib import Path
 
-KEPT_LINES = 2000
+from ...base.text import counted
+
 REDRAW_SECONDS = 2.0
 """A progress bar redraws its line many times a second. So often, it is shown as a new line."""
+MAX_LINE = 2**16
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
-Line = tuple[float, str]
-"""When it came, and its text."""
-Show = Callable[[str, list[str]], None]
-"""Takes a machine's label, and lines without their ends."""
+
+def plain(line: bytes) -> str:
+    return _ESCAPES.sub("", line.decode(errors="replace")).rstrip("\r\n")
 
 
-def new_folder(out: Path) -> Path:
-    """For one run's logs and report. Machines may share `out`, so none takes another's."""
-    (runs := out / "runs").mkdir(parents=True, exist_ok=True)
-    folder = first = runs / time.strftime("%Y%m%d-%H%M%S")
-    for number in itertools.count(2):
-        with contextlib.suppress(FileExistsError):
-            folder.mkdir()
-            break
-        folder = first.with_name(f"{first.name}-{number}")
-    return folder
-
-
-class MachineOutput:
-    _showing = threading.Lock()
-
-    def __init__(self, label: str, folder: Path | None, show: Show) -> None:
-        self.label, self._show = label, show
-        self._log = folder and folder / (re.sub(r"[^\w.-]", "_", label)[:100] + ".log")
+class Lines:
+    def __init__(self, position: int) -> None:
+        """From the first line that begins after this position."""
+        self._position, self._mid_line = position, position > 0
+        self._unfinished, self._unshown = b"", ""
         self._redrawn = 0.0
-        self._latest: deque[Line] = deque(maxlen=KEPT_LINES)
-        self.add([])
 
-    def add(self, lines: Iterable[str]) -> None:
-        """A full disk or a closed terminal must not end the job."""
-        now, shown = time.monotonic(), []
+    def take(self, position: int, data: bytes, *, last: bool) -> list[str]:
+        shown = []
+        if (lost := position - self._position) > 0 and data:
+            shown.append(f"[{counted(lost, 'byte')} of output could not be kept.]")
+            self._unfinished = b""
+        if data := data[max(0, -lost) :]:
+            self._position = max(position, self._position) + len(data)
+        lines = (self._unfinished + data).splitlines(keepends=True)
+        # A carriage return may be the first half of a line's end.
+        is_open = lines and not (last or lines[-1].endswith(b"\n") or len(lines[-1]) > MAX_LINE)
+        self._unfinished = lines.pop() if is_open else b""
+        if self._mid_line and lines:
+            self._mid_line, lines = False, lines[1:]
         for line in lines:
-            text = _ESCAPES.sub("", line).rstrip("\r\n")
-            if line.endswith("\r"):
-                if not text or now - self._redrawn < REDRAW_SECONDS:
-                    continue
+            text, now = plain(line), time.monotonic()
+            if not line.endswith(b"\r"):
+                shown.append(text or self._unshown)
+            elif text and now - self._redrawn >= REDRAW_SECONDS:
                 self._redrawn = now
-            shown.append(text)
-        with contextlib.suppress(OSError):
-            if self._log:
-                with self._log.open("a", encoding="utf-8") as log:
-                    log.writelines(text + "\n" for text in shown)
-        with self._showing, contextlib.suppress(OSError):
-            self._latest.extend((now, text) for text in shown)
-            self._show(self.label, shown)
-
-    def tail(self) -> list[Line]:
-        with self._showing:
-            return list(self._latest)
+                shown.append(text)
+            else:
+                self._unshown = text or self._unshown
+                continue
+            self._unshown = ""
+        if last and self._unshown:
+            shown.append(self._unshown)
+            self._unshown = ""
+        return shown

@@ -1,5 +1,1 @@
-"""Runs the user's own job unchanged, and says why it stalls."""
-
-from .following import DEFAULT_STALL, Outcome, watch
-
-__all__ = ["DEFAULT_STALL", "Outcome", "watch"]
+"""Records what the ranks of the user's own job do, and judges it as the job runs."""

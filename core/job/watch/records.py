@@ -2,7 +2,6 @@
 
 import contextlib
 import mmap
-import os
 import time
 import zlib
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from ...agent.masking import masked_text
 from ...base.values import Value
 from ...model.job import Entry, Member
 from ...model.variables import KNOWN
@@ -40,17 +40,14 @@ def prepare(folder: Path) -> None:
     """Fills an empty folder."""
     place_all_workers(folder)
     # A namespace package would depend on sys.path, and torch.compile could not find its folder.
-    for package in ("_unhang", "_unhang/recorder"):
-        (folder / package / "__init__.py").touch()
-    (folder / "_unhang/job/watch/site_worker.py").rename(folder / "sitecustomize.py")
+    (folder / "_unhang/__init__.py").touch()
     settings = {"epoch": time.time() - clock(), "variables": KNOWN}
     (folder / "settings.json").write_bytes(msgspec.json.encode(settings))
 
 
 def variables_for(folder: Path) -> dict[str, str]:
-    """Those that make Python load a prepared folder."""
-    paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
-    return {"PYTHONPATH": os.pathsep.join(paths)}
+    """Those that make the agent's hook load a prepared folder."""
+    return {"UNHANG_RECORDS": str(folder)}
 
 
 def read_record(path: Path) -> Member | None:
@@ -85,7 +82,13 @@ def _member(data: mmap.mmap) -> Member | None:
         return None
     slots = range(layout.CALLS_AT, layout.SIZE, layout.CALL_BYTES)
     found = filter(None, (_cell(data, at, layout.CALL_BYTES, Entry) for at in slots))
-    member = replace(member, calls=tuple(sorted(found, key=lambda call: call.number)))
+    handling = member.handling
+    member = replace(
+        member,
+        calls=tuple(sorted(found, key=lambda call: call.number)),
+        error=masked_text(member.error),
+        handling=handling and replace(handling, error=masked_text(handling.error)),
+    )
     if (sample := _sample(data)) is None:
         return member
     collectives = _cell(data, layout.COLLECTIVES_AT, layout.COLLECTIVES_BYTES, tuple[Entry, ...])

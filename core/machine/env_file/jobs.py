@@ -4,9 +4,10 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 
+from ...agent.commands import program
 from ...base.errors import BadInput
 from ...model.variables import KNOWN
-from .launchers import Settings, launcher_in, launcher_settings, program
+from .launchers import Settings, launcher_in, launcher_settings
 from .scope import LAUNCHER, NOT_UTF8, UNKNOWN, Job, Scope, Values
 
 __all__ = ["Settings", "note_command", "settings_of"]

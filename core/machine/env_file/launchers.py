@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from ...agent.commands import launcher_at, program
 from ...model.variables import FROM_LAUNCHER
 from ...plan.as_is import DEFAULT_PORT
 from .scope import UNKNOWN, Job, Scope, Values, integer, is_known
@@ -36,22 +37,12 @@ _ACCELERATE = {
 }
 
 
-def program(word: str) -> str:
-    return re.split(r"[/\\]", word)[-1].lower().removesuffix(".exe")
-
-
 def launcher_in(words: Sequence[str]) -> tuple[str, Sequence[str]] | None:
-    """The launcher that this command is, and its arguments."""
+    """The launcher that this command is, if its flags can be read, and its arguments."""
     first = program(words[0])
-    if first == "torchrun":
-        return first, words[1:]
-    if [first, *words[1:2]] == ["accelerate", "launch"]:
-        return first, words[2:]
-    if "-m" in words[:6] and (first.startswith("py") or not is_known(first)):
-        module, *arguments = words[words.index("-m") + 1 :] or [""]
-        if module in ("torch.distributed.run", "torch.distributed.launch"):
-            return "torchrun", arguments
-    return None
+    as_module = "-m" in words[:6] and (first.startswith("py") or not is_known(first))
+    name, place = launcher_at(words, words.index("-m") if as_module else 0) or ("", 0)
+    return (name, words[place:]) if name in ("torchrun", "accelerate") else None
 
 
 def launcher_settings(scope: Scope, job: Job) -> Settings | None:

@@ -13,8 +13,8 @@ from unhang.core.base.errors import BadInput
 from unhang.core.base.tasks import first_of
 from unhang.core.checkup import session, state_store
 from unhang.core.checkup.run import CheckupRun
-from unhang.core.job.run.across import watch_across
-from unhang.core.job.run.side import Watching
+from unhang.core.job.run.client import Client, RunOptions
+from unhang.core.job.run.job_run import JobRun
 from unhang.core.model import plausible
 from unhang.core.model.evidence import Evidence
 from unhang.core.model.options import Options
@@ -91,4 +91,4 @@ def test_macos_is_refused_before_anything_starts(monkeypatch):
     with pytest.raises(BadInput, match="this machine runs macOS"):
         CheckupRun(Options())
     with pytest.raises(BadInput, match="this machine runs macOS"):
-        watch_across(Options(role="host"), ["true"], Watching())
+        JobRun(Client()).start_paired(Options(role="host"), RunOptions(command=["true"]))

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from tests.conftest import cannot_run
 from tests.core.launch import examples
 from tests.core.launch.awkward import PIECES, runs, texts
+from unhang.core.agent import as_is
 from unhang.core.base.errors import BadInput
 from unhang.core.launch import scripts
 from unhang.core.launch.templates import MARK
@@ -57,7 +58,8 @@ def test_scripts_give_reasons_and_suit_python_38(system):
         assert "torchrun --nnodes=2 --node_rank=1 --nproc_per_node=1 " in first_screen
         python = helper.replace("<<'PYTHON'", "\n#---").split("\n#---\n")[1]
         assert ast.parse(python.removesuffix("PYTHON\n"), feature_version=(3, 8)).body
-        assert ast.parse(python.split("'''")[1], feature_version=(3, 8)).body
+        assert python.split("'''")[1::2] == list(as_is.sources().values())
+        assert "\n'@" not in python and "\nPYTHON\n" not in python[:-8]
 
 
 @pytest.mark.parametrize("address", ["192.168.77.10", "fd00::1", "127.0.0.1"])

@@ -31,7 +31,7 @@ def assert_describes(schema, kind):
     if any(isinstance(one, msgspec.inspect.LiteralType) for one in kinds):
         values = {value for one in kinds for value in getattr(one, "values", [None])}
         assert set(schema["enum"]) == values
-    elif isinstance(kind, msgspec.inspect.StructType):
+    elif isinstance(kind := kinds[0], msgspec.inspect.StructType):
         assert schema["properties"].keys() == {field.name for field in kind.fields}
         for field in kind.fields:
             part = schema["properties"][field.name]
@@ -46,6 +46,7 @@ def assert_describes(schema, kind):
         names = {
             "StrType": "string",
             "IntType": "integer",
+            "FloatType": "number",
             "BoolType": "boolean",
             "NoneType": "null",
         }

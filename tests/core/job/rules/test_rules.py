@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from unhang.core.job.explain import explain_files
 from unhang.core.job.rules.judge import judge
 from unhang.core.job.rules.reporting import report_on
-from unhang.core.job.watch.following import Judge
+from unhang.core.job.watch.judging import Judge
 from unhang.core.model.job import Arrival, Entry, Job, MachineSnapshot, Member, Store
 
 
@@ -71,9 +71,9 @@ def test_a_rank_is_missing_only_after_the_stall_and_when_nobody_is_on_the_way():
 )
 def test_a_machine_that_is_out_of_sight_gets_longer_to_come(now, rank, snapshot, severity):
     here = MachineSnapshot(name="alpha", now=now, members=(joining(0, **rank),), **snapshot)
-    judgement = Judge(30.0)([here], stop_on_hang=True)
+    judgement = Judge(30.0)([here])
     assert [(f.code, f.severity) for f in judgement.report.findings] == [("rank-missing", severity)]
-    assert severity == "error" or not (judgement.hung or judgement.final)
+    assert severity == "error" or not judgement.hung
 
 
 @pytest.mark.parametrize("error", [" ", "ValueError: " + "\x01" * 50, '{"schema": 1'])

@@ -6,7 +6,7 @@ OWN = [*HEAD, "KeyError: 'label'"]
 
 
 def ended(label, status, lines, at=0.0):
-    return Ended(label, status, [(at, line) for line in lines])
+    return Ended(label, status, at, lines)
 
 
 def test_a_lost_peer_is_never_first_even_if_it_is_heard_first():
@@ -21,7 +21,7 @@ def test_a_killed_rank_has_no_traceback_and_is_still_first():
 
 def test_with_nothing_to_tell_them_apart_none_is_called_first():
     assert not first_failure([ended("alpha", 1, []), ended("beta", 1, [])]).surely_first
-    assert first_failure([ended("alpha", 0, OWN)]) is None
+    assert first_failure([]) is None
 
 
 def test_ranks_that_write_at_once_are_kept_apart():
@@ -31,13 +31,11 @@ def test_ranks_that_write_at_once_are_kept_apart():
     assert first_failure([ended("a", 1, mixed)]).lines == tuple(f"[rank1]: {line}" for line in OWN)
 
 
-def test_a_chain_is_shown_whole_and_an_old_handled_error_is_not():
-    chain = [*OWN, "", "During handling of the above exception, another exception occurred:", ""]
-    chain += [*HEAD, "ValueError: bad batch"]
-    output = [*((0.0, line) for line in OWN), *((900.0, line) for line in chain)]
-    assert first_failure([Ended("beta", 1, output)]).lines == tuple(chain)
+def test_an_old_handled_error_is_not_shown():
+    last = [*HEAD, "ValueError: bad batch"]
+    assert first_failure([ended("beta", 1, [*OWN, *["working"] * 400, *last])]).lines == tuple(last)
 
 
-def test_a_syntax_error_has_no_heading():
-    lines = ['  File "train.py", line 1', "    x x", "      ^", "SyntaxError: invalid syntax"]
-    assert first_failure([ended("a", 1, []), ended("b", 1, [*lines, "bye"])]).lines == tuple(lines)
+def test_a_secret_in_the_traceback_is_masked():
+    lines = [*HEAD, "OSError: 401 for Bearer hf_abcdefghijklmnopqrstuvwx"]
+    assert "hf_abc" not in first_failure([ended("beta", 1, lines)]).lines[-1]

@@ -1,5 +1,3 @@
-import shlex
-
 import pytest
 
 from tests.core.launch import examples
@@ -9,33 +7,6 @@ from unhang.core.launch.scripts import render
 from unhang.core.model.report import Report
 from unhang.core.model.state import SshTarget
 from unhang.core.reports.export import export
-
-
-@pytest.mark.parametrize(
-    ("typed", "given"),
-    [
-        ("train.py --launcher torchrun", "train.py --launcher torchrun"),
-        ("python train.py", "train.py"),
-        ("python3.11 -m pkg.train", "-m pkg.train"),
-        ("python -X dev train.py", "--each-rank python -X dev train.py"),
-        (".venv/bin/python train.py", "--each-rank .venv/bin/python train.py"),
-        ("uv run train.py", "--each-rank uv run train.py"),
-        ("conda run -n dl python -m train", "--each-rank conda run -n dl python -m train"),
-        ("torchrun train.py", "--once torchrun train.py"),
-        ("uv run torchrun -m train", "--once uv run torchrun -m train"),
-        ("python -m torch.distributed.run t.py", "--once python -m torch.distributed.run t.py"),
-        ("accelerate launch train.py", "--once accelerate launch train.py"),
-        ("./run.sh", "--once ./run.sh"),
-        ("bash run.sh train.py", "--once bash run.sh train.py"),
-        ("sh -c 'cd a && torchrun t.py'", "--once sh -c 'cd a && torchrun t.py'"),
-    ],
-)
-def test_how_the_launch_script_is_called(typed, given):
-    assert shlex.join(order.script_arguments(shlex.split(typed))) == given
-
-
-def test_the_users_own_choice_wins():
-    assert order.script_arguments(["python", "t.py"], ["--once"]) == ("--once", "python", "t.py")
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,16 @@ import pytest
 @pytest.mark.parametrize(
     ("modules", "not_needed"),
     [
-        ("app.commands.run", {"cryptography", "spake2", "jinja2", "unhang.core.job.watch"}),
+        ("app.commands.run", {"cryptography", "spake2", "jinja2", "unhang.core.job.rules"}),
         (
-            "core.job.run.for_host core.job.run.joining core.pairing.ssh",
-            {"click", "rich", "jinja2", "unhang.core.pairing.private_copy"},
+            "core.job.run.for_host",
+            {
+                "click",
+                "rich",
+                "jinja2",
+                "unhang.core.job.rules",
+                "unhang.core.pairing.private_copy",
+            },
         ),
     ],
     ids=["before ssh starts", "on the other machine"],

@@ -1,5 +1,8 @@
 import socket
+import tempfile
 from pathlib import Path
+
+from unhang.core.job.watch.foreground import watch
 
 JOBS = Path(__file__).with_name("jobs.py")
 
@@ -14,6 +17,14 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return str(probe.getsockname()[1])
+
+
+def watch_quietly(command, **options):
+    """The outcome, and the job's lines."""
+    with tempfile.TemporaryFile() as output:
+        outcome = watch(command, output=output, **options)
+        output.seek(0)
+        return outcome, output.read().decode(errors="replace").splitlines(keepends=True)
 
 
 def only_error(report, code):

@@ -11,11 +11,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.core.job.watch.helpers import JOBS, free_port, line_of, only_error
+from tests.core.job.watch.helpers import JOBS, free_port, line_of, only_error, watch_quietly
 from tests.lab import cache
 from tests.lab.hosts import wait_for
 from unhang.core.job.rules.judge import judge
-from unhang.core.job.watch import watch
+from unhang.core.job.watch.foreground import watch
 from unhang.core.model.variables import KNOWN
 from unhang.core.reports.loading import parse_report
 
@@ -285,12 +285,11 @@ def test_a_rank_that_outlives_the_others(job, queue_is_named):
 @pytest.mark.long
 def test_stopping_torchrun_signals_each_rank_once():
     launcher = [*TORCHRUN, "--nproc-per-node=2", "--master-port", os.environ["MASTER_PORT"]]
-    cancel, lines = threading.Event(), []
-    run(
-        "counts_signals",
-        launcher=launcher,
+    cancel = threading.Event()
+    _, lines = watch_quietly(
+        [*launcher, str(JOBS), "counts_signals"],
+        stall=1,
         on_update=lambda report: report.findings and cancel.set(),
-        on_output=lines.append,
         cancel=cancel,
     )
     assert lines.count("terminated\n") == 2, lines
@@ -342,12 +341,11 @@ def test_correct_ddp(job):
 
 @pytest.mark.long
 def test_cancelling_ends_the_job_and_keeps_the_finding():
-    cancel, lines = threading.Event(), []
+    cancel = threading.Event()
     outcome = watch(
         [sys.executable, str(JOBS), "alone"],
         stall=1,
         on_update=lambda report: report.errors and cancel.set(),
-        on_output=lines.append,
         cancel=cancel,
     )
     only_error(outcome.report, "rank-missing")

@@ -9,7 +9,6 @@ import time
 import pytest
 
 from tests.lab.hosts import wait_for
-from unhang.core.job.watch import watch
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals")
 
@@ -90,7 +89,7 @@ def test_a_signal_to_the_group_does_not_hide_the_next_to_unhang(tmp_path):
 RANK_THAT_WAITS = """
 import glob, os, sys, time
 from _unhang.recorder.record import Record
-folder = os.environ["PYTHONPATH"].split(os.pathsep)[0]
+folder = os.environ["UNHANG_RECORDS"]
 Record(f"{folder}/{os.getpid()}-0.rank").write_state(
     {"pid": os.getpid(), "rank": 5, "world_size": 2, "stage": "ready"}
 )
@@ -131,7 +130,8 @@ def test_a_job_runs_unwatched_when_no_file_can_be_written():
     assert "Not checked" in done.stderr and "is full" in done.stderr
 
 
-def test_a_fault_in_the_reader_of_the_output_does_not_break_the_pipe(tmp_path):
-    command = ["sh", "-c", "echo a; sleep 0.3; echo b; touch finished"]
-    assert watch(command, cwd=tmp_path, on_output=sys.exit).status == 0
-    wait_for((tmp_path / "finished").exists)
+def test_the_job_outlives_a_killed_unhang(tmp_path):
+    command = [*WATCH, "--", "sh", "-c", "echo started; sleep 1; touch finished"]
+    with start(command, tmp_path / "job") as job:
+        job.kill()
+        wait_for((tmp_path / "job/finished").exists)

@@ -9,9 +9,10 @@ import sys
 import psutil
 import pytest
 
+from tests.core.job.watch.helpers import watch_quietly
 from tests.lab.hosts import wait_for
 from unhang.core.base.errors import BadInput
-from unhang.core.job.watch import watch
+from unhang.core.job.watch.foreground import watch
 
 UNHANG = [sys.executable, "-m", "unhang.app", "watch"]
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -43,16 +44,15 @@ def test_an_existing_sitecustomize_still_runs(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("MINE = 'yes'")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     source = "import sitecustomize, sys; print(sitecustomize.MINE, sys.path)"
-    lines = []
-    watch([sys.executable, "-c", source], on_output=lines.append)
+    _, lines = watch_quietly([sys.executable, "-c", source])
     assert lines == [subprocess.check_output([sys.executable, "-c", source], text=True)]
     assert lines[0].startswith("yes")
 
 
 def test_the_job_runs_in_the_given_folder_and_leaves_no_records(tmp_path):
     source = "import os; print(os.getcwd()); print(os.environ['PYTHONPATH'].split(os.pathsep)[0])"
-    lines = []
-    assert watch([sys.executable, "-c", source], on_output=lines.append, cwd=tmp_path).status == 0
+    outcome, lines = watch_quietly([sys.executable, "-c", source], cwd=tmp_path)
+    assert outcome.status == 0
     assert tmp_path.samefile(lines[0].strip())
     assert not os.path.exists(lines[1].strip())
 

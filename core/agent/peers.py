@@ -1,0 +1,73 @@
+"""What the agents tell each other while the job runs. The machine of rank 0 passes it on."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import asdict
+from typing import Callable
+
+from .links import Link, Message, printable
+from .plan import Plan
+from .run_files import as_request
+from .stopping import Request
+
+
+class Peers:
+    def __init__(self, plan: Plan, links: dict[int, Link], say: Callable[[str], None]) -> None:
+        self.plan, self._links, self._say = plan, links, say
+        self._endings: dict[int, str] = {}
+        self._request = Request()
+
+    def tell(self, text: str = "", ending: str = "") -> None:
+        self._send({"node": self.plan.me, "text": text, "ending": ending})
+
+    def ask(self, request: Request) -> None:
+        if request != self._request:
+            self._request = request
+            self._send({"request": asdict(request)})
+
+    def listen(self) -> Request:
+        """What the other machines ask of this one, with the ranks that are gone."""
+        for node, link in [*self._links.items()]:
+            try:
+                while message := link.receive():
+                    with contextlib.suppress(LookupError, TypeError, ValueError):
+                        self._hear(message, node)
+            except OSError as error:
+                del self._links[node]
+                for lost in [node] if node else self._others():
+                    self._lose(lost, error)
+        over = [node for node, ending in self._endings.items() if ending != "unknown"]
+        return self._request.plus(
+            Request(gone=tuple(r for n in over for r in self.plan.ranks_of(n)))
+        )
+
+    def endings(self) -> dict[str, str]:
+        """By label. It is empty for a machine whose ranks still run."""
+        return {self.plan.nodes[n].label: self._endings.get(n, "") for n in self._others()}
+
+    def _others(self) -> list[int]:
+        return [node for node in range(len(self.plan.nodes)) if node != self.plan.me]
+
+    def _send(self, message: Message, sender: int | None = None) -> None:
+        for node, link in self._links.items():
+            if node != sender:
+                link.send(**message)
+
+    def _hear(self, message: Message, sender: int) -> None:
+        if "request" in message:
+            self._request = self._request.plus(as_request(message["request"]))
+        elif message["node"] in self._others():
+            if message["ending"] in ("finished", "failed", "stopped", "unknown"):
+                self._endings.setdefault(message["node"], message["ending"])
+            if message["text"]:
+                self._say(printable(message["text"]))
+        self._send(message, sender)
+
+    def _lose(self, node: int, error: OSError) -> None:
+        """Its ranks may outlast its agent, and a fault of the network."""
+        if node not in self._endings:
+            names = self.plan.own.label, self.plan.nodes[node].label
+            text = f"{names[0]} no longer hears from {names[1]}: {error}. That stops no rank."
+            text = "" if node and self._endings.get(0, "unknown") != "unknown" else text
+            self._hear({"node": node, "text": text, "ending": "unknown"}, node)

@@ -1,0 +1,64 @@
+"""The end that the host asks: a machine that it has logged in to, or one that has joined it."""
+
+import socket
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from ...agent.run_files import RunFiles
+from ...model.report import REPORT_FILE, Report
+from ...systems.detached import harm_at_logout
+from . import folders, own_part
+from .client import JobState, NotStarted
+from .fingerprint import Fingerprint
+from .messages import SILENCE, Ask, Hello, Refuse, Start, trusted_part, without_commands
+from .order import Order
+
+if TYPE_CHECKING:
+    from ...pairing.channel import Channel
+
+
+def hello(fingerprint: Fingerprint, *, stop_on_hang: bool, allows_differences: bool) -> Hello:
+    name = socket.gethostname()
+    return Hello(name, fingerprint, stop_on_hang, allows_differences, harm_at_logout())
+
+
+async def start_for_host(channel: "Channel", own: Hello, order: Order, out: Path) -> RunFiles:
+    """The order is this machine's own, or has come through the user's SSH."""
+    channel.silence = SILENCE
+    channel.send(own)
+    told: Start | Refuse = await channel.receive(Start | Refuse)
+    comparison = replace(told.comparison, findings=without_commands(told.comparison.findings))
+    if isinstance(told, Refuse):
+        raise NotStarted(told.reason, Report(command="watch", findings=comparison.findings))
+    folder = folders.make(out, told.run)
+    if not (folder / folders.RECORD_FILE).exists():
+        record = folders.Record(labels=told.labels, stall=told.stall, comparison=comparison)
+        folders.store(folder / folders.RECORD_FILE, msgspec.json.encode(record))
+    folders.attend(folder)
+    files = RunFiles(str(folder), told.label)
+    await own_part.start(order, files, Path.cwd())
+    return files
+
+
+async def answer_host(
+    channel: "Channel", files: RunFiles, on_state: Callable[[JobState], None]
+) -> JobState:
+    """Until the host tells how the job has ended. Raises PeerLost."""
+    channel.silence, folder = SILENCE, Path(files.folder)
+    shared = folders.read_record(folder).by_host
+    while True:
+        ask: Ask = await channel.receive(Ask)
+        if not shared:
+            folders.attend(folder)
+        channel.send(replace(own_part.answer(files, ask), shared=shared))
+        if ask.told:
+            state = trusted_part(ask.told)
+            if not shared:
+                folders.store(folder / REPORT_FILE, state.report.to_json())
+            if state.status is not None:
+                return state
+            on_state(state)

@@ -1,0 +1,77 @@
+"""The process that stays with a detached job on each machine.
+
+It saves what the ranks are doing. While nobody is attached, it also judges that and keeps the
+report. The job does not depend on it.
+"""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+
+from ...agent.run_files import RunFiles
+from ...systems.detached import yield_to_job
+from . import folders
+from .client import Client
+from .messages import Seen
+
+_LOOK_SECONDS = 0.25
+
+
+def main(arguments: list[str]) -> int:
+    name, label, records = arguments
+    folder, files = Path(name), RunFiles(name, label)
+    yield_to_job()
+    os.environ.pop("SSH_ASKPASS_REQUIRE", None)  # nobody is there to answer
+    saving = threading.Thread(target=_save_snapshots, args=(files, records))
+    saving.start()
+    while folder.is_dir():
+        if not saving.is_alive() and (run := folders.saved_run(folder)) and run.ended:
+            break
+        if not folders.is_attended(folder) and _follow_unattended(folder):
+            break
+        time.sleep(_LOOK_SECONDS)
+    saving.join()
+    return 0
+
+
+def _follow_unattended(folder: Path) -> bool:
+    """Until somebody attaches. Returns whether the job has ended."""
+    from .following import Following, Wishes
+
+    following = Following(folder, Client(), Wishes(), "unattended")
+    state = asyncio.run(following.until(lambda _: folders.is_attended(folder)))
+    return state.status is not None
+
+
+def _save_snapshots(files: RunFiles, records: str) -> None:
+    from ..watch.following import Follower
+    from ..watch.records import clock
+
+    def wait(seconds: float) -> int | None:
+        end = time.monotonic() + seconds
+        while True:
+            state = folders.read_state(files)
+            if state and state.asked and not follower.interruptions:
+                follower.interrupt()
+            if not (state and folders.is_running(state)) or state.ending:
+                return state.status if state else 1
+            if (left := end - time.monotonic()) <= 0:
+                return None
+            time.sleep(min(left, _LOOK_SECONDS))
+
+    try:
+        if (state := folders.read_state(files)) and state.processes:
+            follower = Follower(Path(records) if records else None, state.processes[0][0], wait)
+            for snapshot in follower.snapshots():
+                seen = Seen(snapshot, time.time() - clock())
+                folders.store(Path(files.path("seen")), msgspec.json.encode(seen))
+    finally:
+        shutil.rmtree(records, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            os.remove(files.path("watcher"))
