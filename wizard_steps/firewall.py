@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from PySide6.QtWidgets import QWidget
 
+from ..core.model import codes
 from ..core.plan.layout import JobLayout
 from ..core.plan.network import PortRow, port_rows
 from ..core.plan.paths import port_for
@@ -26,7 +27,7 @@ STATES: dict[str, tuple[Mark, str]] = {
     "open": ("passed", "Open"),
 }
 """Worst first."""
-PURPOSES = {"master": "Master port", "data": "Data ports"}
+PURPOSES = {"master": "Master port", "data": "Data ports", "engine": "For"}
 OPEN_ROWS = 4
 ALONE = (
     "Only another machine can test this machine's firewall. When you have a second machine, "
@@ -77,6 +78,8 @@ class FirewallPage(Page):
             again = "unhang keeps checking, and continues as soon as the ports are open."
             if stopped or not (self.view.path and self.view.path.usable):
                 yield banner("failed", "Connections are blocked", again * self.view.live)
+            elif self.view.path.state == "open":
+                yield banner("warning", "Some ports are blocked", "Training does not use them.")
             else:
                 yield banner("warning", "Not every direction is open", self.view.path.note)
         elif state == "open":
@@ -135,7 +138,8 @@ def _status(view: View) -> tuple[Mark, str]:
     if view.alone and not view.findings("firewall"):
         return "unknown", "One machine"
     if path.state == "open":
-        return status_of(view, "firewall", "Open")
+        of_engines = any(f.code == codes.ENGINE_PORTS_BLOCKED for f in view.findings("firewall"))
+        return status_of(view, "firewall", "Open for training" if of_engines else "Open")
     return "warning", "Open one way" if path.usable else "Not open"
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ..base.errors import BadInput
 from ..base.values import MAX_MACHINES, Ip, Name, Text, Value
 from ..recorder.call_names import DDP_BACKWARD
+from .engines import EngineProcess
 
 DEFAULT_STALL = 30.0
 """Longer than ranks take to import torch side by side, and far below torch's own timeouts."""
@@ -226,6 +227,17 @@ class Store(Value, frozen=True):
     """The program that listens there, if it is on this machine."""
 
 
+class BuildLock(Value, frozen=True):
+    """The file that a process waits on while an extension of torch is built."""
+
+    pid: int
+    path: Text
+    held: bool
+    """A process on this machine has it open."""
+    older: bool
+    """Than the process that waits."""
+
+
 class MachineSnapshot(Value, frozen=True, kw_only=True):
     """One machine's part of the job."""
 
@@ -244,6 +256,10 @@ class MachineSnapshot(Value, frozen=True, kw_only=True):
     status: int | None = None
     """The exit status of the watched command."""
     interrupted: bool = False
+    engines: Annotated[tuple[EngineProcess, ...], Meta(max_length=MAX_MEMBERS)] = ()
+    early: Annotated[tuple[Member, ...], Meta(max_length=MAX_MEMBERS)] = ()
+    """Ranks that `inspect` has found before their init."""
+    locks: tuple[BuildLock, ...] = ()
 
     def placed(self, machine: int, seconds: float) -> "MachineSnapshot":
         """As that machine of a job, on a clock that is so far ahead."""

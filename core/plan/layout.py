@@ -22,7 +22,7 @@ class JobLayout:
         self.complete = not evidence.waiting_for
         self.alone = self.complete and len(self.machines) == 1
         self.engines = engines_of(self.machines) if len(self.machines) > 1 else []
-        self.servers = [engine for engine in self.engines if engine.serves]
+        self.servers = [engine for engine in self.engines if engine.serve]
 
         self.backend, self.backend_reason = (
             (GLOO, gloo_because) if gloo_because else choose_backend(self.machines)

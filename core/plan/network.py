@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ..agent.engines import ENGINES
 from ..base import deadline
 from ..base.addresses import is_loopback, needs_scope, with_port
 from ..base.text import listed
@@ -14,6 +15,7 @@ from ..model.evidence import Evidence
 from ..model.machine import adapter_towards
 from ..model.plan import Endpoint, NetworkPath
 from ..model.probes import Outcome, Probe, Purpose, Quality
+from .engines import fixed_ports
 from .routes import wrong_turn
 
 Reach = Literal["open", "blocked", "nat", "dead", "not-checked"]
@@ -203,14 +205,14 @@ def _ports_at(address: str, ports: Sequence[int]) -> str:
 class PortRow:
     source: int
     target: int
-    purpose: Literal["master", "data"]
+    purpose: Purpose
     ports: str
     state: PortState
     detail: str
 
 
 def port_rows(evidence: Evidence, path: NetworkPath, master: int, port: int) -> list[PortRow]:
-    """Each direction of a path, for the master port and for the data ports."""
+    """Each direction of a path, for the master port, the data ports and those of engines."""
     network, rows = Network(evidence), []
     for source, target in itertools.permutations(range(len(path.endpoints)), 2):
         address = path.endpoints[target].address
@@ -222,6 +224,11 @@ def port_rows(evidence: Evidence, path: NetworkPath, master: int, port: int) -> 
         low, high = evidence.machines[target].ephemeral_ports
         probes = network.probes(source, target, address, "data")
         rows.append(PortRow(source, target, "data", f"{low}–{high}", *_judge(network, probes)))
+        tried = network.probes(source, target, address, "engine")
+        for engine, (low, high, *_) in fixed_ports(ENGINES, head=True):
+            if probes := [probe for probe in tried if low <= probe.port <= high]:
+                ports = f"{engine.title}: {low}{f'–{high}' * (high > low)}"
+                rows.append(PortRow(source, target, "engine", ports, *_judge(network, probes)))
     own = network.probes(master, master, path.endpoints[master].address)
     if shut := [probe for probe in own if probe.port == port and probe.outcome != "open"]:
         rows.append(PortRow(master, master, "master", str(port), *_judge(network, shut)))

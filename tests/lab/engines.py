@@ -40,9 +40,15 @@ _PATCHES = (
     ),
     ("vllm/utils/network_utils.py", '"8.8.8.8"', '"198.51.100.1"'),
     ("vllm/utils/network_utils.py", '"2001:4860:4860::8888"', '"2001:db8::1"'),
+    (
+        "vllm/platforms/cpu.py",
+        'os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "spawn"',
+        'os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")',
+    ),
 )
 """Ray would ask a cloud's metadata addresses, even with its usage statistics off. Both engines
-look up the route to a public address, for which one that is reserved for examples does as well."""
+look up the route to a public address, for which one that is reserved for examples does as well.
+The last lets vLLM fork on the CPU, as it does on GPUs."""
 
 
 def _install_packages(folder):
@@ -82,6 +88,7 @@ def prepare(*hosts):
     for host in hosts:
         host.env = {**_QUIET, "VIRTUAL_ENV": str(folder), "PATH": f"{folder}/bin:{SYSTEM_PATH}"}
         host.sh(f"mount -o remount,size=2g /dev/shm; ln -s {folder}/model model")
+        host.env["VLLM_CACHE_ROOT"] = str(folder / "cache")
         host.env["RAY_TMPDIR"] = "/run"  # a host's own, and short enough for a socket's path
     return hosts
 
@@ -91,27 +98,34 @@ def serve(*flags):
     return ["vllm", "serve", "model", "--tensor-parallel-size", "2", *_SMALL.split(), *flags]
 
 
-def serve_by_hand(host, head, *flags, **variables):
-    """As vLLM's own manual has it."""
-    rank = ["--node-rank", "0"] if host is head else ["--node-rank", "1", "--headless"]
+def serve_by_hand(host, head, *flags, headless=True):
+    """As vLLM's own manual has it. Its processes fork, which saves most of the start."""
+    rank = (
+        ["--node-rank", "0"] if host is head else ["--node-rank", "1", *["--headless"] * headless]
+    )
     where = ["--nnodes", "2", "--master-addr", head.address, "--master-port", "29501"]
-    env = {"VLLM_HOST_IP": host.address, "GLOO_SOCKET_IFNAME": "eth0", **variables}
-    env = {name: value for name, value in env.items() if value}
-    return host.start(*serve(*where, *rank, *flags), env=env)
+    return _start(host, *serve(*where, *rank, *flags), VLLM_WORKER_MULTIPROC_METHOD="fork")
 
 
-def start_ray(host, head, *flags, **variables):
+def start_ray(host, head, *flags):
     role = ["--head", "--include-dashboard=false"]
     role = role if host is head else [f"--address={head.address}:6379"]
-    return host.start("ray", "start", "--block", *role, *RAY_SIZES, *flags, env=variables)
+    return _start(host, "ray", "start", "--block", *role, *RAY_SIZES, *flags)
 
 
-def complete(host, seconds=30):
-    """Asks the server on this host for a few tokens."""
+def _start(host, *command, **variables):
+    """With one stream, as a user sees it."""
+    env = {"PYTHONUNBUFFERED": "1", **variables}
+    return host.start("sh", "-c", 'exec "$@" 2>&1', "-", *command, env=env)
+
+
+def complete(host, *, seconds=30, tokens=4, times=1):
+    """Asks the server on this host for tokens."""
     ask = (
         "import json, urllib.request as r; "
-        "body = json.dumps({'prompt': 'Hello', 'max_tokens': 4}).encode(); "
-        "url, kind = 'http://127.0.0.1:8000/v1/completions', {'Content-Type': 'application/json'}; "
+        f"body = json.dumps({{'prompt': 'Hello', 'max_tokens': {tokens}}}).encode(); "
+        "url, kind = 'http://127.0.0.1:8000/v1/completions', {'Content-Type': 'application/json'}\n"
+        f"for _ in range({times}): "
         f"print(r.urlopen(r.Request(url, body, kind), timeout={seconds}).read().decode())"
     )
     return host.start(sys.executable, "-c", ask)

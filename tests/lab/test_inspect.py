@@ -1,7 +1,9 @@
 """`unhang inspect` on real jobs. Each host has its own process list, so sees only its own."""
 
 import contextlib
+import importlib.util
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -202,3 +204,48 @@ def test_localhost_on_the_second_machine(host):
 def test_torchrun_waiting_for_another_machine(host):
     host.start("torchrun", "--nnodes", "2", "--master-addr=127.0.0.1", JOBS, "plain")
     assert "node 1" in finding(host, "rank-missing")["summary"]
+
+
+def test_a_rank_behind_a_stale_build_lock_and_one_job_of_two(host):
+    (build := host.home / "build").mkdir()
+    host.sh("touch -d yesterday build/lock")
+    (host.home / "stuck.py").write_text(
+        "from torch.utils.cpp_extension import load\n"
+        f"load('extension', [__file__], build_directory='{build}')\n"
+    )
+    stuck = host.start(PYTHON, "stuck.py", env={"RANK": "0", "MASTER_PORT": "29600"})
+    found = wait_for(lambda: look(host)["findings"] if is_idle(host) else None)[0]
+    assert (found["code"], found["severity"]) == ("build-lock-stale", "error")
+    assert found["location"].endswith("stuck.py:2")
+    assert found["fix"]["commands"] == [f"rm {build}/lock"]
+
+    host.start(PYTHON, JOBS, "plain", env={"RANK": "0", "WORLD_SIZE": "2"})
+    (member,) = wait_for(lambda: station(look(host))["members"] if is_idle(host) else None)
+    chosen = host.unhang("inspect", member["pid"], "--json").wait().report
+    assert [f["code"] for f in chosen["findings"]] == ["rank-missing"]
+    assert "no process 99999" in host.unhang("inspect", 99999).wait().stderr
+    assert stuck.returncode is None
+
+
+@long
+def test_a_rank_that_waits_before_init_shows_its_stack(host):
+    (host.home / "stuck.py").write_text("import time, torch\ntime.sleep(600)\n")
+    host.resolve("alpha", "127.0.0.1")
+    host.start(PYTHON, "-m", "torch.distributed.run", "stuck.py")
+    found = finding(host, "rank-slow")
+    assert found["summary"].startswith("Rank 0 has not called init_process_group")
+    assert "stuck.py:2" in found["evidence"][0]
+    assert len(station(look(host))["early"]) == 1
+
+
+@long
+def test_a_rank_with_its_own_files_and_network_as_in_a_container(host):
+    site, inside = Path(importlib.util.find_spec("torch").origin).parents[1], "/run/site"
+    script = (
+        f"ip link set lo up; mkdir {inside}; mount --bind {site} {inside}; "
+        f"PYTHONPATH={inside} exec {PYTHON} {JOBS} plain"
+    )
+    host.start("unshare", "-mnpf", "sh", "-ec", script, env={"RANK": "0", "WORLD_SIZE": "2"})
+    for py_spy in True, False:
+        finding(host, "rank-missing", py_spy=py_spy)
+    assert look(host)["machines"][0]["torch"].startswith("2.")

@@ -3,7 +3,6 @@
 import contextlib
 import socket
 from collections.abc import Sequence
-from typing import Any
 
 import psutil
 from msgspec.structs import replace
@@ -13,7 +12,7 @@ from ...base.tasks import together
 from ...machine.adapters import read_adapters
 from ...machine.names import look_up
 from ...model.job import MachineSnapshot, Member, Store
-from ...systems.other_processes import has_own_network
+from ...systems.other_processes import Socket, has_own_network, tcp_sockets
 from .store import ask_store, can_ask
 
 LOOKUP_PATIENCE = 0.3
@@ -21,9 +20,9 @@ UNKNOWN_WORLD = 64
 """How many ranks to ask about when the world size is not known."""
 
 
-def sockets_of(pid: int) -> list[Any]:
+def sockets_of(pid: int) -> list[Socket]:
     with contextlib.suppress(psutil.Error, OSError, RuntimeError):
-        return psutil.Process(pid).net_connections("tcp")
+        return tcp_sockets(pid)
     return []
 
 

@@ -1,18 +1,19 @@
-"""The Python processes of this machine, as the operating system shows them."""
+"""The Python processes of this machine, and those of Ray, as the operating system shows them."""
 
 import contextlib
 import itertools
 import os
 import re
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import psutil
 
+from ...agent.engines import ENGINES, Engine
 from ...model.variables import KNOWN
-from ...systems.other_processes import libraries, thread_names
+from ...systems.other_processes import Socket, file_of, libraries, thread_names
 from ...systems.scratch import is_scratch
 from .network import sockets_of
 from .stacks import Stack
@@ -34,12 +35,17 @@ class SeenProcess:
     age: float
     torch: str = ""
     threads: frozenset[str] = frozenset()
-    sockets: list[Any] = field(default_factory=list)
+    sockets: list[Socket] = field(default_factory=list)
     stack: Stack | None = None
     steady: bool = False
     """Its stack was the same in two samples."""
     busy: bool = False
     suspended: bool = False
+    engine: Engine | None = None
+
+    @property
+    def title(self) -> str:
+        return _title(self.arguments)
 
     @property
     def pid(self) -> int:
@@ -52,6 +58,14 @@ def is_python(process: psutil.Process) -> bool:
     return "python" in called.lower() or "python" in Path(process.exe()).name.lower()
 
 
+def _title(arguments: list[str]) -> str:
+    return Path("".join(arguments[:1])).name.strip()
+
+
+def engine_titled(title: str) -> Engine | None:
+    return next((engine for engine in ENGINES if re.fullmatch(engine.processes, title)), None)
+
+
 def is_helper(arguments: list[str]) -> bool:
     """A Python process that serves a job, and never becomes a rank."""
     pairs = itertools.pairwise(arguments)
@@ -61,19 +75,21 @@ def is_helper(arguments: list[str]) -> bool:
     return any(map(_HELPER.search, [next(programs, ""), *(Path(a).name for a in arguments[:1])]))
 
 
-def list_processes() -> tuple[list[SeenProcess], int]:
+def list_processes(among: Iterable[psutil.Process] | None = None) -> tuple[list[SeenProcess], int]:
     """Also how many Python processes could not be read."""
     found, hidden, ours = [], 0, set()
-    for process in psutil.process_iter():
+    for process in psutil.process_iter() if among is None else among:
         try:
-            if process.pid != os.getpid() and is_python(process):
+            if process.pid != os.getpid() and (engine_titled(process.name()) or is_python(process)):
                 found.append(_read_process(process))
                 # A running checkup has the job's variables, and is none of its ranks.
                 if is_scratch(Path(process.cwd())):
                     ours |= {process.pid, process.ppid()}
         except (psutil.AccessDenied, PermissionError):
             with contextlib.suppress(psutil.Error, OSError):
-                hidden += process.name().lower().startswith(("python", "pt_", "torchrun"))
+                name = process.name()
+                is_rank = name.lower().startswith(("python", "pt_", "torchrun"))
+                hidden += is_rank or bool(engine_titled(name))
         except (psutil.Error, OSError):
             pass  # it has just ended
     return [s for s in found if s.pid not in ours and not is_helper(s.arguments)], hidden
@@ -84,8 +100,11 @@ def _read_process(process: psutil.Process) -> SeenProcess:
     variables = {name: environment[name][:200] for name in KNOWN if environment.get(name)}
     age = time.time() - process.create_time()
     seen = SeenProcess(process, process.ppid(), process.cmdline(), variables, age)
-    if torch := _torch_version(libraries(process)):
-        seen.torch = torch
+    loaded = libraries(process)
+    by_library = (engine for engine in ENGINES if engine.library and engine.library in loaded)
+    seen.engine = engine_titled(seen.title) or next(by_library, None)
+    seen.torch = _torch_version(loaded, process.pid)
+    if seen.torch or seen.engine:
         seen.sockets = sockets_of(process.pid)
         seen.suspended = process.status() == psutil.STATUS_STOPPED
         with contextlib.suppress(OSError):
@@ -93,7 +112,7 @@ def _read_process(process: psutil.Process) -> SeenProcess:
     return seen
 
 
-def _torch_version(paths: str) -> str:
+def _torch_version(paths: str, pid: int) -> str:
     """Empty if torch is not loaded."""
     found = re.search(r"[\\/]torch[\\/](?:_C\.|lib[\\/](?:lib)?torch_python)", paths)
     if found is None:
@@ -101,7 +120,7 @@ def _torch_version(paths: str) -> str:
     line = paths[: found.start()].rpartition("\n")[2]
     folder = re.search(r"(?<= )(?:[A-Za-z]:)?[\\/].*", line)
     with contextlib.suppress(OSError):
-        file = Path(folder[0] if folder else "", "torch", "version.py")
+        file = file_of(pid, str(Path(folder[0] if folder else "", "torch", "version.py")))
         if version := re.search(
             r"__version__ = '([\w.+]{1,64})'", file.read_text(errors="replace")
         ):

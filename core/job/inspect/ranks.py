@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Sequence
-from typing import Any
 from urllib.parse import urlparse
 
 import psutil
@@ -13,6 +12,7 @@ from ...backends.in_a_job import SPINNING_THREADS, THREADS
 from ...base.addresses import canonical, is_loopback, parse_ip
 from ...model.job import Entry, MachineSnapshot, Member, Stage
 from ...recorder.call_names import POINT_TO_POINT
+from ...systems.other_processes import Socket
 from .processes import SeenProcess
 
 _LAUNCHER = re.compile(r"(^|[\\/])torchrun(\.exe|-script\.py)?$|^torch\.distributed\.(run|launch)$")
@@ -122,6 +122,24 @@ def as_member(seen: SeenProcess, processes: Sequence[SeenProcess]) -> Member | N
     )
 
 
+def as_early(seen: SeenProcess) -> Member | None:
+    """One that a launcher has given a rank, or that waits for a build, and that is not at init."""
+    is_rank = bool({"RANK", "LOCAL_RANK"} & seen.variables.keys())
+    if not (is_rank or (seen.stack and seen.stack.build_folder)):
+        return None
+    return Member(
+        pid=seen.pid,
+        parent=seen.parent,
+        torch=seen.torch,
+        rank=number(seen.variables.get("RANK")),
+        world_size=number(seen.variables.get("WORLD_SIZE")),
+        stage="before",
+        stack=seen.stack.lines if seen.stack else (),
+        place=seen.stack.location if seen.stack else "",
+        busy=seen.busy or seen.age < STARTING_SECONDS,
+    )
+
+
 def _without_a_store(seen: SeenProcess, siblings: Sequence[SeenProcess]) -> Member | None:
     """A spawned process that idles with no connection, beside one that waits at its own store."""
     if seen.sockets or seen.age < STARTING_SECONDS or not any(map(held_ports, siblings)):
@@ -136,7 +154,7 @@ def _without_a_store(seen: SeenProcess, siblings: Sequence[SeenProcess]) -> Memb
     )
 
 
-def _leaves_machine(socket: Any) -> bool:
+def _leaves_machine(socket: Socket) -> bool:
     """Ranks do not talk on the system's ports, where loggers and downloads do."""
     near, far = socket.laddr, socket.raddr
     return bool(

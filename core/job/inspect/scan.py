@@ -1,15 +1,12 @@
 """Finds every job on this machine, and applies the rules to it once."""
 
 import asyncio
-import contextlib
-import functools
 import socket
-import time
 from collections.abc import Iterator, Sequence
 
-import psutil
+from msgspec.structs import replace
 
-from ...base.tasks import in_thread, together
+from ...agent.engines import RAY
 from ...base.text import counted
 from ...model.evidence import Check
 from ...model.job import MAX_MEMBERS, Job, MachineSnapshot, Member
@@ -18,21 +15,23 @@ from ...systems.other_processes import has_own_network
 from ..rules.judge import judge
 from ..rules.reporting import report_on
 from ..rules.worlds import SETTLE_SECONDS
+from .choosing import one_job
+from .engines import engine_processes
+from .locks import build_lock
 from .network import survey
-from .processes import BUSY_SHARE, SeenProcess, list_processes
-from .ranks import as_launcher, as_member, identify, is_launcher, number, shares_sockets
-from .stacks import find_py_spy, read_stack
+from .processes import SeenProcess, list_processes
+from .ranks import as_early, as_launcher, as_member, identify, is_launcher, number, shares_sockets
+from .sampling import sample
+from .stacks import find_py_spy
 from .store import can_ask
 
-SAMPLE_SECONDS = 0.3
-"""Long enough to tell a process that waits from one that works."""
+
+def inspect_jobs(pid: int | None = None) -> Report:
+    """With `pid`, only the job that this process has started or is a part of."""
+    return asyncio.run(_inspect(pid))
 
 
-def inspect_jobs() -> Report:
-    return asyncio.run(_inspect())
-
-
-async def _inspect() -> Report:
+async def _inspect(pid: int | None) -> Report:
     processes, hidden = list_processes()
     by_pid = {seen.pid: seen for seen in processes}
     candidates = [
@@ -41,33 +40,32 @@ async def _inspect() -> Report:
         if s.torch and not (s.parent in by_pid and shares_sockets(s, by_pid[s.parent]))
     ][:MAX_MEMBERS]
     py_spy = find_py_spy()
-    await together(in_thread(functools.partial(_sample_twice, s, py_spy)) for s in candidates)
-    members = list(_members(candidates, processes))
+    sampled = [s for s in processes if s.torch and (s in candidates or s.engine)][:MAX_MEMBERS]
+    await sample(sampled, py_spy)
+    engines = list(engine_processes(processes))[:MAX_MEMBERS]
+    serving = {process.pid for process in engines if process.engine != RAY.package}
+    # Once a server's groups have formed, the rules for engines know its waits better.
+    members = [
+        m for m in _members(candidates, processes) if m.pid not in serving or m.stage != "ready"
+    ]
+    early = list(_early([s for s in candidates if s.pid not in serving], members, processes))
     snapshot = MachineSnapshot(
-        name=socket.gethostname(), members=tuple(members), starting=_starting(members, processes)
+        name=socket.gethostname(),
+        members=tuple(members),
+        engines=tuple(engines),
+        early=tuple(early),
+        locks=tuple(filter(None, (build_lock(seen, processes) for seen in sampled))),
     )
+    if pid is not None:
+        snapshot = one_job(snapshot, pid, by_pid)
+    members = list(snapshot.members)
+    snapshot = replace(snapshot, starting=_starting(members, processes))
     if members:
         snapshot = identify(await survey(snapshot, members), processes)
     job = Job((snapshot,), stall=0.0)
     return report_on(
-        job, "inspect", judge(job), list(_not_checked(members, candidates, hidden, py_spy))
+        job, "inspect", judge(job), list(_not_checked(snapshot, sampled, hidden, py_spy))
     )
-
-
-def _sample_twice(seen: SeenProcess, py_spy: str | None) -> None:
-    with contextlib.suppress(psutil.Error, OSError):
-        began, used = time.monotonic(), sum(seen.process.cpu_times()[:2])
-        first = read_stack(py_spy, seen.pid) if py_spy else None
-        time.sleep(max(0.0, began + SAMPLE_SECONDS - time.monotonic()))
-        used = sum(seen.process.cpu_times()[:2]) - used
-        seen.busy = used > BUSY_SHARE * (time.monotonic() - began)
-        seen.stack = first
-        in_time = time.monotonic() - began < 2 * SAMPLE_SECONDS
-        if py_spy and in_time and (first is None or first.call not in ("", "init_process_group")):
-            seen.stack = read_stack(py_spy, seen.pid) or first
-            seen.steady = seen.stack == first
-        elif first:
-            seen.steady = not seen.busy
 
 
 def _members(
@@ -83,6 +81,22 @@ def _members(
                 member = member if seen.sockets else None  # it only started the ranks
         if member:
             yield member
+
+
+def _early(
+    candidates: Sequence[SeenProcess], members: Sequence[Member], processes: Sequence[SeenProcess]
+) -> Iterator[Member]:
+    """Neither what has started a rank nor what a rank has started, which share its variables."""
+    by_pid, ranks = {seen.pid: seen for seen in candidates}, {member.pid for member in members}
+
+    def has_own_rank(seen: SeenProcess) -> bool:
+        parent = by_pid.get(seen.parent)
+        return not parent or parent.variables.get("RANK") != seen.variables.get("RANK")
+
+    starters = {m.parent for m in members} | {s.parent for s in candidates if has_own_rank(s)}
+    for seen in filter(has_own_rank, candidates):
+        if seen.pid not in ranks | starters and not is_launcher(seen, processes):
+            yield from filter(None, [as_early(seen)])
 
 
 def _starting(members: Sequence[Member], processes: Sequence[SeenProcess]) -> tuple[int, ...]:
@@ -102,13 +116,15 @@ def _starting(members: Sequence[Member], processes: Sequence[SeenProcess]) -> tu
 
 
 def _not_checked(
-    members: Sequence[Member], candidates: Sequence[SeenProcess], hidden: int, py_spy: str | None
+    snapshot: MachineSnapshot, candidates: Sequence[SeenProcess], hidden: int, py_spy: str | None
 ) -> Iterator[Check]:
+    members = snapshot.members
+    if any(process.engine != RAY.package for process in snapshot.engines):
+        yield Check("A completion", "not-checked", "`inspect` sends no request to a server.")
     if hidden:
         others = counted(hidden, "Python process", "Python processes")
-        yield Check(
-            "Other users' processes", "not-checked", f"unhang is not allowed to read {others}."
-        )
+        reason = f"unhang is not allowed to read {others}. Those in a container need root."
+        yield Check("Other users' processes", "not-checked", reason)
     if any(seen.stack is None for seen in candidates):
         reason = (
             "py-spy could not read every process. It may need root or administrator rights."

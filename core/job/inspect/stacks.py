@@ -59,9 +59,11 @@ class Stack:
     """The distributed call that it is in, if any."""
     functions: frozenset[str]
     settings: dict[str, str]
-    """The arguments of init. No other local variable is kept."""
+    """The arguments of init."""
     holds_python: bool = False
     """The thread sleeps, and has not let go of Python's lock."""
+    build_folder: str = ""
+    """It waits for the lock of the extension that is built there."""
 
 
 def find_py_spy() -> str | None:
@@ -69,9 +71,9 @@ def find_py_spy() -> str | None:
     return shutil.which("py-spy", path=path)
 
 
-def read_stack(py_spy: str, pid: int) -> Stack | None:
+def read_stack(py_spy: str, pid: int, patience: float = PATIENCE) -> Stack | None:
     done = capture(
-        [py_spy, "dump", "--nonblocking", "--json", "--locals", f"--pid={pid}"], PATIENCE
+        [py_spy, "dump", "--nonblocking", "--json", "--locals", f"--pid={pid}"], patience
     )
     try:
         threads = msgspec.json.decode(done.stdout if done else "", type=list[_Thread])
@@ -111,4 +113,11 @@ def _stack(thread: _Thread) -> Stack:
             if local.name in _SETTINGS and local.repr not in (None, "None", "-1") and local.repr
         },
         holds_python=thread.owns_gil and not thread.active,
+        build_folder=_build_folder(frames),
     )
+
+
+def _build_folder(frames: tuple[_Frame, ...]) -> str:
+    waits = frames[0].filename.endswith("file_baton.py")
+    found = (local for frame in frames[1:2] for local in frame.locals or () if waits)
+    return next(((x.repr or "").strip('"') for x in found if x.name == "build_directory"), "")

@@ -6,6 +6,8 @@ from ...model import codes
 from ...model.findings import Finding, gravest_first
 from ...model.job import Job
 from . import aborts, addresses, calls, deadlocks, failures, missing, ranks, stalls, underlying
+from .early import early_findings
+from .engines import engine_findings
 from .waits import waits
 from .worlds import SETTLE_SECONDS, World, worlds
 
@@ -76,7 +78,8 @@ def judge(job: Job) -> tuple[Finding, ...]:
     if any(finding.code == codes.WORLD_SIZE_MISMATCH for finding in found):
         found = [finding for finding in found if finding.code != codes.SEPARATE_WORLDS]
     # A job that forms group after group would say the same each time.
-    return gravest_first({(f.code, f.machine_index, f.location): f for f in found}.values())
+    distinct = {(f.code, f.machine_index, f.location): f for f in found}.values()
+    return gravest_first([*engine_findings(job), *early_findings(job), *distinct])
 
 
 def lasting(earlier: Iterable[Finding], now: Iterable[Finding]) -> list[Finding]:

@@ -6,6 +6,7 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
+from ...agent.engines import ENGINES
 from ...base.ntstatus import named
 from ...base.text import counted, listed
 from ...model.evidence import Check
@@ -57,15 +58,22 @@ def _summary(job: Job, findings: Sequence[Finding]) -> str:
     statuses = [snapshot.status for snapshot in job.snapshots]
     over = None not in statuses
     status = f"The job ended with status {listed(named(one or 0) for one in statuses)}."
-    if not (ranks := _ranks(job)):
+    warnings = [finding.code for finding in findings if finding.severity == "warning"]
+    engines = {process.engine for snapshot in job.snapshots for process in snapshot.engines}
+    parts = [engine.title for engine in ENGINES if engine.package in engines]
+    if not ((ranks := _ranks(job)) or parts or warnings):
         if over:
             return f"{status} No process was seen to call init_process_group."
         if job.stall:
             return "Waiting for the job to call init_process_group."
+        if early := len(job.snapshots[0].early):
+            return f"Found {counted(early, 'rank')} at work before init_process_group."
         return "No process on this machine was found in a torch.distributed job."
-    seen = counted(len({(member.machine, member.pid) for member in ranks}), "rank")
+    if ranks:
+        parts.insert(0, counted(len({(member.machine, member.pid) for member in ranks}), "rank"))
+    seen = listed(parts)
     calls = counted(sum(_omitted(m) + len(_entries(m)) for m in ranks), "call")
-    if warnings := [finding.code for finding in findings if finding.severity == "warning"]:
+    if warnings:
         found = f"Found {counted(len(warnings), 'warning')}: {listed(warnings)}."
         return f"{status if over else 'No certain fault.'} {found}"
     if over:
