@@ -5,6 +5,7 @@ The checkup, `inspect` and the launch script all go by this table.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -41,7 +42,8 @@ class Serve(NamedTuple):
     """With the value ray, Ray starts the ranks."""
 
 
-class Engine(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Engine:
     package: str
     title: str
     processes: str

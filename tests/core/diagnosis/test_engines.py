@@ -126,6 +126,15 @@ def test_the_fix_opens_the_ports_of_ray_around_other_services():
             firewall.check_request([Need("in", need.peer, ((10002, 19999),), "eth0", None)], own)
 
 
+def test_the_fix_for_a_closed_head_opens_the_ports_of_vllm_too():
+    evidence = probed(server(0), server(1), outcome=lambda p: "open" if p.target else "dropped")
+    shut = replace(evidence.probes[-1], port=29550, purpose="engine")
+    evidence = replace(evidence, probes=(*evidence.probes, shut))
+    (finding,) = report(evidence).findings
+    assert "29550 (vLLM: its port for data parallel)" in finding.symptoms[-1]
+    assert "29550" in finding.fix.summary
+
+
 def test_an_edited_address_must_be_one_that_the_peer_reaches():
     evidence = probed(server(0), server(1, WIFI))
 
