@@ -22,6 +22,7 @@ from .supervisor import Supervisor
 
 JOIN_SECONDS = 60
 """Until ranks that have not joined the planned world get a warning. They are never stopped."""
+HEAD_START = 0.6
 QUIET_SECONDS = 2
 """A shorter wait needs no message."""
 
@@ -125,6 +126,12 @@ class ScriptJob(Supervisor):
             self._tell_of_stop(time.monotonic() - self.stop.began)
         elif not (self.state.ending or self.stop.request.signal):
             self._tell_of_waits(facts)
+
+    def _act(self, facts: Facts) -> None:
+        """When all are stopped, rank 0 hears of it before it finds that other ranks have gone."""
+        if self._plan.me and self.state.request.signal and self.stop.began is None:
+            time.sleep(HEAD_START)
+        super()._act(facts)
 
     def _note_failed_children(self, facts: Facts) -> Facts:
         """As torchrun does, which then stops the other ranks of its machine."""

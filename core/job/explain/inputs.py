@@ -15,7 +15,9 @@ from typing import BinaryIO, cast
 from ...base.errors import BadInput
 from ...base.files import open_to_read
 from ...logs.reader import PIECE
+from ...model import codes
 from ...model.report import REPORT_FILE, Report
+from ...reports.loading import load_report
 from .formats import Input, NotReadable, in_pieces, read_bytes, read_text
 from .reporting import report_on_inputs
 
@@ -75,14 +77,26 @@ def _search(folder: Path) -> tuple[list[Path], list[Path]]:
     if len(entries) > MAX_SEARCHED:
         raise BadInput(f"The folder {folder} holds more than {MAX_SEARCHED} files. Name the logs.")
     files = list(filter(os.path.isfile, entries))
-    if folder / REPORT_FILE in files and not any(_LOG.search(file.name) for file in files):
-        return [folder / REPORT_FILE], []
+    if (report := folder / REPORT_FILE) in files:
+        files = [file for file in files if file.parent.parent != folder / "runs"]
+        if not any(_LOG.search(file.name) for file in files) or _tells_of_its_run(report):
+            return [report], []
     if logs := [f for f in files if _LOG.search(f.name) or _MAYBE_LOG.search(f.name)]:
         return logs, [entry for entry in entries if not os.path.isdir(entry)]
     raise BadInput(
         f"The folder {folder} holds no {REPORT_FILE}, and no .log, .out, .err or .txt file. "
         "Name the files."
     )
+
+
+def _tells_of_its_run(path: Path) -> bool:
+    """The logs are read in its place only for a failure that the ranks' records do not explain."""
+    with contextlib.suppress(BadInput):
+        if path.absolute().parent.parent.name == "runs":
+            report = load_report(path)
+            named = any(error.code != codes.UNEXPLAINED_FAILURE for error in report.errors)
+            return named or bool(report.run and report.run.state != "failed")
+    return False
 
 
 def _read_file(path: Path) -> Input:

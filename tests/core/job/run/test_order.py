@@ -1,6 +1,7 @@
 import pytest
 
 from tests.core.launch import examples
+from tests.released.files import LATEST
 from unhang.core.base.errors import BadInput
 from unhang.core.job.run import machines, order
 from unhang.core.launch.scripts import render
@@ -43,3 +44,7 @@ def test_only_the_plans_machines_are_taken_from_memory(monkeypatch):
     known.pop()
     with pytest.raises(BadInput, match=r"this machine and beta\. Give --ssh"):
         machines.choose_remotes([], [], plan)
+
+
+def test_the_script_of_the_last_release_still_goes_with_its_report():
+    assert order.validated_script([LATEST / "exported"])

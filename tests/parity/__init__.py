@@ -1,0 +1,1 @@
+"""The same job and the same blow, under plain torchrun and under unhang."""
