@@ -15,6 +15,8 @@ def note_first_backward_pass(rank: Rank | None, at_start: Any) -> None:
     global _outsider
     launched = at_start[0]
     planned = int(launched.get("WORLD_SIZE", 1))
+    if _uses_rpc():
+        return
     if rank is None and planned > 1:
         number = int(launched["RANK"]) if "RANK" in launched else None
         _outsider = Rank(at_start, stage="before", rank=number, trains_alone=caller())
@@ -24,6 +26,12 @@ def note_first_backward_pass(rank: Rank | None, at_start: Any) -> None:
         size = rank.state["world_size"]
         if (by_launcher and size < planned) or (size > 1 and _accelerate_processes() == 1):
             rank.note(trains_alone=caller())
+
+
+def _uses_rpc() -> bool:
+    """`init_rpc` joins a world without a process group."""
+    rpc = sys.modules.get("torch.distributed.rpc")
+    return bool(getattr(rpc, "_is_current_rpc_agent_set", bool)())
 
 
 def _accelerate_processes() -> Any:

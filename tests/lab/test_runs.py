@@ -154,8 +154,8 @@ def test_a_stall_is_diagnosed_while_nobody_is_attached(hosts, flags):
 
 @long
 def test_output_does_not_fill_a_small_disk(hosts):
-    floods = "for n in range(400_000): print(n, 'x' * 90)\nopen('disk/model', 'wb').write(bytes(7 << 20))"
-    write(hosts, "train.py", floods)
+    floods = "for n in range(400_000): print(n, 'x' * 90)\n"
+    write(hosts, "train.py", floods + "open('disk/model', 'wb').write(bytes(7 << 20))")
     for host in hosts:
         host.sh("mkdir disk; mount -t tmpfs -o size=8m none disk")
     done = hosts[0].unhang(*RUN, "--out", "disk", *AS_IS).wait()

@@ -100,9 +100,8 @@ def strike(way, case, hosts, launchers):
     elif blow == "a rank is killed":
         victim.sh(f"kill -9 $(cat at-{case.victim})")
     elif blow == "the link is cut":
-        hosts[0].sh(
-            "nft 'table inet cut { chain in { type filter hook input priority 0; iif != lo drop; }; }'"
-        )
+        chain = "chain in { type filter hook input priority 0; iif != lo drop; }"
+        hosts[0].sh(f"nft 'table inet cut {{ {chain}; }}'")
         time.sleep(CUT_SECONDS)
         hosts[0].sh("nft delete table inet cut")
     elif blow == "unhang is suspended":
