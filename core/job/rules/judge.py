@@ -8,6 +8,7 @@ from ...model.job import Job
 from . import aborts, addresses, calls, deadlocks, failures, missing, ranks, stalls, underlying
 from .early import early_findings
 from .engines import engine_findings
+from .restarts import latest_attempt
 from .waits import waits
 from .worlds import SETTLE_SECONDS, World, worlds
 
@@ -38,7 +39,7 @@ _WAITS = (
 
 
 def judge(job: Job) -> tuple[Finding, ...]:
-    everything = worlds(job)
+    everything = worlds(latest_attempt(job))
     retried = _retried(everything)
     current = [world for world in everything if world not in retried]
     # A helper that a rank has started inherits the rank's variables, but is no rank itself.

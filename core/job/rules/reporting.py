@@ -14,6 +14,7 @@ from ...model.findings import Finding
 from ...model.job import Entry, Job, Member
 from ...model.report import MachineSummary, Report
 from ...model.timeline import WARM_UP_STEPS, Call, Timeline
+from .restarts import restarts
 from .worlds import worlds
 
 
@@ -57,7 +58,8 @@ def _summary(job: Job, findings: Sequence[Finding]) -> str:
         return f"Found {listed(errors)}."
     statuses = [snapshot.status for snapshot in job.snapshots]
     over = None not in statuses
-    status = f"The job ended with status {listed(named(one or 0) for one in statuses)}."
+    after = f", after {counted(count, 'restart')}" if (count := restarts(job)) else ""
+    status = f"The job ended with status {listed(named(one or 0) for one in statuses)}{after}."
     warnings = [finding.code for finding in findings if finding.severity == "warning"]
     engines = {process.engine for snapshot in job.snapshots for process in snapshot.engines}
     parts = [engine.title for engine in ENGINES if engine.package in engines]

@@ -10,6 +10,7 @@ from ...model.job import Job, MachineSnapshot
 from ...model.report import Report
 from ..rules.judge import is_blocked, judge, lasting
 from ..rules.reporting import report_on
+from ..rules.restarts import latest_attempt, restarts
 from .source_hints import with_source_hint
 
 LATE_STALLS = 3
@@ -33,11 +34,14 @@ class Judgement:
 class Judge:
     def __init__(self, stall: float, earlier: Sequence[Finding] = ()) -> None:
         self._stall, self._found = stall, tuple(earlier)
+        self._restarts = 0
 
     def __call__(self, snapshots: Sequence[MachineSnapshot]) -> Judgement:
         """This machine's snapshot comes first."""
         job = Job(tuple(snapshots), self._stall, LATE_STALLS * self._stall)
         findings = tuple(with_source_hint(finding, snapshots[0]) for finding in judge(job))
+        if latest_attempt(job) is not job and self._restarts != restarts(job):
+            self._found, self._restarts = (), restarts(job)
         self._found = findings = (*lasting(self._found, findings), *findings)
         unseen = [
             s for s in snapshots if s.status is not None and all(m.launcher for m in s.members)

@@ -271,3 +271,17 @@ def test_the_summary_does_not_call_a_warning_a_fault():
     )
     report = report_on(job, "watch", judge(job), [])
     assert report.summary == "No certain fault. Found 1 warning: rank-slow."
+
+
+@pytest.mark.parametrize(
+    ("status", "found"), [(None, []), (0, []), (1, [("script-error", "error")])]
+)
+def test_a_failure_that_torchrun_has_recovered_from_is_no_error(status, found):
+    def meeting(at):
+        times = {"entered": at, "ready": at, "ended": at, "ending": "left"}
+        return Member(pid=9, launcher=True, rank=0, world_size=1, stage="ready", **times)
+
+    crashed = Member(
+        pid=1, rank=0, stage="before", entered=1.0, ended=2.0, ending="raised", error="KeyError: 1"
+    )
+    assert codes(meeting(0.0), crashed, meeting(3.0), status=status) == found
