@@ -1,4 +1,4 @@
-"""Whether a firewall rule that unhang added on this machine may be gone."""
+"""Whether a firewall rule that unhang added on this machine is gone, or names an old address."""
 
 from __future__ import annotations
 
@@ -9,34 +9,75 @@ import os
 import socket
 import sys
 import time
+from typing import Iterator, NamedTuple, Sequence
 
 from .plan import Plan
 
+_LOST_AT_BOOT = ("firewalld", "nftables", "iptables")
 
-def unkept_rule(plan: Plan) -> tuple[bool, str]:
-    """Whether a reboot has removed one, and what to say."""
-    if sys.platform != "linux":
-        return False, ""
-    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    peers = {plan.master, *(node.address for node in plan.nodes)}
-    added: dict[tuple[str, str, str], float] = {}
-    kept = set()
-    for path in glob.glob(glob.escape(state) + "/unhang/firewall-journal/*.json"):
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError), open(path) as file:
+
+class AddedRule(NamedTuple):
+    firewall: str
+    peer: str
+    ports: str
+
+
+class AddedRules:
+    """From the journal, since only root can read the firewall."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._added: dict[AddedRule, float] = {}
+        self._saved: set[AddedRule] = set()
+        if sys.platform == "win32":
+            state = os.environ.get("LOCALAPPDATA", "")
+        else:
+            state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        for path in glob.glob(glob.escape(state) + "/unhang/firewall-journal/*.json"):
+            with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+                self._read(path)
+
+    def _read(self, path: str) -> None:
+        with open(path, "rb") as file:
             entry = json.load(file)
-            rule = entry["change"]
-            key = rule["firewall"], rule["peer"], str(rule["ports"])
-            if entry["host"] == socket.gethostname() and key[1] in peers:
-                if rule["type"] == "kept-rule":
-                    kept.add(key)
-                elif key[0] in ("firewalld", "nftables", "iptables"):
-                    added[key] = max(added.get(key, 0), os.path.getmtime(path))
-    for key in sorted(added.keys() - kept):
-        rebooted = added[key] < time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-        lost = "a reboot has removed it" if rebooted else "a reload removes it"
-        return rebooted, (
-            f"If the machines do not connect, the likely cause is the firewall on "
-            f"{plan.own.label}. The {key[0]} rule that unhang added for {key[1]} was not kept, "
-            f"and {lost}. Run unhang again with --keep-fix."
+        change = entry["change"]
+        rule = AddedRule(change["firewall"], change["peer"], str(change["ports"]))
+        if entry["host"] == socket.gethostname():
+            self._added[rule] = max(self._added.get(rule, 0), os.path.getmtime(path))
+            if change["type"] == "kept-rule" or rule.firewall not in _LOST_AT_BOOT:
+                self._saved.add(rule)
+
+    def suspicion(self) -> tuple[bool, str]:
+        """Whether a reboot has removed one, and what to say if the machines do not meet."""
+        plan = self._plan
+        peers = {node.address: node.label for node in plan.nodes if node is not plan.own}
+        rules = sorted(rule for rule in self._added if rule.peer in (*peers, plan.master))
+        for rule in rules:
+            if rule not in self._saved and sys.platform == "linux":
+                booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+                rebooted = self._added[rule] < booted
+                lost = "a reboot has removed it" if rebooted else "a reload removes it"
+                return rebooted, (
+                    f"If the machines do not connect, the likely cause is the firewall on "
+                    f"{plan.own.label}. The {rule.firewall} rule that unhang added for {rule.peer} "
+                    f"was not kept, and {lost}. Run unhang again with --fix."
+                )
+        if plan.me or not rules:  # The others connect to the machine of rank 0, and not back.
+            return False, ""
+        addresses = " and ".join(sorted({rule.peer for rule in rules}))
+        return False, (
+            f"unhang opened the firewall on {plan.own.label} only for {addresses}. If a machine "
+            "has a new address, run unhang again with --fix."
         )
-    return False, ""
+
+    def outdated(self, addresses: Sequence[str]) -> Iterator[str]:
+        """What to say, given the address that each machine has now."""
+        allowed, own = {rule.peer for rule in self._added}, self._plan.own
+        for place, now in enumerate(addresses[: len(self._plan.nodes)]):
+            node = self._plan.nodes[place]
+            if node.address in allowed and node.address != now:
+                yield (
+                    f"unhang opened the firewall on {own.label} for {node.address}, but "
+                    f"{node.label} now has the address {now}. Run unhang again with --fix, which "
+                    "replaces the rule."
+                )

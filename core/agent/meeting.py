@@ -10,7 +10,7 @@ from typing import Callable, Iterator
 
 from . import commands
 from .checks import Refusal, family_of
-from .firewall import unkept_rule
+from .firewall import AddedRules
 from .links import Link, Message, printable
 from .plan import Plan
 
@@ -30,12 +30,13 @@ class Meeting:
     ) -> None:
         """`look` is called while waiting, and may raise to end that."""
         self._plan, self._say, self._look = plan, say, look
-        self._hello = {**hello, "key": plan.key, "node": plan.me}
+        self._hello = {**hello, "key": plan.key, "node": plan.me, "address": plan.own.address}
         self._greeting = {"unhang": plan.key[:6]}
         self._absent = set(range(len(plan.nodes))) - {plan.me}
         self._problem, self._failed_at = str(hello["problem"]), time.monotonic()
         self._obstacle = ""
-        self._rebooted, self._suspect = unkept_rule(plan)
+        self._rules = AddedRules(plan)
+        self._rebooted, self._suspect = self._rules.suspicion()
         self.links: dict[int, Link] = {}
 
     def hold(self, new_run: Callable[[], str]) -> Message:
@@ -49,6 +50,8 @@ class Meeting:
         agreed = self._join() if plan.me else self._decide(self._gather(), new_run)
         if agreed.get("problem"):
             raise Refusal(printable(agreed["problem"]))
+        for notice in self._rules.outdated([*map(printable, agreed.get("addresses", ()))]):
+            self._say(notice)
         return agreed
 
     def leave_master_port(self) -> None:
@@ -135,6 +138,7 @@ class Meeting:
         if not self._problem:
             same = all(hello.get("torch") == self._hello["torch"] for hello in hellos.values())
             agreed.update(run=new_run(), same_torch=same)
+            agreed["addresses"] = [hellos[node].get("address") for node in sorted(hellos)]
         for link in self.links.values():
             link.send(**agreed)
         return agreed

@@ -205,3 +205,17 @@ def test_the_rule_for_an_address_that_the_peer_has_lost_is_replaced(lab, kind, j
         firewall.boot()
     firewalls.listen(alpha, *NEEDED)
     assert (open_ports(beta), open_ports(stranger)) == (NEEDED, set())
+
+
+@LONG
+def test_the_launch_script_names_a_rule_for_an_address_that_the_peer_has_lost(lab):
+    alpha, beta = lab.pair()
+    beta.firewall()
+    beta.sh("ip -4 address flush dev eth0; ip address add 192.168.77.5/24 dev eth0")
+    beta.address, new = "192.168.77.5", "192.168.77.99"
+    lab.configure(alpha, beta)
+    assert checkup(alpha, beta, flags=["--fix"])[0]["verdict"] == "fixed"
+    alpha.sh(f"ip -4 address flush dev eth0; ip address add {new}/24 dev eth0")
+    alpha.start("unhang-out/launch.sh", TRAIN)
+    job = beta.start("unhang-out/launch.sh", "--master", new, TRAIN)
+    job.expect(f"for 192.168.77.10, but alpha now has the address {new}")

@@ -1,12 +1,15 @@
 """A launcher's flags, as the variables that it gives to its ranks."""
 
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from ...agent.commands import launcher_at, program
+from ...base.errors import BadInput
 from ...model.variables import FROM_LAUNCHER
 from ...plan.as_is import DEFAULT_PORT
-from .scope import UNKNOWN, Job, Scope, Values, integer, is_known
+from .scope import UNKNOWN, Job, Scope, Values, integer, is_known, load
 
 Settings = dict[str, str | None]
 
@@ -124,8 +127,24 @@ def _accelerate(scope: Scope, arguments: Sequence[str]) -> Settings:
         if word.startswith("--"):
             name, value = _flag(word)
             flags[name] = after if value is None else value
-    if "config_file" in flags and not flags.keys() >= _ACCELERATE.keys():
-        raise scope.refusal("accelerate takes its settings from its own configuration file")
+    if not flags.keys() >= _ACCELERATE.keys():
+        flags = _accelerate_defaults(scope, flags.get("config_file")) | flags
     found: Settings = {name: flags.get(flag) for flag, name in _ACCELERATE.items()}
     total, machines = (integer(flags.get(n, "")) for n in ("num_processes", "num_machines"))
     return {**found, "LOCAL_WORLD_SIZE": str(total // machines) if total and machines else None}
+
+
+def _accelerate_defaults(scope: Scope, named: str | None) -> Values:
+    """Its configuration is YAML or JSON, in which these few keys have plain values."""
+    cache = Path(scope.values.get("XDG_CACHE_HOME", "~/.cache"), "huggingface")
+    default = Path(scope.values.get("HF_HOME", cache), "accelerate", "default_config.yaml")
+    scope.require_known("accelerate's configuration file", named or str(default))
+    path = scope.path.parent / os.path.expanduser(named or default)
+    if not named and not os.path.isfile(path):
+        return {}
+    try:
+        text = load(path)
+    except BadInput:
+        raise scope.refusal(f"accelerate loads {str(path)[-80:]}, which cannot be read") from None
+    found = re.findall(r"""(?m)(?:^|[{,])[ \t]*"?(\w+)"?: *["']?([^\s"',}]+)""", text)
+    return {name: value for name, value in found if value != "null"}

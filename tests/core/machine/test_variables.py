@@ -9,7 +9,8 @@ WANTED = {"MASTER_ADDR": "192.168.1.10", "GLOO_SOCKET_IFNAME": "Wi-Fi 2"}
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
+def clean_environment(monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HOME", str(tmp_path))
     for name in KNOWN:
         monkeypatch.delenv(name, raising=False)
 
@@ -220,3 +221,27 @@ def test_a_file_at_the_limit_is_read(tmp_path):
     lines = (f"if [ -f {n} ]; then export V{n}=$(date); fi\n" for n in range(9999))
     (tmp_path / "job.sh").write_text("".join([*lines, "export RANK=1"]))
     assert collect(tmp_path / "job.sh") == {"RANK": "1"}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["accelerate/default_config.yaml", "two.yaml", "two.json"])
+def test_accelerates_configuration_supplies_what_its_flags_leave_out(tmp_path, name):
+    from accelerate.commands.config.config_args import ClusterConfig
+
+    config = ClusterConfig("LOCAL_MACHINE", "MULTI_GPU", "no", False, False, num_processes=8)
+    config.num_machines, config.main_process_ip, config.main_process_port = (
+        2,
+        "192.168.77.10",
+        29500,
+    )
+    (tmp_path / "accelerate").mkdir()
+    (config.to_json_file if name.endswith("json") else config.to_yaml_file)(tmp_path / name)
+    flag = "" if "default" in name else f"--config_file {name}"
+    (tmp_path / "run.sh").write_text(f"accelerate launch {flag} --machine_rank 1 train.py")
+    assert collect(tmp_path / "run.sh") == SECOND_NODE
+
+
+def test_accelerates_configuration_must_be_there(tmp_path):
+    (tmp_path / "run.sh").write_text("accelerate launch --config_file two.yaml train.py")
+    with pytest.raises(BadInput, match=r"two\.yaml, which cannot be read"):
+        collect(tmp_path / "run.sh")
