@@ -4,6 +4,6 @@ The syntax tree is walked once for each of a few imagined ranks, with values wor
 source fixes them. The rules then compare what each rank would do.
 """
 
-from .sources import lint_files
+from .check import lint_files
 
 __all__ = ["lint_files"]

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from unhang.core.base.errors import BadInput
-from unhang.core.lint import lint_files, simulation, sources
+from unhang.core.lint import check, lint_files
+from unhang.core.lint.simulation import runs
 
 HEAD = "import torch.distributed as dist\n"
 MISTAKE = HEAD + "dist.init_process_group('gloo', rank=0, world_size=2)  # größer\n"
@@ -111,7 +112,7 @@ UNUSABLE = {
 
 @pytest.mark.parametrize("kind", UNUSABLE)
 def test_what_cannot_be_checked_is_refused_with_the_reason(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(simulation, "MAX_STEPS", 20_000)
+    monkeypatch.setattr(runs, "MAX_STEPS", 20_000)
     content, message = UNUSABLE[kind]
     with pytest.raises(BadInput, match=message):
         lint(tmp_path, content)
@@ -160,7 +161,7 @@ def test_a_script_without_torch_is_not_called_correct(comment, tmp_path):
 
 
 def test_too_many_files_are_refused_unread(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_SCRIPTS", 2)
+    monkeypatch.setattr(check, "MAX_SCRIPTS", 2)
     for name in "abc":
         (tmp_path / f"{name}.py").touch()
     for paths in ([tmp_path], list(tmp_path.iterdir())):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..model import codes
-from ..model.findings import Finding
-from .script import Script
-from .trace import Run, Transfer
+from ...model import codes
+from ...model.findings import Finding
+from ..simulation.trace import Run, Transfer
+from ..source.script import Script
 
 _FIX = "Pair each send with a recv that has the same tag. Let one rank send first, or use isend."
 

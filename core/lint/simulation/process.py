@@ -3,19 +3,19 @@
 import abc
 import ast
 import contextlib
-from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import guesses, knowledge
-from .script import Script
+from .. import knowledge
+from ..source.script import Script
+from . import guesses
+from .memory import Changes, Memory
 from .trace import FORWARD, Collective, Exit, Facts, Spawn, Test, Trace
-from .values import ANY, OWN, Function, FunctionNode, Instance, Scope, Tag, Val, either
+from .values import ANY, OWN, Function, FunctionNode, Instance, Scope, Tag, Tags, Val, either
 
 MAX_COLLECTIVES = 1000
 _BY_RANK = Tag.RANK | Tag.BRANCH
-Memory = dict[tuple[Scope, str], Val]
 
 
 class TooComplex(Exception):
@@ -49,7 +49,7 @@ class Process(abc.ABC):
         self.script, self.budget = script, budget
         self.rank, self.local, self.world = rank, local, world
         self.environ, self.options = Scope(kind="environ"), Scope(kind="options")
-        self.memory: ChainMap[tuple[Scope, str], Val] = ChainMap()
+        self.memory = Memory()
         self.frames = [Frame(Scope())]
         self.trace = Trace(rank, local)
         self.defined: dict[FunctionNode, Function] = {}
@@ -111,16 +111,15 @@ class Process(abc.ABC):
 
     def find(self, scope: Scope | None, name: str) -> Val | None:
         while scope:
-            for layer in self.memory.maps:
-                if found := layer.get((scope, name)):
-                    return found
+            if found := scope.names.get(name):
+                return found
             scope = scope.parent
         return None
 
     def store(self, scope: Scope, name: str, value: Val) -> None:
         while name in scope.outer and scope.parent:
             scope, value = scope.parent, value.plus(Tag.STORED)
-        self.memory[scope, name] = self.decided(value.plus(Tag.BRANCH) if self.tests else value)
+        self.memory.put(scope, name, self.decided(value.plus(Tag.BRANCH) if self.tests else value))
 
     def decided(self, value: Val) -> Val:
         """A value that is chosen under a rank's own test is its own too."""
@@ -154,21 +153,11 @@ class Process(abc.ABC):
         index = self.local if word == "local_first" else self.rank
         return Val(index == (self.world - 1 if word == "last" else 0), Tag.RANK)
 
-    @contextlib.contextmanager
-    def aside(self) -> Iterator[Memory]:
-        """Keep what is stored meanwhile apart from the rest."""
-        changes: Memory = {}
-        self.memory.maps.insert(0, changes)
-        try:
-            yield changes
-        finally:
-            del self.memory.maps[0]
-
-    def merge(self, one: Memory, other: Memory) -> None:
+    def merge(self, one: Changes, other: Changes) -> None:
         self.budget.spend((len(one) + len(other)) // 4)
-        for key in one.keys() | other.keys():
-            before = self.memory.get(key)
-            self.memory[key] = either(one.get(key, before), other.get(key, before))
+        for key in one | other:
+            before = key[0].names.get(key[1])
+            self.memory.put(*key, either(one.get(key, before), other.get(key, before)))
 
     @contextlib.contextmanager
     def under(self, node: ast.expr | ast.stmt | ast.ExceptHandler, value: Val) -> Iterator[None]:
@@ -188,7 +177,7 @@ class Process(abc.ABC):
             del self.tests[tests:], self.doubts[doubts:]
             self.own = own
 
-    def uneven_since(self, start: int, node: ast.expr | ast.stmt, tags: Tag) -> None:
+    def uneven_since(self, start: int, node: ast.expr | ast.stmt, tags: Tags) -> None:
         """These collectives are in a loop, over something with these tags."""
         if cause := tags & (Tag.UNEVEN | Tag.UNORDERED):
             self.decided_since(start, Test(node, ANY.plus(cause), 0, 0))

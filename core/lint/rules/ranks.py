@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..base.text import counted, listed
-from ..model import codes
-from ..model.findings import Finding
+from ...base.text import counted, listed
+from ...model import codes
+from ...model.findings import Finding
+from ..simulation.values import Tag
 from .startup import Startup
-from .values import Tag
 
 _FROM_LAUNCHER = "Start the script with torchrun, and pass no rank or world_size: it sets both."
 _COUNT_PROCESSES = "Pass the number of processes as world_size."

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..model.codes import FindingCode
-from ..model.findings import Finding, Fix
+from ...model.codes import FindingCode
+from ...model.findings import Finding, Fix
 
 _SEVERAL = re.compile(
     r"node[_-]?rank|machine[_-]rank|n(?:um)?[_-]?(?:nodes|machines)\b(?![= ]+1\b)|--nodes\b"

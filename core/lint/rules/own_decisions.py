@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from ..base.grouping import grouped
-from ..model import codes
-from ..model.findings import Finding
-from .script import Script
+from ...base.grouping import grouped
+from ...model import codes
+from ...model.findings import Finding
+from ..simulation.trace import DECISION, UNSEEN, Collective, Run, Test, Trace
+from ..simulation.values import OWN, Tag, Tags
+from ..source.script import Script
 from .shared_calls import code_for, condition
-from .trace import DECISION, UNSEEN, Collective, Run, Test, Trace
-from .values import OWN, Tag
 
 _TOGETHER = "Let the ranks decide together: all_reduce or broadcast the flag, then test it."
 _EVEN = "Give every rank the same number of batches, or let them agree on when to stop."
@@ -104,8 +104,8 @@ def _balanced(test: Test, calls: Sequence[tuple[Collective, bool]], trace: Trace
     )
 
 
-def _matters(call: Collective, cause: Tag) -> bool:
-    if cause is Tag.FILES:
+def _matters(call: Collective, cause: Tags) -> bool:
+    if cause == Tag.FILES:
         # Loading a checkpoint only if it exists is usual, and fails clearly.
         return call.label.startswith(("barrier", "wait_for", "broadcast", "all_"))
     return call.name != UNSEEN and not call.once

@@ -13,9 +13,9 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..base.errors import BadInput
-from ..base.files import open_to_read
-from ..base.text import listed
+from ...base.errors import BadInput
+from ...base.files import open_to_read
+from ...base.text import listed
 from . import notebooks
 from .script import Script, position
 

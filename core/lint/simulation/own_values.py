@@ -5,7 +5,7 @@ import operator
 import re
 from collections.abc import Iterable
 
-from .values import ANY, OWN, Tag, Val
+from .values import ANY, OWN, Tag, Tags, Val
 
 _CLOCK = re.compile(
     r"(?:time\.(?:time|monotonic|perf_counter)(?:_ns)?|timeit\.default_timer|datetime\.[\w.]*now)$"
@@ -36,7 +36,7 @@ _ALIKE = {
 _MANY = Tag.SHARD | Tag.UNEVEN
 
 
-def of(values: Iterable[Val]) -> Tag:
+def of(values: Iterable[Val]) -> Tags:
     """The tags of the values, and of the items of those that are tuples."""
     tags = Tag.NONE
     for value in values:
@@ -45,7 +45,7 @@ def of(values: Iterable[Val]) -> Tag:
     return tags
 
 
-def attribute(owner: Val, name: str) -> Tag:
+def attribute(owner: Val, name: str) -> Tags:
     if name in _ALIKE:
         return Tag.NONE
     if name in _SIZES:
@@ -55,7 +55,7 @@ def attribute(owner: Val, name: str) -> Tag:
     return owner.tags & (OWN | Tag.SHARED)
 
 
-def result(path: str, name: str, owner: Val, given: list[Val], *, seeded: bool) -> Tag:
+def result(path: str, name: str, owner: Val, given: list[Val], *, seeded: bool) -> Tags:
     """For a call that is not in the file. `path` is empty unless the function was imported."""
     if _CLOCK.match(path):
         return Tag.CLOCK
@@ -99,7 +99,7 @@ def result(path: str, name: str, owner: Val, given: list[Val], *, seeded: bool) 
     return tags & (OWN & ~Tag.FILES | Tag.SHARED) | kept
 
 
-def sliced(lower: Val, upper: Val, step: Val) -> Tag:
+def sliced(lower: Val, upper: Val, step: Val) -> Tags:
     """What a slice, such as `files[rank::world]`, makes of the sequence."""
     if lower.has(Tag.RANK) and step.value is not None:
         return _MANY if upper.value is None else Tag.SHARD

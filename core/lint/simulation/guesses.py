@@ -4,7 +4,7 @@ import ast
 import functools
 import re
 
-from .knowledge import Meaning
+from ..knowledge import Meaning
 
 _RANK = re.compile(r"_?(?:get_)?(?:(?:global|world|dist|ddp)_)?rank|process_index")
 _LOCAL_RANK = re.compile(r"_?(?:get_)?(?:ddp_)?local_(?:rank|process_index)")

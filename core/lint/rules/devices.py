@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ..backends.in_a_job import requires_gpu
-from ..model import codes
-from ..model.findings import Finding
+from ...backends.in_a_job import requires_gpu
+from ...model import codes
+from ...model.findings import Finding
+from ..simulation.trace import Placement
+from ..simulation.values import SAMPLE, Tag
 from .startup import Startup
-from .trace import Placement
-from .values import SAMPLE, Tag
 
 _SET_DEVICE = "Call torch.cuda.set_device with the local rank, before anything uses the GPU."
 

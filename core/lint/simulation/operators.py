@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .values import GAP, OWN, SAMPLE, UNKNOWN, Tag, Val
+from .values import GAP, OWN, SAMPLE, UNKNOWN, Tag, Tags, Val
 
 _MAX_TEXT = 400
 _MAX_NUMBER = 10**9
@@ -83,7 +83,7 @@ def compared(op: ast.cmpop, left: Val, right: Val) -> Val:
     return Val(result, tags)
 
 
-def _own_comparison(op: ast.cmpop, left: Val, right: Val) -> Tag:
+def _own_comparison(op: ast.cmpop, left: Val, right: Val) -> Tags:
     """Tests of a batch's form come out the same on all ranks, and tests of its content do not."""
     tags = left.tags | right.tags
     if right.value is None:

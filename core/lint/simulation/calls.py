@@ -5,7 +5,8 @@ import ast
 import contextlib
 import functools
 
-from . import guesses, knowledge, own_values
+from .. import knowledge
+from . import guesses, own_values
 from .expressions import ENVIRON
 from .flow import Left
 from .operators import filled
@@ -23,6 +24,7 @@ from .values import (
     Instance,
     Scope,
     Tag,
+    Tags,
     Val,
     either,
 )
@@ -110,7 +112,7 @@ class Calls(Statements):
             callee = Val(Imported(getattr(star.value, "name", "").replace("*", name)))
         return ANY, callee
 
-    def _own(self, node: ast.Call, name: str, owner: Val, callee: Val, given: list[Val]) -> Tag:
+    def _own(self, node: ast.Call, name: str, owner: Val, callee: Val, given: list[Val]) -> Tags:
         """How the result of a call that is not in the file differs between the ranks."""
         path = callee.value.name if isinstance(callee.value, Imported) else ""
         if name in ("DataLoader", "iter"):
@@ -169,7 +171,7 @@ class Calls(Statements):
             trace, left = self.trace, list(self.maybe_left)
             self.trace = Trace(self.rank, self.local)
             on_signal = self.under(node, ANY.plus(Tag.SIGNAL))
-            with on_signal, self.aside() as changes, contextlib.suppress(Left):
+            with on_signal, self.memory.aside() as changes, contextlib.suppress(Left):
                 self.enter(handler, [], {"**": ANY}, node.lineno)
             self.merge(changes, {})
             self.trace, self.maybe_left = trace, left
@@ -268,7 +270,7 @@ class Calls(Statements):
                 value = ANY.plus(Tag.DATA)
             if value is None or value == ANY:
                 value = self._annotated(parameter) or self.guess(parameter.arg)
-            self.memory[self.scope, parameter.arg] = value
+            self.memory.put(self.scope, parameter.arg, value)
         if signature.vararg:
             rest = ANY if "**" in named else Val(tuple(args[len(positional) :]))
             self.store(self.scope, signature.vararg.arg, rest)

@@ -4,9 +4,10 @@ import ast
 import fnmatch
 import re
 
-from . import knowledge, own_values
+from .. import knowledge
+from ..knowledge import Hook, Member
+from . import own_values
 from .calls import Named
-from .knowledge import Hook, Member
 from .pytorch import TorchProcess, is_everyone
 from .trace import DECISION, FORWARD
 from .values import ANY, METRIC, OWN, Function, Imported, Instance, Scope, Tag, Val

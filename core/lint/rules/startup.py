@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..model.codes import FindingCode
-from ..model.findings import Finding
-from .script import Script
-from .trace import Init, Run
-from .values import SAMPLE, Tag
+from ...model.codes import FindingCode
+from ...model.findings import Finding
+from ..simulation.trace import Init, Run
+from ..simulation.values import SAMPLE, Tag
+from ..source.script import Script
 
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|\[?::1\]?|0\.0\.0\.0", re.IGNORECASE)
 

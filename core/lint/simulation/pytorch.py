@@ -194,7 +194,7 @@ class TorchProcess(Calls):
         parent = (self.loops, self.doubts, self.maybe_left, self.importing)
         self.loops, self.doubts, self.maybe_left, self.importing = [], [], [], False
         self.spawn = spawn
-        with self.aside():
+        with self.memory.aside():
             try:
                 named = {name: inherited(value) for name, value in named.items()}
                 self.enter(function, list(map(inherited, args)), named, spawn.line)

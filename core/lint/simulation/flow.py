@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from .expressions import Expressions
-from .process import Memory
+from .memory import Changes
 from .trace import FORWARD, Collective, Exit, Facts, Test
 from .values import ANY, OWN, UNKNOWN, Scope, Tag, Val
 
@@ -62,7 +62,7 @@ class Flow(Expressions):
                 self.run(body if value.truth else orelse)
 
     def both(self, one: Block, other: Block, test: ast.expr | None = None) -> None:
-        staying: list[Memory] = []
+        staying: list[Changes] = []
         leaving: list[Exit] = []
         starts, initialised, earlier = [], self.initialised, len(self.maybe_left)
         later: list[Exit] = []
@@ -71,7 +71,7 @@ class Flow(Expressions):
             self.facts = facts | _facts(test, way) if test else facts
             starts.append(len(self.trace.collectives))
             initialised, self.initialised = self.initialised, initialised
-            with self.aside() as changes:
+            with self.memory.aside() as changes:
                 try:
                     self.run(block)
                     staying.append(changes)

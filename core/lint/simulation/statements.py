@@ -3,7 +3,8 @@
 import abc
 import ast
 
-from . import knowledge, own_values
+from .. import knowledge
+from . import own_values
 from .expressions import ENVIRON
 from .flow import Block, Flow
 from .operators import arithmetic
@@ -122,28 +123,28 @@ class Statements(Flow):
 
     def _adds_own_key(self, owner: object, name: str) -> bool:
         by_data = self.own and self.own.value.has(Tag.DATA) and name
-        is_dict = isinstance(owner, Scope) and owner.kind == "dict"
-        return bool(by_data and is_dict and (owner, name) not in self.memory)
+        is_new = isinstance(owner, Scope) and owner.kind == "dict" and name not in owner.names
+        return bool(by_data and is_new)
 
     def _class(self, node: ast.ClassDef) -> None:
         # Methods look names up around the class, and objects look them up in it and its base.
         body = Scope(self.scope, "class")
         self.frames.append(Frame(body))
-        with self.aside() as members:
-            try:
-                self.run(node.body)
-            finally:
-                self.frames.pop()
+        try:
+            self.run(node.body)
+        finally:
+            self.frames.pop()
+        members, body.names = body.names, {}
         bases = [self.evaluate(base).value for base in node.bases]
         made = Scope(next((base for base in bases if isinstance(base, Scope)), None), "type")
         known = (knowledge.function(base.name) for base in bases if isinstance(base, Imported))
         made.base = next((base.gives for base in known if base), "")
         self.classes[body] = made
-        for (_, name), value in members.items():
+        for name, value in members.items():
             self.store(made, name, value.plus(Tag.DEFAULT) if node.decorator_list else value)
         if not node.bases and any("dataclass" in ast.unparse(m) for m in node.decorator_list):
             fields = [ast.unparse(s.target) for s in node.body if isinstance(s, ast.AnnAssign)]
-            self.fields[made] = {name: members.get((body, name), ANY) for name in fields}
+            self.fields[made] = {name: members.get(name, ANY) for name in fields}
         self.store(self.scope, node.name, Val(made))
         for function in (value.value for value in members.values()):
             if isinstance(function, Function) and function.scope is body:

@@ -3,14 +3,14 @@
 import difflib
 from collections.abc import Iterator, Sequence
 
-from ..base.text import listed
-from ..model import codes
-from ..model.codes import FindingCode
-from ..model.findings import Finding
-from ..recorder.call_names import BARRIERS
-from .script import Script
-from .trace import UNSEEN, Collective, Run, Trace
-from .values import UNKNOWN, Tag, Val
+from ...base.text import listed
+from ...model import codes
+from ...model.codes import FindingCode
+from ...model.findings import Finding
+from ...recorder.call_names import BARRIERS
+from ..simulation.trace import UNSEEN, Collective, Run, Trace
+from ..simulation.values import UNKNOWN, Tag, Val
+from ..source.script import Script
 
 
 def aligned(one: Trace, other: Trace) -> Sequence[tuple[str, int, int, int, int]]:

@@ -6,7 +6,20 @@ from . import guesses, own_values
 from .operators import arithmetic, compared, joined
 from .process import Process
 from .trace import Placement
-from .values import ANY, METRIC, OWN, UNKNOWN, Function, Imported, Instance, Scope, Tag, Val, either
+from .values import (
+    ANY,
+    METRIC,
+    OWN,
+    UNKNOWN,
+    Function,
+    Imported,
+    Instance,
+    Scope,
+    Tag,
+    Tags,
+    Val,
+    either,
+)
 
 ENVIRON = Imported("os.environ")
 _GLOBAL_RANKS = {"RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}
@@ -79,7 +92,7 @@ class Expressions(Process):
         children = (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
         return ANY.plus(own_values.of(map(self.evaluate, children)) & OWN)
 
-    def _collected(self, tags: Tag, outer_loops: int) -> Tag:
+    def _collected(self, tags: Tags, outer_loops: int) -> Tags:
         """The tags of a sequence to which an item with these tags is added here."""
         loops = self.loops[outer_loops:]
         if any(length.has(Tag.ENDLESS) for length in loops):
@@ -90,7 +103,7 @@ class Expressions(Process):
             return tags | Tag.SHARD | Tag.UNEVEN
         return tags
 
-    def _state(self, node: ast.Attribute, owner: Val) -> Tag:
+    def _state(self, node: ast.Attribute, owner: Val) -> Tags:
         names = guesses.METRIC_STATE if owner.value == METRIC else guesses.COUNTS
         differs = names.fullmatch(node.attr) and ast.unparse(node.value) in self.partly_updated
         return Tag.STATE if differs else Tag.NONE
@@ -147,8 +160,7 @@ class Expressions(Process):
         return Val(scope)
 
     def items(self, mapping: Val) -> dict[str, Val]:
-        self.budget.spend(len(self.memory) // 50)
-        return {name: self.memory[at, name] for at, name in self.memory if at is mapping.value}
+        return dict(mapping.value.names) if isinstance(mapping.value, Scope) else {}
 
     def variable(self, name: str, default: Val | None = None) -> Val:
         """An environment variable: as the script set it, or else as a launcher would."""
@@ -239,7 +251,7 @@ class Expressions(Process):
         self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
     ) -> Val:
         outer, start = len(self.loops), len(self.trace.collectives)
-        with self.aside():
+        with self.memory.aside():
             for clause in node.generators:
                 length = self.start_loop(clause.target, clause.iter)
                 chosen = own_values.of(map(self.evaluate, clause.ifs)) & (Tag.DATA | Tag.PLACE)

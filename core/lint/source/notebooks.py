@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from ..base.errors import BadInput
+from ...base.errors import BadInput
 
 _PYTHON_CELL = re.compile(r"%%(?:time|timeit|capture|prun|px|(?:writefile|file) .*\.py\b)")
 _MAGIC = re.compile(

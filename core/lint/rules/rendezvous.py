@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ..model import codes
-from ..model.findings import Finding
+from ...model import codes
+from ...model.findings import Finding
+from ..simulation.values import Tag
 from .startup import Startup
-from .values import Tag
 
 _TORCHRUN_PORT = 29500
 

@@ -2,12 +2,22 @@
 
 import ast
 import enum
-from dataclasses import dataclass, field, replace
+import itertools
+from dataclasses import dataclass, field
 
-from ..backends.in_a_job import may_share_gpu, requires_gpu
+from msgspec import Struct
+
+from ...backends.in_a_job import may_share_gpu, requires_gpu
+
+Tags = int
+"""Any number of `Tag` bits. With `enum.Flag`, combining them would take a third of all time."""
 
 
-class Tag(enum.Flag):
+class Tag(enum.IntEnum):
+    @staticmethod
+    def _generate_next_value_(name: str, start: int, count: int, last_values: list[int]) -> int:
+        return 1 << count
+
     NONE = 0
     RANK = enum.auto()
     """Depends on which process this is."""
@@ -90,11 +100,13 @@ OWN = (
 UNKNOWN = object()
 GAP = "\N{HORIZONTAL ELLIPSIS}"
 
+CLOCK = itertools.count()
+"""Tells which of a scope and a branch came first."""
+
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
-@dataclass(frozen=True)
-class Imported:
+class Imported(Struct, frozen=True):
     name: str
 
 
@@ -110,6 +122,8 @@ class Scope:
     """It was passed to code that is not in the file, which may have changed it."""
     base: str = ""
     """For a class that extends a framework's: its kind in `knowledge`."""
+    names: "dict[str, Val]" = field(default_factory=dict)
+    made_at: int = field(default_factory=CLOCK.__next__)
 
 
 @dataclass(frozen=True)
@@ -122,26 +136,25 @@ class Function:
     """As its decorator gets it."""
 
 
-@dataclass(frozen=True)
-class Val:
+class Val(Struct, frozen=True):
     value: object = UNKNOWN
     """A constant, a tuple of `Val`, or an `Imported`, `Function`, `Scope` or `Instance`."""
-    tags: Tag = Tag.NONE
+    tags: Tags = Tag.NONE
     line: int = 0
     """Where it was written into the environment."""
 
-    def has(self, tags: Tag) -> bool:
+    def has(self, tags: Tags) -> bool:
         return bool(self.tags & tags)
 
-    def plus(self, tags: Tag) -> "Val":
-        return replace(self, tags=self.tags | tags) if tags else self
+    def plus(self, tags: Tags) -> "Val":
+        return Val(self.value, self.tags | tags, self.line) if tags else self
 
-    def minus(self, tags: Tag) -> "Val":
-        return replace(self, tags=self.tags & ~tags)
+    def minus(self, tags: Tags) -> "Val":
+        return Val(self.value, self.tags & ~tags, self.line)
 
     @property
     def constant(self) -> bool:
-        return self.value is None or isinstance(self.value, int | float | str)
+        return self.value is None or isinstance(self.value, (int, float, str))
 
     @property
     def number(self) -> int | None:
@@ -171,8 +184,7 @@ ANY = Val()
 NONE = Val(None)
 
 
-@dataclass(frozen=True)
-class Instance:
+class Instance(Struct, frozen=True):
     """An object of a framework."""
 
     kind: str

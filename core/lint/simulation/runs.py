@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from ..source.script import Script
 from .flow import Left
 from .frameworks import FrameworkProcess
 from .process import Budget
-from .script import Script
 from .trace import Run, Trace
 from .values import ANY, OWN, Function, FunctionNode, Instance, Scope, Tag, Val
 
@@ -77,12 +77,12 @@ def _from_function(process: FrameworkProcess, node: FunctionNode) -> Trace:
             process.collective("backward", node.body[-1].lineno, label="the training loop")
             process.uneven_since(start, node.body[-1], result.tags)
 
-    with process.aside() as changes:
+    with process.memory.aside() as changes:
         trace = _follow(process, walk)
     # What one hook keeps of the rank's data is there for the next.
     for (scope, name), value in changes.items():
         if scope.kind == "object" and value.has(OWN) and "own" in hook.gets:
-            process.memory[scope, name] = value
+            process.memory.put(scope, name, value)
     return trace
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..model import codes
-from ..model.findings import Finding
+from ...model import codes
+from ...model.findings import Finding
+from ..simulation.trace import DECISION, UNSEEN, Collective, Exit, Run, Test, Trace
+from ..simulation.values import Tag
+from ..source.script import Script
 from .own_decisions import check_own_decisions
-from .script import Script
 from .shared_calls import aligned, code_for, condition, differences
-from .trace import DECISION, UNSEEN, Collective, Exit, Run, Test, Trace
 from .transfers import check_transfers
-from .values import Tag
 
 _OPTIONAL = ("backward", "new_group", "init_process_group", DECISION)
 """Calls that a process can sometimes leave out."""

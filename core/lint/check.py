@@ -12,14 +12,15 @@ from ..base.text import counted
 from ..model import codes
 from ..model.findings import Finding, Fix
 from ..model.report import Report
-from . import devices, knowledge, ranks, rendezvous
-from .collectives import check_collectives
-from .process import TooComplex
-from .pytorch import WORTH_FOLLOWING
-from .reading import not_read, read_script, scripts_in
-from .script import Script
-from .simulation import simulate
-from .startup import startups
+from . import knowledge
+from .rules import devices, ranks, rendezvous
+from .rules.collectives import check_collectives
+from .rules.startup import startups
+from .simulation.process import TooComplex
+from .simulation.pytorch import WORTH_FOLLOWING
+from .simulation.runs import simulate
+from .source.reading import not_read, read_script, scripts_in
+from .source.script import Script
 
 MAX_SCRIPTS = 5000
 _RULES = (*ranks.RULES, *rendezvous.RULES, *devices.RULES)

@@ -1,0 +1,1 @@
+"""Compares what the imagined ranks do, and names the mistakes."""

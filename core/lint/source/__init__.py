@@ -1,0 +1,1 @@
+"""Reads the files of a project, and finds those that a script imports."""
