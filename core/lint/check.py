@@ -1,103 +1,104 @@
-"""Reads the scripts, applies the rules, and reports."""
+"""Chooses the files to check, and applies the rules to each."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from ..base.errors import BadInput
-from ..base.grouping import grouped
-from ..base.text import counted
-from ..model import codes
-from ..model.findings import Finding, Fix
 from ..model.report import Report
 from . import knowledge
+from .results import Results
 from .rules import devices, ranks, rendezvous
 from .rules.collectives import check_collectives
+from .rules.mistake import Mistake
 from .rules.startup import startups
-from .simulation.process import TooComplex
+from .simulation.process import Follows, Reading, TooComplex
 from .simulation.pytorch import WORTH_FOLLOWING
 from .simulation.runs import simulate
-from .source.reading import not_read, read_script, scripts_in
+from .source.project import Project
+from .source.reading import not_read, scripts_in
 from .source.script import Script
 
 MAX_SCRIPTS = 5000
+MAX_STEPS = 500_000
+"""For one script and all its ranks: a few seconds' work."""
+_DEPTHS: tuple[Follows, ...] = ("all", "functions", "nothing")
 _RULES = (*ranks.RULES, *rendezvous.RULES, *devices.RULES)
 _DISTRIBUTED = re.compile(
-    r"\bdistributed\b(?! under| on an| in the| with this)"
+    r"distributed\b(?<!\wdistributed)(?! under| on an| in the| with this)"
     r"|DistributedDataParallel|init_process_group"
 )
 """Not the word in a licence."""
 
 
 def lint_files(paths: Sequence[Path]) -> Report:
-    """Check scripts, and notebooks, and those in folders."""
+    """Check scripts, notebooks and those in folders, and the project's files that they lead to."""
     found = [scripts_in(path, MAX_SCRIPTS) for path in paths]
-    files = list(dict.fromkeys(file for scripts, _ in found for file in scripts))
+    files = [file for scripts, _ in found for file in scripts]
+    files = list({os.path.realpath(file): file for file in files}.values())
     if len(files) > MAX_SCRIPTS:
         raise BadInput(f"There are more than {MAX_SCRIPTS} Python files, which is the limit.")
-    findings: list[Finding] = []
-    problems: list[BadInput] = []
-    distributed = 0
+    project, named = Project(paths, files), set(paths)
+    results = Results(project)
+    imported: dict[Path, None] = {}
     for file in files:
-        try:
-            script = read_script(file)
-            framework = knowledge.telltale().search(script.source)
-            if framework or _DISTRIBUTED.search(script.source):
-                worth = framework or WORTH_FOLLOWING.search(script.source)
-                findings += _check(script) if worth else []
-                distributed += 1
-        except BadInput as problem:
-            problems.append(problem)
-            finding = Finding(codes.NOT_CHECKED, "warning", None, str(problem), (), Fix(""))
-            findings.append(replace(finding, location=f"{file}:1"))
-    if len(problems) == len(files):
-        raise problems[0] if problems else BadInput("Name at least one script.")
-    summary = _summary(findings, len(files) - len(problems), distributed)
-    if problems:
-        summary += f" {counted(len(problems), 'file')} could not be checked."
-    summary += not_read([f for _, skipped in found for f in skipped if f not in paths])
-    return Report(command="lint", summary=summary, findings=tuple(findings))
+        imported |= dict.fromkeys(_check_file(file, project, results, named=file in named))
+    if len(results.problems) == len(files):
+        raise results.problems[0] if files else BadInput("Name at least one script.")
+    checked = len(files) - len(results.problems)
+    further = [file for file in imported | project.unreadable if not project.is_listed(file)][
+        :MAX_SCRIPTS
+    ]
+    for file in further:
+        _check_file(project.shown(file), project, results, named=False)
+    skipped = [folder for _, folders in found for folder in folders if folder not in named]
+    further_checked = sum(file not in project.unreadable for file in further)
+    return results.report(checked, further_checked, not_read(skipped))
 
 
-def _check(script: Script) -> list[Finding]:
+def _check_file(file: Path, project: Project, results: Results, *, named: bool) -> list[Path]:
+    """Returns the files into which it was followed."""
     try:
-        runs = list(simulate(script))
-        starts = [start for run in runs for start in startups(script, run)]
-        found = [finding for start in starts for rule in _RULES for finding in rule(start)]
-        found += check_collectives(script, runs)
+        script = project.read(file)
+        framework = knowledge.uses_framework(script)
+        distributed = framework or bool(_DISTRIBUTED.search(script.source))
+        # In a library, nearly every file uses a class that has some method which waits.
+        deep = named or script.is_program or project.outline(script.path).concerns_ranks
+        worth = framework or (distributed and WORTH_FOLLOWING.search(script.source))
+        used = project.used_by(script)
+        worth = worth or any(project.reaches(defined, "waits", classes=deep) for defined in used)
+        results.distributed |= bool(distributed or worth)
+        return _check_script(script, project, results, _DEPTHS[not deep :]) if worth else []
+    except BadInput as problem:
+        results.refuse(str(file), problem)
+        return []
+
+
+def _check_script(
+    script: Script, project: Project, results: Results, depths: Sequence[Follows]
+) -> list[Path]:
+    """If it is too much with its imports, fewer of them are followed."""
+    reading = Reading(script, project, MAX_STEPS, depths[0])
+    try:
+        results.add(script, _mistakes(reading))
+    except BadInput:
+        if not reading.imported:
+            raise
+        imported = _check_script(script, project, results, depths[1:])
+        results.followed_less(script)
+        return imported
+    return list(reading.imported)
+
+
+def _mistakes(reading: Reading) -> list[Mistake]:
+    script = reading.script
+    try:
+        runs = list(simulate(reading))
+        starts = [start for run in runs for start in startups(run)]
+        found = [mistake for start in starts for rule in _RULES for mistake in rule(start)]
+        return [*found, *check_collectives(script, runs)]
     except RecursionError:
         raise BadInput(f"{script.name} is nested too deeply to be checked.") from None
     except TooComplex as limit:
         raise BadInput(f"{script.name} {limit}.") from None
-    # A line that is reached in several ways is reported once, at its worst.
-    found.sort(key=lambda finding: finding.severity != "error")
-    return sorted((same[0] for same in grouped(found, _place).values()), key=_order)
-
-
-def _place(finding: Finding) -> tuple[tuple[int, ...], str]:
-    numbers = re.findall(r"\d+", str(finding.location))[-2:]
-    code = codes.COLLECTIVE_MISMATCH if finding.code == codes.BARRIER_SKIPPED else finding.code
-    return tuple(map(int, numbers)), code
-
-
-def _order(finding: Finding) -> tuple[object, ...]:
-    return finding.severity != "error", _place(finding)
-
-
-def _summary(findings: Sequence[Finding], checked: int, distributed: int) -> str:
-    errors = sum(finding.severity == "error" for finding in findings)
-    warned = sum(finding.code != codes.NOT_CHECKED for finding in findings) - errors
-    files = counted(checked, "file")
-    if errors or warned:
-        return f"Found {counted(errors, 'error')} and {counted(warned, 'warning')} in {files}."
-    if not distributed:
-        return (
-            f"Found no use of torch.distributed or a known framework in {files}, so there was "
-            "nothing to check. If another framework starts the job, run it under `unhang watch`."
-        )
-    return (
-        f"Found no known mistake in {files}. Source alone cannot show that a job works; "
-        "`unhang watch` follows a real run."
-    )

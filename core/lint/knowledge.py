@@ -9,6 +9,8 @@ from typing import Literal
 
 import msgspec
 
+from .source.script import Script
+
 Meaning = Literal["rank", "local_rank", "first", "local_first", "last", "world"]
 
 
@@ -21,7 +23,7 @@ class Setting(_Entry, frozen=True):
 
     text: str
     seen: str = ""
-    """A pattern for source that shows it."""
+    """A pattern, in lower case, for text that shows it. Without one, it is taken to be likely."""
 
 
 class Member(_Entry, frozen=True):
@@ -64,7 +66,7 @@ class Hook(_Entry, frozen=True):
 
     first_only: bool = False
     gets: tuple[str, ...] = ()
-    """The kinds of its arguments. `own` is the rank's own data."""
+    """The kinds of its arguments. `own` is the rank's own data, and `outputs` come from it."""
     returns_loader: bool = False
     returns_loss: bool = False
     """The framework leaves out the backward pass if it returns None."""
@@ -110,22 +112,47 @@ def function(path: str) -> Member | None:
     return None
 
 
-@functools.lru_cache(4096)
-def kind_named(name: str, imports: frozenset[str]) -> str | None:
+@functools.cache
+def usual_names() -> re.Pattern[str]:
+    return re.compile("|".join(n for kind in known().kinds.values() for n in kind.named.values()))
+
+
+@functools.lru_cache(256)
+def kind_named(name: str, *imports: frozenset[str]) -> str | None:
     """If several fit, the last: a script with Lightning takes only models from Transformers."""
+    packages = frozenset().union(*imports)
     fitting = [
         title
         for title, kind in known().kinds.items()
-        if any(re.fullmatch(kind.named[package], name) for package in imports & kind.named.keys())
+        if any(re.fullmatch(kind.named[package], name) for package in packages & kind.named.keys())
     ]
     return fitting[-1] if fitting else None
 
 
+def may_wait(owner: str, method: str) -> bool:
+    """For a call such as `accelerator.gather`, of which only the names are known."""
+    pattern = _owners().get(method)
+    return bool(pattern and pattern.fullmatch(owner))
+
+
 @functools.cache
-def telltale() -> re.Pattern[str]:
-    """Matches the source of a script that uses one of the libraries, other than plain torch."""
+def _owners() -> dict[str, re.Pattern[str]]:
+    names: dict[str, list[str]] = {}
+    for title, kind in known().kinds.items():
+        for method, member in kind.calls.items():
+            if member.waits and not member.only_if_seen:
+                names.setdefault(method, []).extend(
+                    [".*"] if title == "any" else kind.named.values()
+                )
+    return {method: re.compile("|".join(usual)) for method, usual in names.items() if usual}
+
+
+def uses_framework(script: Script) -> bool:
+    """One of the libraries, other than plain torch."""
     kinds = known().kinds
     packages = {p for kind in kinds.values() for p in kind.packages if not p.startswith("torch.")}
-    imported = rf"(?:import|from)\s+(?:\w+, *){{0,20}}(?:{'|'.join(packages)})"
-    # Only a statement imports, and not a comment or an example in a docstring.
-    return re.compile(rf"(?:(?:^|[\n;:])[ \t]*{imported}|\b(?:{'|'.join(kinds['any'].calls)}))\b")
+    imported = (f"{module}." for module in script.modules)
+    prefixes = tuple(f"{package}." for package in packages)
+    return any(module.startswith(prefixes) for module in imported) or any(
+        map(script.uses, kinds["any"].calls)
+    )

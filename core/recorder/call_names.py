@@ -15,6 +15,8 @@ BARRIERS = ("barrier", "monitored_barrier")
 
 
 class Collective(NamedTuple):
+    parameters: str = ""
+    """Those of the function in torch.distributed, in order, as far as the group."""
     equal: str = ""
     """The tensors that must have one size and type on all ranks: "input", "output" or none."""
     also: tuple[str, ...] = ()
@@ -22,25 +24,29 @@ class Collective(NamedTuple):
 
 
 TABLE = {
-    "all_gather": Collective("input"),
-    "all_gather_coalesced": Collective(),
-    "all_gather_into_tensor": Collective("input", ("_all_gather_base", "all_gather_single")),
-    "all_gather_object": Collective(),
-    "all_reduce": Collective("input"),
-    "all_reduce_coalesced": Collective("input"),
-    "all_to_all": Collective(),
-    "all_to_all_single": Collective(),
-    "barrier": Collective("", ("all_reduce_barrier",)),
-    "broadcast": Collective("input"),
-    "broadcast_object_list": Collective(),
-    "gather": Collective("input"),
-    "gather_object": Collective(),
-    "monitored_barrier": Collective(),
-    "reduce": Collective("input"),
-    "reduce_scatter": Collective("input"),
-    "reduce_scatter_tensor": Collective("input", ("_reduce_scatter_base", "reduce_scatter_single")),
-    "scatter": Collective("output"),
-    "scatter_object_list": Collective(),
+    "all_gather": Collective("output input group", "input"),
+    "all_gather_coalesced": Collective("output input group"),
+    "all_gather_into_tensor": Collective(
+        "output input group", "input", ("_all_gather_base", "all_gather_single")
+    ),
+    "all_gather_object": Collective("output input group"),
+    "all_reduce": Collective("tensor op group", "input"),
+    "all_reduce_coalesced": Collective("input op group", "input"),
+    "all_to_all": Collective("output input group"),
+    "all_to_all_single": Collective("output input output_sizes input_sizes group"),
+    "barrier": Collective("group", "", ("all_reduce_barrier",)),
+    "broadcast": Collective("tensor src group", "input"),
+    "broadcast_object_list": Collective("objects src group"),
+    "gather": Collective("tensor output dst group", "input"),
+    "gather_object": Collective("object output dst group"),
+    "monitored_barrier": Collective("group"),
+    "reduce": Collective("tensor dst op group", "input"),
+    "reduce_scatter": Collective("output input op group", "input"),
+    "reduce_scatter_tensor": Collective(
+        "output input op group", "input", ("_reduce_scatter_base", "reduce_scatter_single")
+    ),
+    "scatter": Collective("tensor input src group", "output"),
+    "scatter_object_list": Collective("output input src group"),
 }
 COLLECTIVES = tuple(name for usual, row in TABLE.items() for name in (usual, *row.also))
 POINT_TO_POINT = ("send", "isend", "send_object_list", "recv", "irecv", "recv_object_list")

@@ -41,6 +41,13 @@ def test_a_warning_does_not_fail(lint):
     assert result.stdout.startswith("train.py:4: warning: ")
 
 
+def test_a_note_is_one_for_all_lines_and_leaves_standard_output_empty(lint):
+    saves = "if a.is_main_process:\n    a.save_state()\na.wait_for_everyone()\n"
+    result = lint("import accelerate\na = accelerate.Accelerator()\n" + saves * 2)
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert result.stderr.startswith("train.py:4: note: 2 lines could hang if the model is sharded")
+
+
 def test_is_silent_on_correct_code():
     result = CliRunner().invoke(main, ["lint", TRAIN])
     assert (result.exit_code, result.stdout) == (0, "")

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...model import codes
-from ...model.findings import Finding
+from .. import knowledge
 from ..simulation.trace import DECISION, UNSEEN, Collective, Exit, Run, Test, Trace
 from ..simulation.values import Tag
-from ..source.script import Script
-from .own_decisions import check_own_decisions
+from ..source.script import Line, Script
+from .mistake import Mistake
+from .own_decisions import check_own_decisions, check_sizes
 from .shared_calls import aligned, code_for, condition, differences
 from .transfers import check_transfers
 
@@ -37,8 +38,8 @@ class _Side:
         return next((how for how in reversed(list(exits)) if how.word != "raise"), None)
 
 
-def check_collectives(script: Script, runs: Sequence[Run]) -> Iterator[Finding]:
-    if "init_rpc" in script.words:
+def check_collectives(script: Script, runs: Sequence[Run]) -> Iterator[Mistake]:
+    if script.uses("init_rpc"):
         return  # its processes have different jobs, and need not all be in the group
     runs = [run for run in runs if not _alone(run)]
     gaps = [(run, gap) for run in runs for gap in _gaps(run)]
@@ -46,12 +47,13 @@ def check_collectives(script: Script, runs: Sequence[Run]) -> Iterator[Finding]:
     halves = {(a.trace.rank, *a.names) for run, (a, b) in gaps if not run.whole and not b.names}
     for run, (one, other) in gaps:
         if run.whole or other.names or (other.trace.rank, *one.names) not in halves:
-            yield _describe(script, run, one, other)
+            yield _describe(run, one, other)
     for run in runs:
-        yield from check_own_decisions(script, run)
+        yield from check_own_decisions(run)
+        yield from check_sizes(run)
         yield from check_transfers(script, run)
         for trace in run.traces[1:]:
-            yield from differences(script, run, run.traces[0], trace)
+            yield from differences(run, run.traces[0], trace)
 
 
 def _alone(run: Run) -> bool:
@@ -82,10 +84,18 @@ def _gaps(run: Run) -> Iterator[tuple[_Side, _Side]]:
 def _may_agree(one: _Side, other: _Side) -> bool:
     if any(call.name == UNSEEN for call in other.calls):
         return True
-    varying = any(_repeated(call) or _conditional(call) for call in (*one.calls, *other.calls))
+    calls = (*one.calls, *other.calls)
+    if not (other.names or other.exit or one.exit or any(call.test for call in calls)):
+        return True  # no test of the rank leads here, so only what is known of an object differs
+    varying = any(_repeated(call) or _conditional(call) for call in calls)
     return (
         varying and set(one.names) == set(other.names) and sorted(one.names) != sorted(other.names)
     )
+
+
+def _doubt(call: Collective) -> int:
+    """A call can wait always, with some models or loaders, or only with a special set-up."""
+    return 1 + bool(knowledge.known().settings[call.only_if].seen) if call.only_if else 0
 
 
 def _repeated(call: Collective) -> bool:
@@ -107,33 +117,32 @@ def _trusted(run: Run, test: Test | None) -> bool:
     )
 
 
-def _because(script: Script, test: Test | None) -> str:
+def _because(test: Test | None, here: Line) -> str:
     if test is None:
         return ""
-    return f", because of `{script.quote(test.node)}` on {script.at(test.node.lineno)}"
+    return f", because of {test.quoted} on {test.line.seen_from(here)}"
 
 
-def _describe(script: Script, run: Run, one: _Side, other: _Side) -> Finding:
+def _describe(run: Run, one: _Side, other: _Side) -> Mistake:
     mine, theirs = ([call for call in side.calls if call.name != UNSEEN] for side in (one, other))
     while theirs and mine[0].name == theirs[0].name:
         mine, theirs = mine[1:], theirs[1:]
     needed = [[call.name for call in side if not call.only_if] for side in (mine, theirs)]
     if needed[0] == needed[1]:  # they differ only in calls that depend on a setting
         if not any(call.only_if for call in mine):
-            return _describe_one(script, run, other, one, [c for c in theirs if c.only_if], [])
+            return _describe_one(run, other, one, [c for c in theirs if c.only_if], [])
         mine, theirs = [call for call in mine if call.only_if], []
-    return _describe_one(script, run, one, other, mine, theirs)
+    return _describe_one(run, one, other, mine, theirs)
 
 
 def _describe_one(
-    script: Script,
     run: Run,
     one: _Side,
     other: _Side,
     mine: list[Collective],
     theirs: list[Collective],
-) -> Finding:
-    call = min(mine, key=lambda call: (bool(call.only_if), call.name in _OPTIONAL))
+) -> Mistake:
+    call = min(mine, key=lambda call: (_doubt(call), call.name in _OPTIONAL))
     left = other.exit if call.test is None or not _inside(call, other.exit) else None
     tests = (c.test for c in (call, *theirs, *other.calls) if c.test)
     test = left.test if left else next(tests, None)
@@ -141,33 +150,41 @@ def _describe_one(
     certain = _trusted(run, test) and not conditional and call.name not in _OPTIONAL
     certain = certain and call.sure and not call.only_if
     here, there = one.trace.rank, other.trace.rank
-    also = [call.line, *call.callers[-1:], test.node.lineno if test else 0]
+    also = [call.site, call.line, test.line if test else None]
     if theirs:
+        line = mine[0].site
         ours, others = (", then ".join(call.label for call in side[:3]) for side in (mine, theirs))
         summary = (
-            f"Rank {here} calls {ours}, but rank {there} calls {others}{_because(script, test)}."
+            f"Rank {here} calls {ours}, but rank {there} calls {others}{_because(test, line)}."
         )
         certain = certain and not any(map(_conditional, theirs))
-        code, line, fix = codes.COLLECTIVE_MISMATCH, mine[0].line, _SAME_CALLS
-        also.append(theirs[0].line)
+        code, fix = codes.COLLECTIVE_MISMATCH, _SAME_CALLS
+        also.append(theirs[0].site)
     elif left:
+        line, waits_on = left.line, call.line.seen_from(left.line)
         summary = (
-            f"Rank {there} leaves at the {left.word} on {script.at(left.line)}, "
-            f"so rank {here} waits for it in {call.label} on {script.at(call.line)}."
+            f"Rank {there} leaves at the {left.word} on {line.seen_from(line)}, "
+            f"so rank {here} waits for it in {call.label} on {waits_on}."
         )
-        code, line = code_for(call), left.line
-        fix = f"Let every rank reach {script.at(call.line)}, or move it above the {left.word}."
+        code, reach = code_for(call), call.line_in(line).seen_from(line)
+        also.append(call.line_in(line))
+        fix = f"Let every rank reach {reach}, or move it above the {left.word}."
     else:
         does = "sets" if call.name == DECISION else "calls"
         summary = f"Rank {here} {does} {call.label} and rank {there} does not"
-        summary += f"{_because(script, test)}."
-        code, line, fix = code_for(call), call.line, _UNWRAP if call.once else _SAME_CALLS
+        line = call.site
+        summary += f"{_because(test, line)}."
+        if line != call.line:
+            summary += f" The call is on {call.line.seen_from(line)}."
+        code, fix = code_for(call), _UNWRAP if call.once else _SAME_CALLS
     summary += condition(call)
     if any(side.trace.rank != side.trace.local for side in (one, other)):
         summary, certain = f"{summary} This happens when rank 1 is on another machine.", False
-    return script.finding(code, line, summary, fix, certain=certain, also=also)
+    return Mistake(code, line, summary, fix, certain, also, call.only_if)
 
 
 def _inside(call: Collective, left: Exit | None) -> bool:
     """The call is under a test of its own, so the other rank's exit is not why it is missed."""
-    return bool(call.test and left and left.test and call.test.node.lineno > left.line)
+    if not (call.test and left and left.test):
+        return False
+    return call.test.line.script is left.line.script and call.test.line.number > left.line.number

@@ -1,14 +1,15 @@
 """Rules: a rank must not decide by itself whether it makes a collective, or with how much data."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 
 from ...base.grouping import grouped
 from ...model import codes
-from ...model.findings import Finding
 from ..simulation.trace import DECISION, UNSEEN, Collective, Run, Test, Trace
 from ..simulation.values import OWN, Tag, Tags
-from ..source.script import Script
+from ..source.script import Line
+from .mistake import Mistake
 from .shared_calls import code_for, condition
 
 _TOGETHER = "Let the ranks decide together: all_reduce or broadcast the flag, then test it."
@@ -40,38 +41,54 @@ _CAUSES = {
     Tag.FILES: ("Each rank looks at its own file system, at its own time, for", _TOGETHER),
     Tag.BRANCH: ("Only some ranks work out the value for", _TOGETHER),
 }
+_WRITES = re.compile(
+    r"(?:makedirs|mkdir|save\w*|dump|write\w*|download\w*|rmtree|remove|unlink|rename|touch)\("
+)
 _Decisions = dict[ast.AST, list[tuple[Test, Collective, bool]]]
 
 
-def check_own_decisions(script: Script, run: Run) -> Iterator[Finding]:
+def check_own_decisions(run: Run) -> Iterator[Mistake]:
     first, second = run.traces[:2]
     everyones = {(call.line, call.callers): call for call in second.collectives}
     theirs = _decisions(second, everyones)
-    for node, entries in _decisions(first, everyones).items():
+    reported: Tags = Tag.NONE
+    ours = _decisions(first, everyones).items()
+    for node, entries in sorted(ours, key=lambda pair: pair[1][0][0].value.has(Tag.DECIDED)):
         test = entries[0][0]
+        if test.value.has(Tag.DECIDED) and test.value.has(reported):
+            continue  # it tests what an earlier decision has set
         if node in theirs and not test.value.has(OWN | Tag.UNEVEN | Tag.UNORDERED):
             continue  # every rank worked it out
         calls = [(call, inside) for _, call, inside in entries]
         if not _balanced(test, calls, first):
-            yield from _describe(script, test, [call for call, _ in calls])
-    for before, call in zip([None, *first.collectives], first.collectives, strict=False):
+            for mistake in _describe(test, [call for call, _ in calls]):
+                reported |= Tag.NONE if mistake.only_if else test.value.tags & OWN
+                yield mistake
+
+
+def check_sizes(run: Run) -> Iterator[Mistake]:
+    calls = run.traces[0].collectives
+    for before, call in zip([None, *calls], calls, strict=False):
         # A function that first exchanges the sizes is taken to pad.
         padded = (
-            before and before.size and before.callers == call.callers and script.shows("pad|max")
+            before
+            and before.size
+            and before.callers == call.callers
+            and call.line.script.shows("pad|max")
         )
         if call.size and call.size.has(Tag.UNEVEN) and not padded:
-            yield script.finding(
+            yield Mistake(
                 codes.COLLECTIVE_MISMATCH,
                 call.line,
                 f"What is passed to {call.label} can differ in size between the ranks, but it "
                 "must have the same size on all.",
                 "Pad it to one size first, or gather it with all_gather_object.",
-                certain=False,
+                also=call.way,
             )
 
 
 def _decisions(
-    trace: Trace, everyones: dict[tuple[int, tuple[int, ...]], Collective]
+    trace: Trace, everyones: dict[tuple[Line, tuple[Line, ...]], Collective]
 ) -> _Decisions:
     """For each test, the calls that are inside it, and those that its exits skip.
 
@@ -111,21 +128,27 @@ def _matters(call: Collective, cause: Tags) -> bool:
     return call.name != UNSEEN and not call.once
 
 
-def _describe(script: Script, test: Test, calls: list[Collective]) -> Iterator[Finding]:
+def _only_with(cause: Tags, test: Test, call: Collective) -> str:
+    """On a shared disk, all ranks find the same files, unless one is changing them just then."""
+    near = test.line.script.lines[test.line.number - 1 : call.line_in(test.line).number + 3]
+    races = _WRITES.search("\n".join(near))
+    return "separate_disks" if cause == Tag.FILES and not races else ""
+
+
+def _describe(test: Test, calls: list[Collective]) -> Iterator[Mistake]:
     cause = next(tag for tag in _CAUSES if test.value.has(tag))
     calls = [call for call in calls if _matters(call, cause)]
     if not calls:
         return
     call, (start, fix) = next((c for c in calls if not c.only_if), calls[0]), _CAUSES[cause]
-    result = f"The others would wait for it in {call.label} on {script.at(call.line)}."
+    result = f"The others would wait for it in {call.label} on {call.line.seen_from(test.line)}."
     if call.name == DECISION:
         result = "The others would go on, and wait for it in their next collective."
-    yield script.finding(
+    yield Mistake(
         code_for(call),
-        test.node.lineno,
-        f"{start} `{script.quote(test.node)}`, so one rank can go another way. "
-        f"{result}{condition(call)}",
+        test.line,
+        f"{start} {test.quoted}, so one rank can go another way. {result}{condition(call)}",
         fix,
-        certain=False,
-        also=[call.line],
+        also=[call.line, call.line_in(test.line)],
+        only_if=call.only_if or _only_with(cause, test, call),
     )

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from ...model import codes
-from ...model.findings import Finding
 from ..simulation.values import Tag
+from .mistake import Mistake
 from .startup import Startup
 
 _TORCHRUN_PORT = 29500
 
 
-def port_per_process(start: Startup) -> Iterator[Finding]:
+def port_per_process(start: Startup) -> Iterator[Mistake]:
     init, ports = start.init, (start.init.port, start.other.port)
     if init.world.fixed == 1 or start.fixed_rank is not None:
         return
@@ -21,7 +21,7 @@ def port_per_process(start: Startup) -> Iterator[Finding]:
         )
         fresh = all(port.has(again) for port in ports) and init.spawn.count.fixed != 1
     else:
-        several = start.from_launcher or not start.script.starts_others
+        several = start.from_launcher or not start.launching.starts_others
         fresh = all(port.has(Tag.FRESH) for port in ports) and several and not fallback
     numbers = {port.number for port in ports}
     if fresh:
@@ -35,7 +35,7 @@ def port_per_process(start: Startup) -> Iterator[Finding]:
         )
     else:
         return
-    yield start.finding(
+    yield start.mistake(
         codes.MASTER_PORT_MISMATCH,
         summary,
         "Choose the port once, under `if __name__ == '__main__'`, and pass it to every process."
@@ -46,14 +46,14 @@ def port_per_process(start: Startup) -> Iterator[Finding]:
     )
 
 
-def not_torchruns_port(start: Startup) -> Iterator[Finding]:
-    port, script = start.init.port.fixed, start.script
+def not_torchruns_port(start: Startup) -> Iterator[Mistake]:
+    port, launching = start.init.port.fixed, start.launching
     if port is None or not start.from_launcher or port != start.other.port.fixed:
         return
-    if (script.torchrun or start.init.by_url) and port not in (
-        script.stated_ports or {_TORCHRUN_PORT}
+    if (launching.torchrun or start.init.by_url) and port not in (
+        launching.stated_ports or {_TORCHRUN_PORT}
     ):
-        yield start.finding(
+        yield start.mistake(
             codes.MASTER_PORT_MISMATCH,
             f"The script always uses port {port}. Under torchrun, rank 0 opens no store of its "
             "own, so every rank waits unless torchrun was given that same port.",
@@ -62,20 +62,20 @@ def not_torchruns_port(start: Startup) -> Iterator[Finding]:
         )
 
 
-def loopback_master(start: Startup) -> Iterator[Finding]:
-    init, script = start.init, start.script
-    if not start.overwrites_address or init.world.fixed == 1 or script.one_machine:
+def loopback_master(start: Startup) -> Iterator[Mistake]:
+    init, launching = start.init, start.launching
+    if not start.overwrites_address or init.world.fixed == 1 or launching.one_machine:
         return
     offset = init.rank.has(Tag.OFFSET) and not start.parent_joins
-    by_hand = not init.spawn and script.several_machines and start.fixed_rank is None
+    by_hand = not init.spawn and launching.several_machines and start.fixed_rank is None
     if init.address.text == start.other.address.text and (start.from_launcher or offset or by_hand):
         count, size = init.spawn.count.fixed if init.spawn else None, init.world.fixed
-        yield start.finding(
+        yield start.mistake(
             codes.MASTER_ADDR_LOOPBACK,
             f"The script always sets the master's address to {init.address.text}. "
             "On a second machine, the ranks then look for rank 0 on their own machine.",
             "Take MASTER_ADDR from the environment. For a default, use os.environ.setdefault.",
-            certain=script.several_machines and bool(count and size and count < size),
+            certain=launching.several_machines and bool(count and size and count < size),
             line=init.address.line,
         )
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from ...base.text import listed
 from ...model import codes
 from ...model.codes import FindingCode
-from ...model.findings import Finding
 from ...recorder.call_names import BARRIERS
+from .. import knowledge
 from ..simulation.trace import UNSEEN, Collective, Run, Trace
 from ..simulation.values import UNKNOWN, Tag, Val
-from ..source.script import Script
+from .mistake import Mistake
 
 
 def aligned(one: Trace, other: Trace) -> Sequence[tuple[str, int, int, int, int]]:
@@ -25,46 +25,46 @@ def code_for(call: Collective) -> FindingCode:
 
 
 def condition(call: Collective) -> str:
-    return f" This call waits for the other ranks if {call.only_if}." if call.only_if else ""
+    setting = knowledge.known().settings.get(call.only_if)
+    return f" This call waits for the other ranks if {setting.text}." if setting else ""
 
 
-def differences(script: Script, run: Run, first: Trace, second: Trace) -> Iterator[Finding]:
+def differences(run: Run, first: Trace, second: Trace) -> Iterator[Mistake]:
     for kind, a, a_end, b, b_end in aligned(first, second):
         pairs = zip(first.collectives[a:a_end], second.collectives[b:b_end], strict=False)
         for one, other in pairs:
             if one.name != other.name or one.name == UNSEEN:
                 break
-            yield from _roots(script, run, one, other)
-            yield from _members(script, one, other)
+            yield from _roots(run, one, other)
+            yield from _members(one, other)
             if kind == "equal" and not one.once:
-                yield from _rounds(script, one, other)
-                yield from _early_exits(script, {first.rank: one, second.rank: other})
+                yield from _rounds(one, other)
+                yield from _early_exits({first.rank: one, second.rank: other})
 
 
-def _roots(script: Script, run: Run, one: Collective, other: Collective) -> Iterator[Finding]:
+def _roots(run: Run, one: Collective, other: Collective) -> Iterator[Mistake]:
     roots = [call.root for call in (one, other) if call.root and call.root.number is not None]
     if len({root.number for root in roots}) == 2 and not (one.loops and one.line != other.line):
-        yield script.finding(
+        yield Mistake(
             codes.COLLECTIVE_MISMATCH,
             one.line,
             f"The ranks name different roots for {one.name}: {listed(r.number for r in roots)}.",
             "Pass the same src or dst on every rank.",
             certain=run.whole and not any(root.has(Tag.GUESS | Tag.DEFAULT) for root in roots),
-            also=[other.line],
+            also=[*one.way, *other.way],
         )
 
 
-def _members(script: Script, one: Collective, other: Collective) -> Iterator[Finding]:
+def _members(one: Collective, other: Collective) -> Iterator[Mistake]:
     lists = [call.members.value for call in (one, other) if call.members]
     numbers = {tuple(rank.number for rank in ranks) for ranks in lists if isinstance(ranks, tuple)}
     if len(numbers) == 2 and not any(None in ranks for ranks in numbers):
-        yield script.finding(
+        yield Mistake(
             codes.COLLECTIVE_MISMATCH,
             one.line,
             "The ranks name different members for new_group.",
             "Create every group on every rank, in the same order, even where it is not a member.",
-            certain=False,
-            also=[other.line],
+            also=[*one.way, *other.way],
         )
 
 
@@ -81,19 +81,21 @@ def _only_one_knows(one: Val, other: Val) -> bool:
     return one.has(Tag.BRANCH) and one.value is UNKNOWN and other.number is not None
 
 
-def _rounds(script: Script, one: Collective, other: Collective) -> Iterator[Finding]:
-    if any(map(_lengths_differ, one.rounds, other.rounds)):
-        yield script.finding(
+def _rounds(one: Collective, other: Collective) -> Iterator[Mistake]:
+    pairs = zip(one.rounds, other.rounds, strict=False)
+    if loop := next((a for a, b in pairs if _lengths_differ(a, b)), None):
+        yield Mistake(
             code_for(one),
-            one.line,
+            one.line_in(loop.line),
             f"The length of the loop around {one.label} depends on the rank, so one rank "
             "calls it more often than another.",
             "Run the same number of iterations on every rank, or use DDP's join().",
-            certain=False,
+            also=[loop.line, one.line],
+            only_if=one.only_if,
         )
 
 
-def _early_exits(script: Script, calls: dict[int, Collective]) -> Iterator[Finding]:
+def _early_exits(calls: dict[int, Collective]) -> Iterator[Mistake]:
     one, other = calls.values()
     own = {
         rank: [how for line, how in call.skipped_by.items() if line not in against.skipped_by]
@@ -102,13 +104,13 @@ def _early_exits(script: Script, calls: dict[int, Collective]) -> Iterator[Findi
     leavers = [(rank, exits[0]) for rank, exits in own.items() if exits]
     if len(leavers) == 1:
         rank, left = leavers[0]
-        yield script.finding(
+        yield Mistake(
             code_for(one),
             left.line,
-            f"Rank {rank} can leave at the {left.word} on {script.at(left.line)} when others do "
-            f"not. They would then wait for it in {one.label} on {script.at(one.line)}."
-            + condition(one),
+            f"Rank {rank} can leave at the {left.word} on {left.line.seen_from(left.line)} when "
+            f"others do not. They would then wait for it in {one.label} on "
+            f"{one.line.seen_from(left.line)}.{condition(one)}",
             "Let the ranks decide together: broadcast the flag, then test it on every rank.",
-            certain=False,
-            also=[one.line, left.test.node.lineno if left.test else 0],
+            also=[one.line, one.line_in(left.line), left.test.line if left.test else None],
+            only_if=one.only_if,
         )

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...model.codes import FindingCode
-from ...model.findings import Finding
 from ..simulation.trace import Init, Run
 from ..simulation.values import SAMPLE, Tag
-from ..source.script import Script
+from ..source.launching import Launching
+from ..source.script import Line
+from .mistake import Mistake
 
 _LOOPBACK = re.compile(r"localhost|127\.[\d.]+|\[?::1\]?|0\.0\.0\.0", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Startup:
-    script: Script
+    launching: Launching
+    """Of the files on the way to the call."""
     run: Run
     init: Init
     """Rank 0's call."""
@@ -60,18 +62,22 @@ class Startup:
     def overwrites_address(self) -> bool:
         return self.loopback and not self.init.address.has(SAMPLE)
 
-    def finding(
-        self, code: FindingCode, summary: str, fix: str, *, certain: bool = False, line: int = 0
-    ) -> Finding:
+    def mistake(
+        self,
+        code: FindingCode,
+        summary: str,
+        fix: str,
+        *,
+        certain: bool = False,
+        line: Line | None = None,
+    ) -> Mistake:
         init = self.init
-        also = (init.line, init.rank.line, init.world.line, init.spawn.line if init.spawn else 0)
+        also = (init.line, init.rank.line, init.world.line, init.spawn.line if init.spawn else None)
         certain = certain and (self.run.whole or init.spawn is not None)
-        return self.script.finding(
-            code, line or init.line, summary, fix, certain=certain, also=also
-        )
+        return Mistake(code, line or init.line, summary, fix, certain=certain, also=also)
 
 
-def startups(script: Script, run: Run) -> Iterator[Startup]:
+def startups(run: Run) -> Iterator[Startup]:
     for init, other in zip(run.traces[0].inits, run.traces[1].inits, strict=False):
         if init.backend.text != "fake":
-            yield Startup(script, run, init, other)
+            yield Startup(Launching(init.scripts), run, init, other)

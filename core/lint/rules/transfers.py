@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from ...model import codes
-from ...model.findings import Finding
 from ..simulation.trace import Run, Transfer
 from ..source.script import Script
+from .mistake import Mistake
 
 _FIX = "Pair each send with a recv that has the same tag. Let one rank send first, or use isend."
 
 
-def check_transfers(script: Script, run: Run) -> Iterator[Finding]:
+def check_transfers(script: Script, run: Run) -> Iterator[Mistake]:
     """Compares the first transfer between ranks 0 and 1, if nothing about it is in doubt."""
-    if not run.whole or any(name in script.words for name in ("isend", "irecv", "Thread")):
+    if not run.whole or any(script.uses(name) for name in ("isend", "irecv", "Thread")):
         return
     sides = [trace.transfers for trace in run.traces[:2]]
     if not all(
@@ -21,9 +21,7 @@ def check_transfers(script: Script, run: Run) -> Iterator[Finding]:
         return
     if all(sides) and (summary := _difference(sides[0][0], sides[1][0])):
         lines = [side[0].line for side in sides]
-        yield script.finding(
-            codes.COLLECTIVE_MISMATCH, lines[0], summary, _FIX, certain=False, also=lines
-        )
+        yield Mistake(codes.COLLECTIVE_MISMATCH, lines[0], summary, _FIX, also=lines)
 
 
 def _difference(first: Transfer, second: Transfer) -> str:

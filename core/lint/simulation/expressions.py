@@ -2,17 +2,17 @@
 
 import ast
 
+from ..source.folders import Imported
 from . import guesses, own_values
-from .operators import arithmetic, compared, joined
+from .operators import arithmetic, compared, dotted, joined
 from .process import Process
-from .trace import Placement
+from .trace import UNSEEN, Placement
 from .values import (
     ANY,
     METRIC,
     OWN,
     UNKNOWN,
     Function,
-    Imported,
     Instance,
     Scope,
     Tag,
@@ -27,30 +27,34 @@ _LOCAL_RANKS = {"LOCAL_RANK", "SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK"}
 _WORLD_SIZES = {"WORLD_SIZE", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}
 _FRESH = Tag.FRESH | Tag.IN_CHILD | Tag.ON_IMPORT
 _UNLIKE = Tag.UNEVEN | Tag.UNORDERED
-_PLAIN = ("int", "str", "bool", "exit", "quit", "SystemExit", "dict")
+_PLAIN = ("int", "str", "bool", "exit", "quit", "SystemExit", "dict", "len")
 
 
 class Expressions(Process):
     def evaluate(self, node: ast.expr | None) -> Val:
-        self.budget.spend()
-        match node:
-            case None:
-                return Val(None)
-            case ast.Constant(value):
-                return Val(value) if not isinstance(value, int) or abs(value) < 2**63 else ANY
-            case ast.Name(name):
-                return self._name(name)
-            case ast.Attribute(owner, name):
-                found = self.evaluate(owner)
-                known = self.framework_attribute(found, name, node.lineno)
-                return known or self.attribute(found, name).plus(self._state(node, found))
-            case ast.Subscript(owner, ast.Slice(lower, upper, step)):
-                kept = self.evaluate(owner).tags & (OWN | Tag.SHARD | Tag.SIZE | _FRESH)
-                return ANY.plus(kept | own_values.sliced(*map(self.evaluate, (lower, upper, step))))
-            case ast.Subscript(owner, key):
-                return self.item(self.evaluate(owner), self.evaluate(key))
+        self.reading.spend()
+        match node:  # the commonest come first, and without patterns inside, which are slow
+            case ast.Name():
+                return self._name(node.id)
+            case ast.Constant():
+                is_huge = isinstance(node.value, int) and abs(node.value) >= 2**63
+                return ANY if is_huge else Val(node.value)
             case ast.Call():
                 return self.call(node)
+            case ast.Attribute():
+                found = self.evaluate(node.value)
+                known = self.framework_attribute(found, node.attr, node.lineno)
+                return known or self.attribute(found, node.attr).plus(self._state(node, found))
+            case None:
+                return Val(None)
+            case ast.Subscript(owner, ast.Slice(lower, upper, step)):
+                kept = self.evaluate(owner).tags & (OWN | Tag.SHARD | Tag.SIZE | _FRESH)
+                part = own_values.sliced(*map(self.evaluate, (lower, upper, step)))
+                if part & Tag.UNEVEN and guesses.is_evened_out(self.at(node.lineno)):
+                    part &= ~Tag.UNEVEN
+                return ANY.plus(kept | part)
+            case ast.Subscript(owner, key):
+                return self.item(self.evaluate(owner), self.evaluate(key))
             case ast.BinOp(left, op, right):
                 return arithmetic(op, self.evaluate(left), self.evaluate(right))
             case ast.Compare(left, [op], [right]):
@@ -97,41 +101,48 @@ class Expressions(Process):
         loops = self.loops[outer_loops:]
         if any(length.has(Tag.ENDLESS) for length in loops):
             return tags
-        chosen = self.own and self.own.value.has(Tag.DATA | Tag.PLACE) and loops
-        skipped = any(how.own and how.word == "continue" for how in self.maybe_left)
+        own = self.own if self.own and self.own.loops > outer_loops else None
+        chosen = own and own.value.has(Tag.DATA | Tag.PLACE)
+        skips = (how.own for how in self.maybe_left if how.own and how.word == "continue")
+        skipped = any(test.loops > outer_loops for test in skips)
         if chosen or skipped or any(length.has(Tag.UNEVEN) for length in loops):
             return tags | Tag.SHARD | Tag.UNEVEN
         return tags
 
     def _state(self, node: ast.Attribute, owner: Val) -> Tags:
+        if not self.partly_updated:
+            return Tag.NONE
         names = guesses.METRIC_STATE if owner.value == METRIC else guesses.COUNTS
         differs = names.fullmatch(node.attr) and ast.unparse(node.value) in self.partly_updated
         return Tag.STATE if differs else Tag.NONE
 
     def _name(self, name: str) -> Val:
-        found = self.find(self.scope, name)
+        found = self.look_up(self.scope, name)
         if found is None:
             return Val(Imported(name)) if name in _PLAIN else self.guess(name)
         if isinstance(found.value, Imported) and name.isupper():
-            guessed = self.guess(name)  # perhaps a constant from another module
+            guessed = self.guess(name)  # perhaps a constant from a library
             return guessed if guessed.has(Tag.RANK | Tag.WORLD) else found
         return found
 
     def attribute(self, owner: Val, name: str) -> Val:
         if isinstance(owner.value, Imported):
-            return Val(Imported(f"{owner.value.name}.{name}"))
+            return self.resolve(owner.value.below(name))
         while isinstance(owner.value, Instance) and isinstance(owner.value.inner.value, Scope):
             owner = owner.value.inner
         if not isinstance(owner.value, Scope) or not (found := self.find(owner.value, name)):
             return self.guess(name).plus(own_values.attribute(owner, name))
         if isinstance(function := found.value, Function):
-            marks = {ast.unparse(mark) for mark in getattr(function.node, "decorator_list", ())}
+            marks = {dotted(mark) for mark in getattr(function.node, "decorator_list", ())}
             is_method = function.scope.kind == "class" and not function.bound
             binds = owner.value.kind == "object" or "classmethod" in marks
             if is_method and binds and "staticmethod" not in marks:
                 function = Function(function.node, function.scope, (owner,))
             return self.enter(function, [], {}, 0) if "property" in marks else Val(function)
         if found.value is UNKNOWN and not found.tags:
+            return self.guess(name)
+        is_placeholder = found.has(Tag.DEFAULT) and found.value in (None, 0, -1, True)
+        if is_placeholder and not found.has(Tag.RANK) and self.guess(name).has(Tag.RANK):
             return self.guess(name)
         changeable = owner.value.escaped and not found.has(Tag.RANK)
         return found.plus(Tag.STORED | Tag.DEFAULT if changeable else Tag.STORED)
@@ -148,7 +159,7 @@ class Expressions(Process):
             return example
         own = own_values.of([owner, key]) & (OWN | Tag.SHARED) | owner.tags & Tag.SIZE
         selected = Tag.UNEVEN if key.has(Tag.MASK) and key.has(Tag.DATA) else Tag.NONE
-        mine = Tag.SHARD if key.has(Tag.RANK) else Tag.NONE
+        mine: Tags = Tag.SHARD if key.has(Tag.RANK) else Tag.NONE
         if mine and owner.has(Tag.PARTS):
             mine |= Tag.UNEVEN
         return Val(UNKNOWN, owner.tags & _FRESH | own | selected | mine)
@@ -185,10 +196,10 @@ class Expressions(Process):
         value = value if self.importing else value.minus(Tag.ON_IMPORT)
         if name == "CUDA_VISIBLE_DEVICES" and (value.has(Tag.RANK) or value.truth is None):
             self.place(line, ANY, selects=True)
-        self.store(self.environ, name, Val(value.value, value.tags, line))
+        self.store(self.environ, name, Val(value.value, value.tags, self.at(line)))
 
     def place(self, line: int, device: Val, *, selects: bool) -> None:
-        self.trace.placements.append(Placement(line, device, selects, self.spawn))
+        self.trace.placements.append(Placement(self.at(line), device, selects, self.spawn))
 
     def _compare(self, op: ast.cmpop, left: Val, right: Val) -> Val:
         if right.value == ENVIRON and isinstance(op, ast.In | ast.NotIn):
@@ -215,8 +226,9 @@ class Expressions(Process):
         first = self.evaluate(operands[0])
         if first.truth is stop_at or len(operands) == 1:
             return first
+        first = first.tested
         with self.under(operands[0], first):
-            rest = self._short_circuit(operands[1:], stop_at=stop_at)
+            rest = self._short_circuit(operands[1:], stop_at=stop_at).tested
         if first.truth is not None:
             ranked = first.tags & (Tag.RANK | Tag.GUESS)
             return rest.plus(ranked) if rest.truth is not None else Val(UNKNOWN, rest.tags | ranked)
@@ -225,7 +237,7 @@ class Expressions(Process):
         return Val(UNKNOWN, first.tags | rest.tags | Tag.MAYBE)
 
     def _choice(self, node: ast.IfExp) -> Val:
-        test = self.evaluate(node.test)
+        test = self.evaluate(node.test).tested
         with self.under(node.test, test):
             if test.truth is None:
                 start = len(self.trace.collectives)
@@ -240,7 +252,8 @@ class Expressions(Process):
     def count_once(self, start: int, middle: int) -> None:
         """Two alternatives that make the same calls are those calls, without a doubt."""
         one, other = self.trace.collectives[start:middle], self.trace.collectives[middle:]
-        if [call.name for call in one] == [call.name for call in other]:
+        seen = [[call.name for call in side if call.name != UNSEEN] for side in (one, other)]
+        if seen[0] == seen[1] and (seen[0] or bool(one) == bool(other)):
             del self.trace.collectives[middle:]
             for call in one:
                 call.doubts -= 1
@@ -265,11 +278,14 @@ class Expressions(Process):
 
     def start_loop(self, target: ast.expr, source: ast.expr) -> Val:
         """Bind a loop's variables, and return its length."""
-        item = Tag.COUNTER
+        item: Tags = Tag.COUNTER
         match source, target:
             case ast.Call(ast.Name("enumerate"), [inner, *_]), ast.Tuple([ast.Name(index), rest]):
                 self.store(self.scope, index, ANY.plus(item))
                 return self.start_loop(rest, inner)
+            case ast.Call(ast.Name("zip"), sources), ast.Tuple(parts) if len(sources) == len(parts):
+                lengths = map(self.start_loop, parts, sources)
+                return Val((ANY,), own_values.of(lengths) & _UNLIKE)
             case ast.Call(ast.Name("range"), [stop] | [ast.Constant(0), stop]), _:
                 length = self.evaluate(stop)
                 uneven = own_values.result("", "range", ANY, [length], seeded=True) & Tag.UNEVEN
@@ -310,7 +326,7 @@ class Expressions(Process):
             self.enter(method, [], {}, line)
 
     def contents(self, value: Val, line: int) -> Val:
-        """One of the script's own datasets stands for what it yields."""
+        """One of the project's datasets stands for what it yields."""
         if not (isinstance(value.value, Scope) and value.value.kind == "object"):
             return value
         if isinstance(method := self.attribute(value, "__iter__").value, Function):

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from .expressions import Expressions
 from .memory import Changes
-from .trace import FORWARD, Collective, Exit, Facts, Test
+from .operators import dotted
+from .trace import FORWARD, Collective, Exit, Facts
 from .values import ANY, OWN, UNKNOWN, Scope, Tag, Val
 
 Block = Sequence[ast.stmt]
@@ -26,7 +27,7 @@ def _facts(test: ast.expr, way: bool) -> Facts:
         case ast.BoolOp(op, operands) if isinstance(op, ast.And) is way:
             return frozenset().union(*(_facts(operand, way) for operand in operands))
         case ast.Name() | ast.Attribute():
-            return frozenset({(ast.unparse(test), way)})
+            return frozenset({(dotted(test), way)})
     return frozenset()
 
 
@@ -46,7 +47,7 @@ class Flow(Expressions):
 
     def leave(self, word: str, line: int, *, empty: bool = False) -> Left:
         position = len(self.trace.collectives)
-        how = Exit(line, word, self.test, position, self.own, self.facts, empty)
+        how = Exit(self.at(line), word, self.test, position, self.own, self.facts, empty)
         self.trace.exits.append(how)
         return Left(how)
 
@@ -54,7 +55,7 @@ class Flow(Expressions):
         if len(self.frames) == 1 and ast.unparse(test) in _MAIN_GUARD:
             self.importing = False
             return self.run(body)
-        value = self.plain(self.evaluate(test))
+        value = self.plain(self.evaluate(test)).tested
         with self.under(test, value):
             if value.truth is None:
                 self.both(body, orelse, test)
@@ -111,7 +112,7 @@ class Flow(Expressions):
         elif goes_on:
             length = ANY.plus(Tag.ENDLESS)
         start, earlier = len(self.trace.collectives), len(self.maybe_left)
-        self.loops.append(length)
+        self.loops.append(Val(length.value, length.tags, self.at(node.lineno)))
         try:
             self.run(node.body)
             self._next_round(node, start, length)
@@ -142,7 +143,7 @@ class Flow(Expressions):
             value = self.evaluate(test)
             del self.trace.collectives[end:]
             if value.truth is None and value.has(OWN & ~Tag.FILES):
-                self.decided_since(start, Test(test, ANY.plus(value.tags & OWN), 0, 0))
+                self.decided_since(start, test, value.tags & (OWN | Tag.DECIDED))
         if isinstance(node, ast.While):
             return
         self.uneven_since(start, node.iter, length.tags)
@@ -173,7 +174,7 @@ class Flow(Expressions):
         if loop not in self.assigned_in:
             names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
             self.assigned_in[loop] = {n.id for n in names if isinstance(n.ctx, ast.Store)}
-        self.budget.spend(len(self.assigned_in[loop]))
+        self.reading.spend(len(self.assigned_in[loop]))
         for name in self.assigned_in[loop]:
             known = self.find(self.scope, name)
             if known and (known.constant or isinstance(known.value, tuple)):
@@ -210,7 +211,11 @@ class Flow(Expressions):
         reads, self.reads = self.reads, Tag.NONE
         raised, self.raised = self.raised, []
         try:
-            self.run(node.body)
+            self.catching += bool(node.handlers)
+            try:
+                self.run(node.body)
+            finally:
+                self.catching -= bool(node.handlers)
             for handler in node.handlers:
                 self._handler(handler, start)
             self.run(node.orelse)
@@ -235,7 +240,9 @@ class Flow(Expressions):
         gives_up = isinstance(handler.body[-1], ast.Continue | ast.Break)
         if "StopIteration" in caught and self.reads & Tag.OPTIONAL:
             cause = ANY.plus(Tag.DATA)
-        elif _ANY_FAILURE.search(caught) and (passes or self.reads & Tag.DATA):
+        elif _ANY_FAILURE.search(caught) and (
+            self.reads & Tag.DATA or (passes and "Error" in caught)
+        ):
             cause = ANY.plus(Tag.FAILURE)
         elif taken:
             cause, passes = ANY.plus(Tag.FAILURE), self.trace.collectives[taken[0][1] :]
@@ -247,7 +254,11 @@ class Flow(Expressions):
         with self.under(handler, cause):
             self.both(handler.body, [])
             last = self.trace.exits[exits:][-1:]
-            ends = last and last[0].word == "raise" and last[0].line == handler.body[-1].lineno
+            ends = (
+                last
+                and last[0].word == "raise"
+                and last[0].line == self.at(handler.body[-1].lineno)
+            )
             skips = any(how.word in ("continue", "break") for how in self.trace.exits[exits:])
             for call in passes if self.loops and (skips or not ends) else ():
                 call.own = call.own or self.own

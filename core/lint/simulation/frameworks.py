@@ -4,13 +4,15 @@ import ast
 import fnmatch
 import re
 
+from ...recorder.call_names import BARRIERS
 from .. import knowledge
 from ..knowledge import Hook, Member
+from ..source.folders import Imported
 from . import own_values
-from .calls import Named
+from .functions import Named
 from .pytorch import TorchProcess, is_everyone
 from .trace import DECISION, FORWARD
-from .values import ANY, METRIC, OWN, Function, Imported, Instance, Scope, Tag, Val
+from .values import ANY, METRIC, OWN, UNKNOWN, Function, Instance, Scope, Tag, Val
 
 _BUFFERS = re.compile(r"BatchNorm|InstanceNorm|Buffer|Loss$")
 _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")
@@ -24,7 +26,9 @@ _NOTHING = knowledge.Kind()
 
 
 def _kind(value: Val) -> knowledge.Kind:
-    thing, kinds = value.value, knowledge.known().kinds
+    if (thing := value.value) is UNKNOWN:
+        return _NOTHING
+    kinds = knowledge.known().kinds
     if isinstance(thing, Instance):
         return kinds.get(thing.kind, _NOTHING)
     while isinstance(thing, Scope) and not thing.base:
@@ -57,9 +61,22 @@ class FrameworkProcess(TorchProcess):
 
     def framework_assignment(self, owner: Val, target: ast.Attribute, value: Val) -> None:
         member = _kind(owner).attributes.get(target.attr)
-        if member and member.decides and value.truth is not False:
+        if not (member and member.decides):
+            return
+        if not (self.tests or self.own or value.has(OWN | Tag.RANK | Tag.BRANCH)):
+            self._decided_together(target.attr)
+        if value.truth is not False:
             with self.under(target, ANY.plus(value.tags & OWN) if value.has(OWN) else Val(True)):
                 self.collective(DECISION, target.lineno, label=target.attr)
+
+    def _decided_together(self, flag: str) -> None:
+        """All ranks set a flag after they have communicated, so what one set before is shared."""
+        communicated = False
+        for call in reversed(self.trace.collectives):
+            if call.name == DECISION:
+                call.withdrawn |= communicated and call.label == flag
+            else:
+                communicated |= call.name not in BARRIERS
 
     def framework_call(
         self, owner: Val, callee: Val, node: ast.Call, args: list[Val], named: Named
@@ -98,6 +115,11 @@ class FrameworkProcess(TorchProcess):
             self.uneven_since(len(self.trace.collectives) - 1, node, own_values.of(args))
         return result
 
+    def is_wrapped(self, value: Val) -> bool:
+        return (
+            isinstance(value.value, Instance) and not value.has(Tag.GUESS) and _kind(value).trains
+        )
+
     def _passed_on(self, name: str, node: ast.Call, given: list[Val]) -> None:
         """A function of another module gets a model, and its name says what it does with it."""
         for model in given:
@@ -116,8 +138,10 @@ class FrameworkProcess(TorchProcess):
         name = getattr(function.node, "name", "")
         return next((h for key, h in hooks.items() if fnmatch.fnmatchcase(name, key)), Hook())
 
-    def _shown(self, member: Member) -> bool:
-        return self.script.shows(knowledge.known().settings[member.when].seen)
+    def _shown(self, member: Member, owner: Val = ANY) -> bool:
+        """In the files on the way here. They say nothing of an object that is only guessed."""
+        frames = self.frames[-1:] if owner.has(Tag.GUESS) else self.frames
+        return any(f.script.shows(knowledge.known().settings[member.when].seen) for f in frames)
 
     def _apply(
         self, member: Member, name: str, owner: Val, args: list[Val], named: Named, line: int
@@ -126,7 +150,7 @@ class FrameworkProcess(TorchProcess):
         if _turned_off(member, args, named):
             # The object is still not one to guess about by its name.
             return Val(Instance("other")) if member.gives else ANY.plus(Tag.SHARED)
-        if member.waits and not (member.only_if_seen and not self._shown(member)):
+        if member.waits and not (member.only_if_seen and not self._shown(member, owner)):
             self._wait(member, name, owner, given, line)
         if member.means:
             return self.meaning(member.means).plus(owner.tags & Tag.GUESS)
@@ -148,7 +172,7 @@ class FrameworkProcess(TorchProcess):
         return ANY.plus(Tag.SHARED)
 
     def _wait(self, member: Member, name: str, owner: Val, given: list[Val], line: int) -> None:
-        only_if = knowledge.known().settings[member.when].text if member.when else ""
+        only_if = member.when
         if only_if and any(_kind(value).sharded for value in given) and self._shown(member):
             only_if = ""
         size = given[0] if given and member.same_size else None
@@ -219,7 +243,9 @@ class FrameworkProcess(TorchProcess):
         if not isinstance(model.value, Scope):
             return model.value if isinstance(model.value, Instance) else Instance("other")
         parts = [part for part in self.items(model).values() if not part.constant]
-        return self._together(parts if "register_buffer" not in self.script.words else [ANY])
+        scripts = (self.script, *self.reading.imported.values())
+        registers = any(script.uses("register_buffer") for script in scripts)
+        return self._together([ANY] if registers else parts)
 
     def _together(self, parts: list[Val]) -> Instance:
         kinds = {part.value if isinstance(part.value, Instance) else None for part in parts}

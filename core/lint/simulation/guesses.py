@@ -4,7 +4,8 @@ import ast
 import functools
 import re
 
-from ..knowledge import Meaning
+from ..knowledge import Meaning, usual_names
+from ..source.script import Line
 
 _RANK = re.compile(r"_?(?:get_)?(?:(?:global|world|dist|ddp)_)?rank|process_index")
 _LOCAL_RANK = re.compile(r"_?(?:get_)?(?:ddp_)?local_(?:rank|process_index)")
@@ -38,9 +39,20 @@ def is_training_data(source: ast.expr) -> bool:
     return bool(re.search("loader|batches", name)) and not re.search("val|test|dev", name)
 
 
+def is_evened_out(split: Line) -> bool:
+    """The lines before a split by rank pad or cut the whole, as `DistributedSampler` does."""
+    before = split.script.lines[max(0, split.number - 25) : split.number]
+    return bool(re.search("padded|padding_size|total_size|remainder|divisible", " ".join(before)))
+
+
 def is_stopper(node: ast.expr) -> bool:
     """An object for early stopping, which remembers the scores that it is given."""
     return bool(re.search("early_?stop|stopper", getattr(node, "attr", getattr(node, "id", ""))))
+
+
+@functools.lru_cache(2**14)
+def is_telling(name: str) -> bool:
+    return bool(meaning(name) or DISTRIBUTED.fullmatch(name) or usual_names().fullmatch(name))
 
 
 @functools.lru_cache(4096)

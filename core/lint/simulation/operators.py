@@ -33,12 +33,19 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 _PLACEHOLDER = re.compile(r"%[sdi]|\{\w*(?::d)?\}")
 
 
+def dotted(node: ast.expr) -> str:
+    """As `ast.unparse`, but many times faster for names."""
+    if isinstance(node, ast.Attribute):
+        return f"{dotted(node.value)}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ast.unparse(node)
+
+
 def arithmetic(op: ast.operator, left: Val, right: Val) -> Val:
     if isinstance(left.value, str) and isinstance(op, ast.Mod):
         return filled(left, right.value if isinstance(right.value, tuple) else (right,))
     if isinstance(op, ast.Add) and (isinstance(left.value, str) or isinstance(right.value, str)):
         return joined((left, right))
-    tags = left.tags | right.tags
+    tags = (left.tags | right.tags) & ~Tag.PRESENT
     if any(side.has(OWN) and not side.has(Tag.SIZE) for side in (left, right)):
         tags &= ~Tag.SIZE
     if isinstance(op, ast.Mult):
@@ -58,7 +65,7 @@ def arithmetic(op: ast.operator, left: Val, right: Val) -> Val:
 
 
 def compared(op: ast.cmpop, left: Val, right: Val) -> Val:
-    tags, other = left.tags | right.tags, right.value
+    tags, other = (left.tags | right.tags) & ~Tag.PRESENT, right.value
     if tags & OWN:
         tags = tags & ~(OWN | Tag.SIZE) | _own_comparison(op, left, right)
     for rank, unknown in ((left, right), (right, left)):
@@ -98,7 +105,8 @@ def _own_comparison(op: ast.cmpop, left: Val, right: Val) -> Tags:
 
 
 def joined(parts: Iterable[Val]) -> Val:
-    text, tags = "", Tag.NONE
+    text = ""
+    tags: Tags = Tag.NONE
     for part in parts:
         sure = part.constant and (part.has(Tag.RANK) or not part.has(SAMPLE))
         text += str(part.value) if sure else GAP

@@ -38,10 +38,11 @@ _MANY = Tag.SHARD | Tag.UNEVEN
 
 def of(values: Iterable[Val]) -> Tags:
     """The tags of the values, and of the items of those that are tuples."""
-    tags = Tag.NONE
+    tags: Tags = Tag.NONE
     for value in values:
-        items = value.value if isinstance(value.value, tuple) else ()
-        tags = functools.reduce(operator.or_, (item.tags for item in items), tags | value.tags)
+        tags |= value.tags
+        for item in value.value if isinstance(value.value, tuple) else ():
+            tags |= item.tags
     return tags
 
 
@@ -56,7 +57,7 @@ def attribute(owner: Val, name: str) -> Tags:
 
 
 def result(path: str, name: str, owner: Val, given: list[Val], *, seeded: bool) -> Tags:
-    """For a call that is not in the file. `path` is empty unless the function was imported."""
+    """For a call that is not followed. `path` is empty unless the function was imported."""
     if _CLOCK.match(path):
         return Tag.CLOCK
     if _MEMORY.match(path):
@@ -76,6 +77,8 @@ def result(path: str, name: str, owner: Val, given: list[Val], *, seeded: bool) 
         return attribute(ANY.plus(of([owner, *given[:1]])), name)
     if name in _SELECTS and tags & Tag.DATA:
         return Tag.DATA | Tag.UNEVEN
+    if name == "get" and owner.has(Tag.DATA):
+        return Tag.DATA | Tag.PRESENT
     if name == "set" and given:
         return Tag.UNORDERED
     if name == "range" and [value.tags & ~Tag.STORED & ~Tag.LAUNCHER for value in given] == [

@@ -5,16 +5,21 @@ import ast
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from .. import knowledge
-from ..source.script import Script
+from ..source.folders import Imported
+from ..source.project import Project
+from ..source.script import Line, Script
 from . import guesses
 from .memory import Changes, Memory
 from .trace import FORWARD, Collective, Exit, Facts, Spawn, Test, Trace
 from .values import ANY, OWN, Function, FunctionNode, Instance, Scope, Tag, Tags, Val, either
 
 MAX_COLLECTIVES = 1000
+Follows = Literal["all", "functions", "nothing"]
+"""What a script is followed into, in other files. `functions` are only those that can wait."""
 _BY_RANK = Tag.RANK | Tag.BRANCH
 
 
@@ -23,8 +28,15 @@ class TooComplex(Exception):
 
 
 @dataclass
-class Budget:
+class Reading:
+    """What all ranks of one script share."""
+
+    script: Script
+    project: Project
     steps: int
+    """How many are left."""
+    follows: Follows
+    imported: dict[Path, Script] = field(default_factory=dict)
 
     def spend(self, steps: int = 1) -> None:
         self.steps -= steps
@@ -35,22 +47,26 @@ class Budget:
 @dataclass
 class Frame:
     scope: Scope
+    script: Script
     node: FunctionNode | None = None
-    called_at: int = 0
+    called_at: Line | None = None
     loops: int = 0
     """How many loops were open around the call."""
+    given: bool = False
+    """Its caller got it as an argument, as a decorator does."""
     returns: list[Val] = field(default_factory=list)
     yielded_at: int | None = None
     """How many collectives came before its first `yield`."""
 
 
 class Process(abc.ABC):
-    def __init__(self, script: Script, rank: int, local: int, world: int, budget: Budget) -> None:
-        self.script, self.budget = script, budget
+    def __init__(self, reading: Reading, rank: int, local: int, world: int) -> None:
+        self.reading, self.script = reading, reading.script
         self.rank, self.local, self.world = rank, local, world
         self.environ, self.options = Scope(kind="environ"), Scope(kind="options")
         self.memory = Memory()
-        self.frames = [Frame(Scope())]
+        self.frames = [Frame(Scope(script=self.script), self.script)]
+        self.modules = {self.script.path: self.scope}
         self.trace = Trace(rank, local)
         self.defined: dict[FunctionNode, Function] = {}
         self.fields: dict[Scope, dict[str, Val]] = {}
@@ -81,8 +97,12 @@ class Process(abc.ABC):
         """From this collective on, the last call's are made at the end of its `with` block."""
         self.sharings = 0
         """How many calls have given the ranks the same value, in place."""
-        self.reads = Tag.NONE
+        self.reads: Tags = Tag.NONE
         """The tags of all results since the start of the `try` block."""
+        self.rank_tests = 0
+        """How many it has made so far."""
+        self.catching = 0
+        """How many `try` blocks with handlers are open."""
         self.importing = True
         self.initialised = self.wrapped = self.joining = self.seeded = False
         self.evaluating = self.ended = False
@@ -92,7 +112,7 @@ class Process(abc.ABC):
 
     @abc.abstractmethod
     def enter(self, function: Function, args: list[Val], named: dict[str, Val], line: int) -> Val:
-        """Follow a call of one of the script's own functions."""
+        """Follow a call of one of the project's functions."""
 
     @abc.abstractmethod
     def framework_attribute(self, owner: Val, name: str, line: int) -> Val | None: ...
@@ -100,6 +120,17 @@ class Process(abc.ABC):
     @abc.abstractmethod
     def iterate(self, source: Val, line: int) -> None:
         """The effect of starting a loop over a framework's object."""
+
+    @abc.abstractmethod
+    def look_up(self, scope: Scope, name: str) -> Val | None:
+        """A name in source, which can be defined in another file."""
+
+    @abc.abstractmethod
+    def resolve(self, imported: Imported, *, always: bool = False) -> Val:
+        """What it stands for, if that is in the project and worth following."""
+
+    def at(self, line: int) -> Line:
+        return Line(self.frames[-1].script, line)
 
     @property
     def scope(self) -> Scope:
@@ -136,9 +167,11 @@ class Process(abc.ABC):
         return ANY.plus(Tag.FRESH | where)
 
     def guess(self, name: str) -> Val:
+        if not guesses.is_telling(name):
+            return ANY
         if meaning := guesses.meaning(name):
             return self.meaning(meaning).plus(Tag.NONE if meaning == "world" else Tag.GUESS)
-        if kind := knowledge.kind_named(name, self.script.imports):
+        if kind := knowledge.kind_named(name, self.frames[-1].script.imports, self.script.imports):
             return Val(Instance(kind), Tag.GUESS)
         return Val(True) if self.initialised and guesses.DISTRIBUTED.fullmatch(name) else ANY
 
@@ -154,22 +187,33 @@ class Process(abc.ABC):
         return Val(index == (self.world - 1 if word == "last" else 0), Tag.RANK)
 
     def merge(self, one: Changes, other: Changes) -> None:
-        self.budget.spend((len(one) + len(other)) // 4)
+        self.reading.spend((len(one) + len(other)) // 4)
         for key in one | other:
             before = key[0].names.get(key[1])
-            self.memory.put(*key, either(one.get(key, before), other.get(key, before)))
+            new = [side[key] for side in (one, other) if key in side]
+            # A value is shared on the path of a distributed run, which is the one that counts.
+            shared = len(new) == 1 and new[0].has(Tag.SHARED) and not new[0].has(OWN | Tag.BRANCH)
+            joined = either(one.get(key, before), other.get(key, before))
+            self.memory.put(*key, new[0] if shared and joined.has(OWN | Tag.BRANCH) else joined)
 
     @contextlib.contextmanager
     def under(self, node: ast.expr | ast.stmt | ast.ExceptHandler, value: Val) -> Iterator[None]:
         """Follow code that a test guards."""
         tests, doubts, own = len(self.tests), len(self.doubts), self.own
         if value.has(_BY_RANK):
-            self.tests.append(Test(node, value, doubts, len(self.loops)))
+            self.rank_tests += 1
+            self.tests.append(
+                Test(node, self.at(node.lineno), value, doubts, len(self.loops), len(self.frames))
+            )
         if value.truth is None:
             self.doubts.append(value)
             if not own and value.has(OWN | Tag.BRANCH):
                 self.own = Test(
-                    node, value.minus(Tag.UNEVEN | Tag.UNORDERED), doubts, len(self.loops)
+                    node,
+                    self.at(node.lineno),
+                    value.minus(Tag.UNEVEN | Tag.UNORDERED),
+                    doubts,
+                    len(self.loops),
                 )
         try:
             yield
@@ -180,11 +224,18 @@ class Process(abc.ABC):
     def uneven_since(self, start: int, node: ast.expr | ast.stmt, tags: Tags) -> None:
         """These collectives are in a loop, over something with these tags."""
         if cause := tags & (Tag.UNEVEN | Tag.UNORDERED):
-            self.decided_since(start, Test(node, ANY.plus(cause), 0, 0))
+            self.decided_since(start, node, cause)
 
-    def decided_since(self, start: int, test: Test) -> None:
+    def decided_since(self, start: int, node: ast.expr | ast.stmt, cause: Tags) -> None:
+        test = Test(node, self.at(node.lineno), ANY.plus(cause), 0, 0)
         for call in self.trace.collectives[start:]:
             call.own = call.own or test
+
+    def _site(self, line: int) -> Line:
+        """The call that the test of the rank guards, which is the line to move."""
+        inner = self.frames[self.test.depth :] if self.test else []
+        calls = (frame.called_at for frame in inner if frame.called_at and not frame.given)
+        return next(calls, self.at(line))
 
     def collective(
         self, name: str, line: int, root: Val | None = None, label: str = "", **details: Any
@@ -196,9 +247,10 @@ class Process(abc.ABC):
         self.trace.collectives.append(
             Collective(
                 name,
-                line,
-                callers=tuple(frame.called_at for frame in self.frames[1:]),
+                self.at(line),
+                callers=tuple(frame.called_at for frame in self.frames if frame.called_at),
                 test=self.test,
+                site=self._site(line),
                 doubts=len(self.doubts),
                 loops=len(self.loops),
                 root=None if any(doubt.has(Tag.RANK) for doubt in self.doubts) else root,

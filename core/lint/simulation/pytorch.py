@@ -2,38 +2,20 @@
 
 import re
 
+from ...recorder.call_names import COLLECTIVES, TABLE, usual_name
+from ..source.folders import Imported
 from . import guesses
-from .calls import Calls, Named
+from .calls import Calls
 from .flow import Left
+from .functions import Named
 from .trace import UNSEEN, Init, Spawn, Transfer
-from .values import ANY, GAP, NONE, SAMPLE, UNKNOWN, Function, Imported, Tag, Val
+from .values import ANY, GAP, NONE, SAMPLE, UNKNOWN, Function, Tag, Val
 
-_PARAMETERS = {
-    "all_gather": "output input group",
-    "all_gather_into_tensor": "output input group",
-    "all_gather_object": "output input group",
-    "all_gather_single": "output input group",
-    "all_reduce": "tensor op group",
-    "all_to_all": "output input group",
-    "all_to_all_single": "output input output_sizes input_sizes group",
-    "barrier": "group",
-    "broadcast": "tensor src group",
-    "broadcast_object_list": "objects src group",
-    "gather": "tensor output dst group",
-    "gather_object": "object output dst group",
-    "monitored_barrier": "group",
-    "reduce": "tensor dst op group",
-    "reduce_scatter": "output input op group",
-    "reduce_scatter_single": "output input op group",
-    "reduce_scatter_tensor": "output input op group",
-    "scatter": "tensor input src group",
-    "scatter_object_list": "output input src group",
-}
 _TRANSFERS = {"send": "tensor dst group tag", "recv": "tensor src group tag"}
 _SHARING = ("all_gather", "all_reduce", "broadcast")
 WORTH_FOLLOWING = re.compile(
     rf"\b(?:init_process_group|new_group|fully_shard|distributed.{{1,12}}(?:checkpoint|fsdp)"
-    rf"|\w+DataParallel|{'|'.join(_PARAMETERS)})\b"
+    rf"|\w+DataParallel|{'|'.join(COLLECTIVES)})\b"
 )
 _DISTRIBUTED = re.compile(r"(?:torch\.distributed(?:\.distributed_c10d)?|deepspeed\.comm)\.(\w+)")
 _SPAWN = re.compile(r"torch\.multiprocessing\.(?:spawn\.)?(?:spawn|start_processes)")
@@ -59,7 +41,7 @@ class TorchProcess(Calls):
             count = given.get("nprocs", ANY if "**" in given else Val(1))
             reimports = given.get("start_method", Val("spawn")).text == "spawn"
             repeated = bool(self.loops) and given.get("join", Val(True)).truth is not True
-            spawn = Spawn(line, ANY if repeated else count, reimports)
+            spawn = Spawn(self.at(line), ANY if repeated else count, reimports)
             self._start(given, "fn", spawn, Val(UNKNOWN, Tag.COUNTER))
         elif name.endswith("multiprocessing.Process"):
             self.method("Process", args, named, line)
@@ -81,10 +63,12 @@ class TorchProcess(Calls):
             default = Val("cuda") if name == "cuda" else ANY
             device = args[0] if args else named.get("device", default)
             self.place(line, device, selects=False)
+        elif name == "set_device":  # of a module that the script chooses, as `torch.cuda`
+            self.place(line, [*args, ANY][0], selects=True)
         elif name in ("eval", "train"):
             self.evaluating = name == "eval" or [*args, ANY][0].value is False
         elif name == "Process" and self.loops:
-            self._start(named, "target", Spawn(line, self.loops[-1], reimports=False))
+            self._start(named, "target", Spawn(self.at(line), self.loops[-1], reimports=False))
         elif name == "backward" and self.wrapped:
             self.evaluating = False
             self.collective(name, line)
@@ -93,23 +77,21 @@ class TorchProcess(Calls):
             self.collective(UNSEEN, line)
 
     def _distributed(self, name: str, args: list[Val], named: Named, line: int) -> Val:
-        if name in _PARAMETERS:
-            given = _by_name(_PARAMETERS[name], args, named)
-            shares = name.startswith(_SHARING)
-            self.sharings += shares
+        if name in COLLECTIVES:
+            usual = usual_name(name)
+            given = _by_name(TABLE[usual].parameters, args, named)
+            self.sharings += usual.startswith(_SHARING)
             if is_everyone(given):
-                tensor = given.get("input") or (
-                    given.get("tensor") if name == "all_reduce" else None
-                )
-                size = tensor if shares and "object" not in name else None
+                equal = TABLE[usual].equal
+                size = given.get(equal) or given.get("tensor") if equal else None
                 root = given.get("src") or given.get("dst")
-                self.collective(name, line, root, size=size)
+                self.collective(usual, line, root, label=name, size=size)
         elif name in _TRANSFERS:
             given = _by_name(_TRANSFERS[name], args, named)
             peer = given.get("dst") or given.get("src", NONE) if is_everyone(given) else ANY
             plain = not (self.doubts or self.maybe_left)
             self.trace.transfers.append(
-                Transfer(name == "send", line, peer, given.get("tag", Val(0)), plain)
+                Transfer(name == "send", self.at(line), peer, given.get("tag", Val(0)), plain)
             )
         elif name == "init_process_group":
             parameters = "backend init_method timeout world_size rank store"
@@ -145,12 +127,12 @@ class TorchProcess(Calls):
         address = port = ANY
         if url := _URL.match(method.text):
             tags = method.tags & ~Tag.PARTIAL
-            address = ANY if GAP in url[1] else Val(url[1], tags & SAMPLE, line)
-            port = Val(UNKNOWN if GAP in url[2] else url[2], tags, line)
+            address = ANY if GAP in url[1] else Val(url[1], tags & SAMPLE, self.at(line))
+            port = Val(UNKNOWN if GAP in url[2] else url[2], tags, self.at(line))
         elif method.value in (None, "env://"):
             address, port = self.variable("MASTER_ADDR"), self.variable("MASTER_PORT")
         elif method.text.startswith("file:"):
-            address = Val("file", line=line)
+            address = Val("file", line=self.at(line))
         backend = given.get("backend", NONE)
         if isinstance(backend.value, Imported):
             backend = Val(backend.value.name.rpartition(".")[2].lower())
@@ -160,7 +142,7 @@ class TorchProcess(Calls):
         conditional = bool(self.doubts or self.maybe_left)
         self.trace.inits.append(
             Init(
-                line,
+                self.at(line),
                 backend,
                 rank,
                 world,
@@ -171,6 +153,7 @@ class TorchProcess(Calls):
                 conditional,
                 bool(self.tests),
                 bool(self.loops),
+                tuple(dict.fromkeys(frame.script for frame in self.frames)),
             )
         )
         self.initialised, self.ended = True, False
@@ -197,7 +180,7 @@ class TorchProcess(Calls):
         with self.memory.aside():
             try:
                 named = {name: inherited(value) for name, value in named.items()}
-                self.enter(function, list(map(inherited, args)), named, spawn.line)
+                self.enter(function, list(map(inherited, args)), named, spawn.line.number)
             except Left as left:
                 self.trace.failed |= left.how.is_own_failure
         self.loops, self.doubts, self.maybe_left, self.importing = parent

@@ -5,23 +5,25 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from ..source.launching import Launching
 from ..source.script import Script
 from .flow import Left
 from .frameworks import FrameworkProcess
-from .process import Budget
+from .process import Reading
 from .trace import Run, Trace
 from .values import ANY, OWN, Function, FunctionNode, Instance, Scope, Tag, Val
 
-MAX_STEPS = 500_000
-"""A few seconds' work."""
 _MAX_RANKS = 6
 _LARGEST_RANK = 1024
-_ARGUMENTS = {"": ANY, "own": ANY.plus(Tag.DATA | Tag.OPTIONAL)}
+_ARGUMENTS = {
+    "": ANY,
+    "own": ANY.plus(Tag.DATA | Tag.OPTIONAL),
+    "outputs": ANY.plus(Tag.DATA | Tag.PRESENT),
+}
 
 
-def simulate(script: Script) -> Iterator[Run]:
-    budget = Budget(MAX_STEPS)
-    processes = [_start(script, rank, rank, 2, budget) for rank in range(2)]
+def simulate(reading: Reading) -> Iterator[Run]:
+    processes = [_start(reading, rank, rank, 2) for rank in range(2)]
     inits = processes[0].trace.inits
     # With a size that the script does not fix, a third rank might be one that it never has.
     named = {rank for rank in processes[0].named_ranks if 1 < rank < _LARGEST_RANK}
@@ -29,31 +31,50 @@ def simulate(script: Script) -> Iterator[Run]:
     world = (sizes.pop() if len(sizes) == 1 else None) or max(named, default=1) + 1
     if world > 2:
         ranks = sorted(rank for rank in {0, 1, 2, world - 1, *named} if rank < world)
-        processes = [_start(script, rank, rank, world, budget) for rank in ranks[:_MAX_RANKS]]
-    elif _may_span_machines(script, processes[0].trace):
-        processes.append(_start(script, 1, 0, 2, budget))
+        processes = [_start(reading, rank, rank, world) for rank in ranks[:_MAX_RANKS]]
+    elif _may_span_machines(reading.script, processes[0].trace):
+        processes.append(_start(reading, 1, 0, 2))
     yield Run([process.trace for process in processes], True)
 
-    shared = [node for node in processes[0].defined if all(node in p.defined for p in processes)]
-    for node in sorted(shared, key=lambda node: _turn(processes[0], node)):
-        if not any(node in process.entered for process in processes):
-            yield Run([_from_function(process, node) for process in processes], False)
+    seen: set[FunctionNode] = set()
+    while new := [node for node in _functions(processes) if node not in seen]:
+        seen.update(new)  # following them can define more
+        for node in sorted(new, key=lambda node: _turn(processes[0], node)):
+            if not any(node in process.entered for process in processes):
+                yield from _from_function_on_all(processes, node)
+
+
+def _from_function_on_all(processes: list[FrameworkProcess], node: FunctionNode) -> Iterator[Run]:
+    """Most functions have nothing to do with the ranks, which following one rank shows."""
+    first = processes[0]
+    before = first.rank_tests, len(first.defined)
+    trace = _from_function(first, node)
+    is_hook = first.hook(first.defined[node]).gets or getattr(node, "name", "") == "__init__"
+    if trace.collectives or is_hook or before != (first.rank_tests, len(first.defined)):
+        yield Run([trace, *(_from_function(process, node) for process in processes[1:])], False)
+
+
+def _functions(processes: list[FrameworkProcess]) -> Iterator[FunctionNode]:
+    """Those of the checked script that all ranks have defined."""
+    return (node for node in processes[0].defined if all(node in p.defined for p in processes))
 
 
 def _turn(process: FrameworkProcess, node: FunctionNode) -> tuple[bool, ...]:
     """Callers come first. A hook that gets a batch comes before those that read what it keeps."""
     name, gets = getattr(node, "name", ""), process.hook(process.defined[node]).gets
-    return name in process.script.words, name != "__init__" and "own" not in gets
+    return process.script.uses(name), name != "__init__" and "own" not in gets
 
 
 def _may_span_machines(script: Script, trace: Trace) -> bool:
     """Whether the local rank, which the script tests, can differ from the rank."""
     on_one = any(init.spawn or init.rank.has(Tag.LOCAL) for init in trace.inits)
-    return script.shows("local_(?:rank|main|process)") and not (on_one or script.one_machine)
+    return script.shows("local_(?:rank|main|process)") and not (
+        on_one or Launching([script]).one_machine
+    )
 
 
-def _start(script: Script, rank: int, local: int, world: int, budget: Budget) -> FrameworkProcess:
-    process = FrameworkProcess(script, rank, local, world, budget)
+def _start(reading: Reading, rank: int, local: int, world: int) -> FrameworkProcess:
+    process, script = FrameworkProcess(reading, rank, local, world), reading.script
     # If this file starts no group, another module has.
     process.initialised = "init_process_group" not in script.source
     _follow(process, lambda: process.run(script.tree.body))
@@ -103,10 +124,14 @@ def _on_an_object(process: FrameworkProcess, method: Function) -> Function:
 def _backward_after(process: FrameworkProcess, node: FunctionNode) -> None:
     """The framework's backward pass, which a hook that returns None leaves out."""
     inside = range(node.lineno, (node.end_lineno or 0) + 1)
-    returns = [how for how in process.trace.exits if how.word == "return" and how.line in inside]
+    returns = [
+        how
+        for how in process.trace.exits
+        if how.word == "return" and how.line.number in inside and how.line.script is process.script
+    ]
     if losses := [how for how in returns if not how.empty]:
         process.maybe_left = [how for how in returns if how.empty]
-        process.collective("backward", losses[-1].line, label="the backward pass")
+        process.collective("backward", losses[-1].line.number, label="the backward pass")
 
 
 def _follow(process: FrameworkProcess, walk: Callable[[], object]) -> Trace:
@@ -115,4 +140,5 @@ def _follow(process: FrameworkProcess, walk: Callable[[], object]) -> Trace:
         walk()
     except Left as left:
         process.trace.failed |= left.how.is_own_failure
+    process.trace.drop_withdrawn()
     return process.trace

@@ -4,12 +4,14 @@ import abc
 import ast
 
 from .. import knowledge
+from ..source.folders import Imported
+from ..source.outline import bound_by
 from . import own_values
 from .expressions import ENVIRON
 from .flow import Block, Flow
 from .operators import arithmetic
 from .process import Frame
-from .values import ANY, OWN, UNKNOWN, Function, Imported, Instance, Scope, Tag, Val
+from .values import ANY, OWN, UNKNOWN, Function, Instance, Scope, Tag, Val
 
 
 class Statements(Flow):
@@ -18,7 +20,7 @@ class Statements(Flow):
 
     def run(self, block: Block) -> None:
         for statement in block:
-            self.budget.spend()
+            self.reading.spend()
             self._statement(statement)
 
     def _statement(self, node: ast.stmt) -> None:
@@ -57,24 +59,38 @@ class Statements(Flow):
                 if exception and self.own and self.own.value.has(Tag.DATA):
                     error = ast.unparse(getattr(exception, "func", exception))
                     self.raised.append((error, len(self.trace.collectives)))
+                if self.frames[-1].node and self._is_passed_over(exception):
+                    self.frames[-1].returns.append(ANY)
+                    raise self.leave("return", node.lineno)
                 raise self.leave("raise", node.lineno)
             case ast.Break() | ast.Continue():
                 raise self.leave(type(node).__name__.lower(), node.lineno)
             case ast.Global(names) | ast.Nonlocal(names):
                 self.scope.outer.update(names)
             case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
-                self.defined[node] = Function(node, self.scope)
-                self.store(self.scope, name, Val(self.defined[node]))
+                self._note(function := Function(node, self.scope))
+                self.store(self.scope, name, Val(function))
             case ast.ClassDef():
                 self._class(node)
-            case ast.Import(aliases):
-                for alias in aliases:
-                    name = alias.name if alias.asname else alias.name.partition(".")[0]
-                    self.store(self.scope, alias.asname or name, Val(Imported(name)))
-            case ast.ImportFrom(module, aliases, level):
-                for alias in aliases:
-                    imported = Imported(f"{'.' * level}{module or ''}.{alias.name}")
-                    self.store(self.scope, alias.asname or alias.name, Val(imported))
+            case ast.Import() | ast.ImportFrom():
+                folders = self.reading.project.folders
+                for name, imported in bound_by(node, self.frames[-1].script, folders):
+                    self.store(self.scope, name, Val(imported))
+
+    def _note(self, function: Function) -> None:
+        if self.frames[-1].script is self.script:
+            self.defined[function.node] = function
+
+    def _is_passed_over(self, exception: ast.expr | None) -> bool:
+        """A function that always fails is not what the real job calls: a subclass replaces it, or
+        something unseen makes it work. Its caller goes on.
+        """
+        body = getattr(self.frames[-1].node, "body", [])
+        error = getattr(getattr(exception, "func", exception), "id", "")
+        is_abstract = error == "NotImplementedError" and isinstance(body[-1], ast.Raise)
+        if is_abstract and body[-1].exc is exception:
+            return not self.frames[-1].returns
+        return not (self.tests or self.doubts or self.catching or self.maybe_left)
 
     def _share_in_place(self, call: ast.Call) -> None:
         """A call that communicates, and whose result is dropped, changes its arguments."""
@@ -129,14 +145,14 @@ class Statements(Flow):
     def _class(self, node: ast.ClassDef) -> None:
         # Methods look names up around the class, and objects look them up in it and its base.
         body = Scope(self.scope, "class")
-        self.frames.append(Frame(body))
+        self.frames.append(Frame(body, self.frames[-1].script))
         try:
             self.run(node.body)
         finally:
             self.frames.pop()
         members, body.names = body.names, {}
         bases = [self.evaluate(base).value for base in node.bases]
-        made = Scope(next((base for base in bases if isinstance(base, Scope)), None), "type")
+        made = Scope(_inherited([base for base in bases if isinstance(base, Scope)]), "type")
         known = (knowledge.function(base.name) for base in bases if isinstance(base, Imported))
         made.base = next((base.gives for base in known if base), "")
         self.classes[body] = made
@@ -149,4 +165,17 @@ class Statements(Flow):
         for function in (value.value for value in members.values()):
             if isinstance(function, Function) and function.scope is body:
                 this = Val(Scope(made, "object"))
-                self.defined[function.node] = Function(function.node, body, (this,))
+                self._note(Function(function.node, body, (this,)))
+
+
+def _inherited(bases: list[Scope]) -> Scope | None:
+    """One scope with the members of all bases. The first base that has a name wins."""
+    if len(bases) < 2:
+        return bases[0] if bases else None
+    joined = Scope(kind="type")
+    for first in bases:
+        base: Scope | None = first
+        while base:
+            joined.names, joined.base = base.names | joined.names, joined.base or base.base
+            base = base.parent
+    return joined

@@ -1,8 +1,9 @@
 """What one imagined process does."""
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from ..source.script import Line, Script
 from .values import Val
 
 UNSEEN = "a function of another module"
@@ -19,17 +20,24 @@ class Test:
     """A test of the rank, which this process passed or failed."""
 
     node: ast.expr | ast.stmt | ast.ExceptHandler
+    line: Line
     value: Val
     doubts: int
     """How many undecided tests were open around it."""
     loops: int
+    depth: int = 0
+    """How many calls."""
+
+    @property
+    def quoted(self) -> str:
+        return "`" + ast.unparse(self.node).partition("\n")[0].rstrip(":")[:80] + "`"
 
 
 @dataclass(frozen=True)
 class Exit:
     """A return, break, continue or exit."""
 
-    line: int
+    line: Line
     word: str
     test: Test | None
     position: int
@@ -51,21 +59,22 @@ class Exit:
 @dataclass
 class Collective:
     name: str
-    line: int
-    callers: tuple[int, ...]
+    line: Line
+    callers: tuple[Line, ...]
     test: Test | None
+    site: Line
     doubts: int
     loops: int
     root: Val | None = None
     """`src` or `dst`."""
     rounds: tuple[Val, ...] = ()
     """The lengths of the loops around it, or tuples of the values that fix them."""
-    skipped_by: dict[int, Exit] = field(default_factory=dict)
+    skipped_by: dict[Line, Exit] = field(default_factory=dict)
     """Exits that may be taken before it, by line."""
     label: str = ""
     """What the script calls, which may hide the collective."""
     only_if: str = ""
-    """The setting without which it does not wait."""
+    """The name of the setting without which it does not wait."""
     sure: bool = True
     """The object that it is called on is known, and not guessed."""
     own: Test | None = None
@@ -76,6 +85,22 @@ class Collective:
     """The ranks of a new group."""
     once: bool = False
     """Only the first of several in a row waits, as when DDP broadcasts its buffers."""
+    withdrawn: bool = False
+    """A decision that the ranks have since made together."""
+
+    def line_in(self, other: Line | None) -> Line:
+        """The line that leads to it in the file of this other line."""
+        way = (
+            line
+            for line in (self.line, *reversed(self.callers))
+            if other and line.script is other.script
+        )
+        return next(way, self.line)
+
+    @property
+    def way(self) -> list[Line]:
+        """Its line, and the last call on the way to it in each file."""
+        return [*{line.script: line for line in self.callers}.values(), self.line]
 
 
 @dataclass(frozen=True)
@@ -83,7 +108,7 @@ class Transfer:
     """A send or a receive that blocks."""
 
     sends: bool
-    line: int
+    line: Line
     peer: Val
     tag: Val
     plain: bool
@@ -92,14 +117,14 @@ class Transfer:
 
 @dataclass(frozen=True)
 class Spawn:
-    line: int
+    line: Line
     count: Val
     reimports: bool
 
 
 @dataclass(frozen=True)
 class Init:
-    line: int
+    line: Line
     backend: Val
     rank: Val
     world: Val
@@ -111,11 +136,13 @@ class Init:
     by_rank: bool
     """It is under a test of the rank."""
     in_loop: bool
+    scripts: tuple[Script, ...]
+    """The files on the way to it."""
 
 
 @dataclass(frozen=True)
 class Placement:
-    line: int
+    line: Line
     device: Val
     selects: bool
     """It sets the current device, and does not only put something on one."""
@@ -134,6 +161,14 @@ class Trace:
     transfers: list[Transfer] = field(default_factory=list)
     failed: bool = False
     """It alone ends in an exception, so the launcher ends the job."""
+
+    def drop_withdrawn(self) -> None:
+        if gone := [n for n, call in enumerate(self.collectives) if call.withdrawn]:
+            self.collectives = [call for call in self.collectives if not call.withdrawn]
+            self.exits = [
+                replace(how, position=how.position - sum(n < how.position for n in gone))
+                for how in self.exits
+            ]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from ...backends.in_a_job import may_share_gpu, requires_gpu
+from ..source.folders import Imported
+from ..source.script import Line, Script
 
 Tags = int
 """Any number of `Tag` bits. With `enum.Flag`, combining them would take a third of all time."""
@@ -83,6 +85,8 @@ class Tag(enum.IntEnum):
     """A comparison of data, which selects some of its items."""
     OPTIONAL = enum.auto()
     """Can be None on one rank alone."""
+    PRESENT = enum.auto()
+    """An optional part of the data, which all ranks have or none has."""
     DECIDED = enum.auto()
     """Assigned under a test that each rank makes for itself."""
     SHARED = enum.auto()
@@ -106,10 +110,6 @@ CLOCK = itertools.count()
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
-class Imported(Struct, frozen=True):
-    name: str
-
-
 @dataclass(eq=False)
 class Scope:
     """Owns names: a module, a call, a class or an object. Names not in it are the parent's."""
@@ -119,9 +119,11 @@ class Scope:
     outer: set[str] = field(default_factory=set)
     """Declared global or nonlocal."""
     escaped: bool = False
-    """It was passed to code that is not in the file, which may have changed it."""
+    """It was passed to code that is not followed, which may have changed it."""
     base: str = ""
     """For a class that extends a framework's: its kind in `knowledge`."""
+    script: Script | None = None
+    """For a module."""
     names: "dict[str, Val]" = field(default_factory=dict)
     made_at: int = field(default_factory=CLOCK.__next__)
 
@@ -134,14 +136,24 @@ class Function:
     named: "tuple[tuple[str, Val], ...]" = ()
     bare: bool = False
     """As its decorator gets it."""
+    given: bool = False
+    """It was passed to the function that calls it."""
+
+    @property
+    def script(self) -> Script:
+        scope: Scope | None = self.scope
+        while scope and not scope.script:
+            scope = scope.parent
+        assert scope and scope.script
+        return scope.script
 
 
 class Val(Struct, frozen=True):
     value: object = UNKNOWN
     """A constant, a tuple of `Val`, or an `Imported`, `Function`, `Scope` or `Instance`."""
     tags: Tags = Tag.NONE
-    line: int = 0
-    """Where it was written into the environment."""
+    line: Line | None = None
+    """Where it was written into the environment. For a loop's length, where the loop is."""
 
     def has(self, tags: Tags) -> bool:
         return bool(self.tags & tags)
@@ -151,6 +163,11 @@ class Val(Struct, frozen=True):
 
     def minus(self, tags: Tags) -> "Val":
         return Val(self.value, self.tags & ~tags, self.line)
+
+    @property
+    def tested(self) -> "Val":
+        """As a condition."""
+        return self.minus(OWN | Tag.PRESENT) if self.has(Tag.PRESENT) else self
 
     @property
     def constant(self) -> bool:

@@ -17,6 +17,7 @@ from ...base.errors import BadInput
 from ...base.files import open_to_read
 from ...base.text import listed
 from . import notebooks
+from .folders import PACKAGES
 from .script import Script, position
 
 MAX_SCRIPT_BYTES = 2 * 2**20
@@ -28,7 +29,6 @@ _HUGE_NUMBER = re.compile(r"\b0[xob]\w{1000,}", re.IGNORECASE)
 """Python parses it, but refuses to print it."""
 _PYTHON_2 = re.compile(r"Missing parentheses in call to|multiple exception types must be")
 _NO_SOURCE = {"__pycache__", ".git"}
-_PACKAGES = {"node_modules", "site-packages", "dist-packages"}
 _MAX_NAMES = 10
 _SUFFIXES = (".py", ".ipynb")
 _AS_UTF_8 = "Open it in your editor, and save it with the encoding UTF-8."
@@ -53,7 +53,7 @@ def scripts_in(path: Path, limit: int) -> tuple[list[Path], list[Path]]:
             folders.clear()
             continue
         below = [Path(folder, name) for name in sorted(folders) if name not in _NO_SOURCE]
-        left_out = [f for f in below if f.name[0] == "." or f.name in _PACKAGES or f.is_symlink()]
+        left_out = [f for f in below if f.name[0] == "." or f.name in PACKAGES or f.is_symlink()]
         skipped += left_out
         folders[:] = [f.name for f in below if f not in left_out]
         found += (Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES))
@@ -87,7 +87,7 @@ def read_script(file: Path) -> Script:
     try:
         with warnings.catch_warnings(action="ignore"):
             source = _without_data(_HUGE_NUMBER.sub("0xFFFFFFFFFFFFFFFFF", source))
-            return Script(str(file), source, ast.parse(source), cells)
+            return Script(str(file), Path(os.path.realpath(file)), source, ast.parse(source), cells)
     except SyntaxError as error:
         python = "Python {}.{}".format(*sys.version_info)
         hint = " It looks like Python 2." if _PYTHON_2.search(error.msg) else ""
@@ -142,7 +142,7 @@ def _decode(file: Path, data: bytes) -> str:
 
 def _without_data(source: str) -> str:
     """Empties large brackets that hold only constants. Every line keeps its number."""
-    if len(source) < 5 * _LARGE_LITERAL:
+    if source.count(",") < _LARGE_LITERAL // 2:
         return source
     starts = [0, 0, *(match.end() for match in re.finditer("\n", source))]
     opened: list[int] = []

@@ -1,30 +1,16 @@
-"""A script's text, and what it says about how it is meant to be started."""
+"""A file's text and syntax tree, and a line in it."""
 
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
-from ...model.codes import FindingCode
-from ...model.findings import Finding, Fix
-
-_SEVERAL = re.compile(
-    r"node[_-]?rank|machine[_-]rank|n(?:um)?[_-]?(?:nodes|machines)\b(?![= ]+1\b)|--nodes\b"
-    r"|multi[_ -]?(?:node|machine)"
-    r"|\b(?:two|2|both|each|every|several|across|other) (?:machine|node|workstation|host|server)",
-    re.IGNORECASE,
-)
-_ONE = re.compile(
-    r"--standalone|--nnodes[= ]1\b|\b(?:single|one)[_ -](?:node|machine|host|workstation)",
-    re.IGNORECASE,
-)
-_TORCHRUN = re.compile(r"(?:torchrun|torch\.distributed\.(?:run|launch))[\s\\]{1,20}--\w")
-_RANK_VARIABLE = re.compile(r"(?:get|getenv)\([\"']RANK[\"']|\[[\"']RANK[\"']\](?!\s*=[^=])")
-_STARTS_OTHERS = {"Popen", "Process", "Thread", "fork", "Pool", "submit", "spawn", "remote"}
-_IMPORT = re.compile(r"^[ \t]*(?:import|from) +(\w+)", re.MULTILINE)
-_STATED_PORT = re.compile(r"--(?:master[_-]port[= ]|rdzv[_-]endpoint[= ]\S{1,255}:)(\d{1,5})")
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
 
 
 def position(cells: tuple[tuple[int, int], ...], line: int) -> str:
@@ -33,27 +19,82 @@ def position(cells: tuple[tuple[int, int], ...], line: int) -> str:
     return next(inside, str(line))
 
 
-@dataclass(frozen=True)
+def statements(node: ast.AST, *, deep: bool) -> Iterator[ast.stmt]:
+    """Those in its blocks, in order. If `deep`, also those in its functions and classes."""
+    pending = [node]
+    while pending:
+        if (current := pending.pop()) is not node and isinstance(current, ast.stmt):
+            yield current
+            if not deep and isinstance(current, Definition):
+                continue
+        for block in reversed(_BLOCKS):
+            pending += reversed(getattr(current, block, ()))
+
+
+@dataclass(frozen=True, eq=False)
 class Script:
     name: str
+    """Its path as the user would type it."""
+    path: Path
     source: str
     tree: ast.Module
     cells: tuple[tuple[int, int], ...] = ()
     """For a notebook: the first line and the number of each cell."""
+    _shown: dict[str, bool] = field(default_factory=dict)
+
+    @cached_property
+    def import_statements(self) -> list[ast.Import | ast.ImportFrom]:
+        found = statements(self.tree, deep=True)
+        return [node for node in found if isinstance(node, ast.Import | ast.ImportFrom)]
+
+    @cached_property
+    def modules(self) -> list[str]:
+        """Those that it imports by their full names."""
+        return [
+            getattr(node, "module", None) or alias.name
+            for node in self.import_statements
+            if not getattr(node, "level", 0)
+            for alias in node.names
+        ]
 
     @cached_property
     def imports(self) -> frozenset[str]:
         """The top-level packages."""
-        return frozenset(_IMPORT.findall(self.source))
-
-    def shows(self, pattern: str) -> bool:
-        if pattern not in self._shown:
-            self._shown[pattern] = bool(pattern and re.search(pattern, self.source, re.IGNORECASE))
-        return self._shown[pattern]
+        return frozenset(module.partition(".")[0] for module in self.modules)
 
     @cached_property
-    def _shown(self) -> dict[str, bool]:
-        return {}
+    def definitions(self) -> dict[str, list[ast.stmt]]:
+        """The statements at the top of the module that give each name a value."""
+        found: dict[str, list[ast.stmt]] = {}
+        for node in statements(self.tree, deep=False):
+            names = []
+            if isinstance(node, Definition):
+                names = [node.name]
+            elif isinstance(node, ast.Assign | ast.AnnAssign):
+                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                parts = (part for target in targets for part in getattr(target, "elts", [target]))
+                names = [part.id for part in parts if isinstance(part, ast.Name)]
+            for name in names:
+                found.setdefault(name, []).append(node)
+        return found
+
+    @property
+    def is_program(self) -> bool:
+        """Running it does more than define names."""
+        top = statements(self.tree, deep=False)
+        return any(isinstance(s, ast.Expr) and isinstance(s.value, ast.Call) for s in top)
+
+    @cached_property
+    def changing(self) -> frozenset[str]:
+        """The module's variables that its functions can change."""
+        found = statements(self.tree, deep=True) if "global " in self.source else ()
+        return frozenset(n for node in found if isinstance(node, ast.Global) for n in node.names)
+
+    def shows(self, pattern: str) -> bool:
+        """The pattern is in lower case."""
+        if pattern not in self._shown:
+            self._shown[pattern] = bool(pattern and re.search(pattern, self.source.lower()))
+        return self._shown[pattern]
 
     @cached_property
     def words(self) -> Counter[object]:
@@ -65,75 +106,28 @@ class Script:
             for n in nodes
         )
 
-    @cached_property
-    def several_machines(self) -> bool:
-        return bool(_SEVERAL.search(self.source))
+    def uses(self, word: str) -> bool:
+        return word in self.source and word in self.words
 
     @cached_property
-    def one_machine(self) -> bool:
-        return bool(_ONE.search(self.source)) and not self.several_machines
+    def lines(self) -> list[str]:
+        return self.source.split("\n")
 
-    @cached_property
-    def torchrun(self) -> bool:
-        return "LOCAL_RANK" in self.words or bool(_TORCHRUN.search(self.source))
 
-    @cached_property
-    def launched(self) -> bool:
-        """Something else starts it several times."""
-        return self.torchrun or bool(_RANK_VARIABLE.search(self.source))
+class Line(NamedTuple):
+    script: Script
+    number: int
 
-    @cached_property
-    def starts_others(self) -> bool:
-        return not _STARTS_OTHERS.isdisjoint(self.words)
+    @property
+    def location(self) -> str:
+        return f"{self.script.name}:{position(self.script.cells, self.number)}"
 
-    @cached_property
-    def stated_ports(self) -> set[int]:
-        """The ports in the command lines that its comments give."""
-        return set(map(int, _STATED_PORT.findall(self.source)))
+    @property
+    def text(self) -> str:
+        return self.script.lines[self.number - 1].strip()
 
-    def join_after_start(self, line: int) -> int | None:
-        """Where the loop that makes a process on this line also waits for that process to end."""
-        for loop in ast.walk(self.tree):
-            if isinstance(loop, ast.For):
-                lines = {ast.unparse(s): s.lineno for s in loop.body if isinstance(s, ast.Expr)}
-                for made in loop.body:
-                    if isinstance(made, ast.Assign) and made.value.lineno == line:
-                        return lines.get(f"{ast.unparse(made.targets[0])}.join()")
-        return None
-
-    @cached_property
-    def _lines(self) -> list[str]:
-        return re.split(r"\r\n|\r|\n", self.source)
-
-    def at(self, line: int) -> str:
-        """For a sentence: `line 7`, or `line 2 of cell 3`."""
-        cell, _, number = position(self.cells, line).rpartition(":")
-        return f"line {number} of {cell}" if cell else f"line {number}"
-
-    def quote(self, node: ast.expr | ast.stmt | ast.ExceptHandler) -> str:
-        return ast.unparse(node).partition("\n")[0].rstrip(":")[:80]
-
-    def finding(
-        self,
-        code: FindingCode,
-        line: int,
-        summary: str,
-        fix: str,
-        *,
-        certain: bool,
-        also: Iterable[int] = (),
-    ) -> Finding:
-        """`also` are further lines to quote."""
-        lines = sorted({line, *also} - {0})
-        return Finding(
-            code=code,
-            severity="error" if certain else "warning",
-            machine=None,
-            summary=summary,
-            evidence=tuple(
-                f"{self.name}:{position(self.cells, n)}: {self._lines[n - 1].strip()[:200]}"
-                for n in lines
-            ),
-            fix=Fix(fix),
-            location=f"{self.name}:{position(self.cells, line)}",
-        )
+    def seen_from(self, other: "Line") -> str:
+        """For a sentence about `other`: `line 7`, `line 2 of cell 3`, or `line 7 of utils.py`."""
+        cell, _, number = position(self.script.cells, self.number).rpartition(":")
+        file = self.script.name if self.script is not other.script else ""
+        return " of ".join(filter(None, (f"line {number}", cell, file)))

@@ -8,7 +8,6 @@ import pytest
 
 from unhang.core.base.errors import BadInput
 from unhang.core.lint import check, lint_files
-from unhang.core.lint.simulation import runs
 
 HEAD = "import torch.distributed as dist\n"
 MISTAKE = HEAD + "dist.init_process_group('gloo', rank=0, world_size=2)  # größer\n"
@@ -112,7 +111,7 @@ UNUSABLE = {
 
 @pytest.mark.parametrize("kind", UNUSABLE)
 def test_what_cannot_be_checked_is_refused_with_the_reason(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(runs, "MAX_STEPS", 20_000)
+    monkeypatch.setattr(check, "MAX_STEPS", 20_000)
     content, message = UNUSABLE[kind]
     with pytest.raises(BadInput, match=message):
         lint(tmp_path, content)

@@ -1,0 +1,106 @@
+"""Follows names into the project's other files. Only the definitions that are used are run."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...base.errors import BadInput
+from ..source.folders import Imported
+from ..source.project import Defined
+from ..source.script import Script
+from .flow import Left
+from .process import Frame
+from .statements import Statements
+from .trace import Trace
+from .values import ANY, UNKNOWN, Scope, Tag, Val, either
+
+_CHARACTERS_A_STEP = 10
+"""Reading a file counts as steps, which bounds the memory too."""
+
+
+class Imports(Statements):
+    def look_up(self, scope: Scope, name: str) -> Val | None:
+        if found := self.find(scope, name):
+            if isinstance(found.value, Imported) and found.value.folder:
+                return self.resolve(found.value).plus(found.tags)
+            return found
+        while scope.parent:
+            scope = scope.parent
+        if not scope.script:
+            return None
+        if scope.script is self.script and "*" not in scope.names:
+            return None
+        target = self.reading.project.find_in(scope.script.path, name)
+        if not target or (isinstance(target, Defined) and target.file == self.script.path):
+            return None
+        return self._value(target, Imported(f".{name}", scope.script.path), always=False)
+
+    def resolve(self, imported: Imported, *, always: bool = False) -> Val:
+        if not imported.folder:
+            return Val(imported)
+        return self._value(self.reading.project.find(imported), imported, always=always)
+
+    def _value(self, target: Defined | Imported, named: Imported, *, always: bool) -> Val:
+        if isinstance(target, Imported):
+            return Val(target)
+        if not (self._is_followed(target, always=always) and (module := self._module(target.file))):
+            return Val(named)
+        if target.name not in module.names and module.script is not self.script:
+            self._define(module, target.name)
+        value = module.names.get(target.name, ANY)
+        if value.value is UNKNOWN and not value.tags:
+            value = self.guess(target.name)
+        return functools.reduce(self.attribute, target.attributes, value)
+
+    def _is_followed(self, target: Defined, *, always: bool) -> bool:
+        """All that the checked script uses is followed. Beyond it, only what concerns the ranks."""
+        project, follows = self.reading.project, self.reading.follows
+        in_script = self.frames[-1].script is self.script
+        if follows == "functions":
+            return project.reaches(target, "waits" if in_script else "ranks", classes=False)
+        return follows != "nothing" and (always or in_script or project.reaches(target, "ranks"))
+
+    def _module(self, file: Path) -> Scope | None:
+        if file not in self.modules:
+            if file not in self.reading.imported:
+                try:
+                    self.reading.imported[file] = script = self.reading.project.read(file)
+                except BadInput:
+                    return None
+                self.reading.spend(len(script.source) // _CHARACTERS_A_STEP)
+            self.modules[file] = Scope(script=self.reading.imported[file], made_at=0)
+        return self.modules[file]
+
+    def _define(self, module: Scope, name: str) -> None:
+        assert module.script
+        values = []
+        with self._on_import(module, module.script):
+            for statement in module.script.definitions.get(name, ()):
+                module.names.setdefault(name, ANY)  # a definition can refer to itself
+                with contextlib.suppress(Left):
+                    self.run([statement])
+                values.append(module.names[name])
+        value = functools.reduce(either, values or [ANY])
+        if name in module.script.changing and not value.has(Tag.RANK):
+            value = ANY
+        is_plain = value.constant and not value.has(Tag.RANK | Tag.WORLD)
+        # Any module can change another's variable, so a test of it is not decided.
+        module.names[name] = value.plus(Tag.STORED) if is_plain else value
+
+    @contextlib.contextmanager
+    def _on_import(self, module: Scope, script: Script) -> Iterator[None]:
+        """Every rank has run a module's top, whichever of them uses the name first."""
+        at_start = {
+            "frames": [Frame(module, script)],
+            "trace": Trace(self.rank, self.local),
+            "tests": [], "doubts": [], "loops": [], "maybe_left": [], "raised": [],
+            "own": None, "spawn": None, "facts": frozenset(), "importing": True,
+        }  # fmt: skip
+        before = {name: getattr(self, name) for name in at_start}
+        vars(self).update(at_start)
+        try:
+            with self.memory.for_good():
+                yield
+        finally:
+            vars(self).update(before)
