@@ -50,6 +50,10 @@ def print_findings(
             for line in dict.fromkeys(lines):
                 say(out, f"- {line}", indent=4)
         if detail >= Detail.ADVICE or user_must_fix(first):
+            for line in first.possible_causes:
+                cause_line, _, step = line.partition("\n")
+                say(out, cause_line, indent=2)
+                say(out, step, indent=4)
             _print_fixes(out, Cause(tuple(ordered)), detail)
 
 

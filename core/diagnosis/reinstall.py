@@ -17,10 +17,6 @@ def release_of(torch: Torch | None) -> str:
     return torch.version.partition("+")[0] if torch else ""
 
 
-def numbers(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"[0-9]{1,9}", version)]
-
-
 def gpu_build_of(torch: Torch | None) -> str:
     """Such as cu128 or rocm6.4. A peer's text must not become an option or an address for pip."""
     if torch is None:

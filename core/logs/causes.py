@@ -1,12 +1,13 @@
 """Picks the causes among the clues, and lists their consequences under them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import msgspec
 
 from ..base.grouping import grouped
 from ..model import codes
+from ..model.catalogue import entry_for
 from ..model.codes import UNEXPLAINED_FAILURE, FindingCode
 from ..model.findings import Finding, Fix, Severity
 from ..signatures import FAILURES
@@ -15,45 +16,30 @@ from .clues import Clue
 _MAX_FINDINGS = 6
 """With one code."""
 _MAX_EVIDENCE = 6
-_MORE_EXACT = {
-    codes.STORE_UNREACHABLE: (
-        codes.MASTER_ADDR_LOOPBACK,
-        codes.MASTER_ADDR_WRONG,
-        codes.MASTER_PORT_MISMATCH,
-    ),
-    codes.LINK_FAILED: (
-        codes.DATA_PORTS_BLOCKED,
-        codes.INTERFACE_UNREACHABLE,
-        codes.NCCL_IB_BROKEN,
-        codes.NCCL_P2P_BROKEN,
-        codes.TIMEOUT_TOO_SHORT,
-    ),
-    codes.RANK_MISSING: (codes.RANK_DUPLICATE, codes.WORLD_SIZE_MISMATCH),
-    codes.RANK_CRASHED: (codes.LINK_FAILED, codes.STORE_UNREACHABLE, codes.COLLECTIVE_MISMATCH),
-}
-"""Codes that say no more than these others do, at the same role."""
 _NO_CAUSE = (
     "The cause is not in these logs. Add those of the other ranks and machines, from their "
     "start. Or run the job again with NCCL_DEBUG=INFO, or under `unhang watch`."
 )
 
 
-def findings_from(clues: Sequence[Clue]) -> list[Finding]:
+def findings_from(clues: Sequence[Clue], weigh: Callable[[Clue], Clue] = replace) -> list[Finding]:
+    """`weigh` chooses between the causes that one line can have."""
     clues = _in_order_of_events(clues)
     seen = {clue.code or UNEXPLAINED_FAILURE for clue in _leading(clues)}
     clues = [replace(c, role="cause") if seen.intersection(c.confirms) else c for c in clues]
     failures = [clue for clue in clues if clue.role in FAILURES]
     leading = _leading(clues)
     seen = {clue.code for clue in leading}
+    firm = {clue.code for clue in leading if not clue.last_resort}
     explained = {code for clue in leading for code in clue.confirms if code != clue.code}
     causes = [
         clue
         for clue in leading
-        if seen.isdisjoint((*clue.follows, *_MORE_EXACT.get(clue.code, ())))
+        if seen.isdisjoint(entry_for(clue.code).explained_by)
         and clue.code not in explained
-        and not ("*" in clue.follows and seen - {clue.code, ""})
+        and not (clue.last_resort and firm - {clue.code, ""})
     ] or leading
-    suspects = [c for c in clues if c.role == "suspect" and not (failures and "*" in c.follows)]
+    suspects = [c for c in clues if c.role == "suspect" and not (failures and c.last_resort)]
     harmless = [replace(c, code=codes.HARMLESS) for c in clues if c.role == "harmless"]
 
     if causes and causes[0].role == "consequence":
@@ -63,13 +49,18 @@ def findings_from(clues: Sequence[Clue]) -> list[Finding]:
     rest = [clue for clue in failures if clue not in chosen]
     # A vaguer line about the same fault is more evidence for it, not a result of it.
     causes += [clue for clue in rest if clue.code in seen - {UNEXPLAINED_FAILURE}]
-    errors = _findings(causes, "error")
+    errors = _findings(causes, "error", weigh)
     if errors:
         shown = {line for finding in errors for line in finding.evidence}
         results = [clue for clue in rest if clue.code not in seen - {UNEXPLAINED_FAILURE}]
         errors[0] = msgspec.structs.replace(errors[0], symptoms=_symptoms(results, shown))
     notes = [_finding(group, "info") for group in _by_summary(harmless)]
-    return errors + _findings([c for c in suspects if c.code not in seen], "warning") + notes
+    # Several rules may each say where the log ends. The first says it best.
+    silences = [clue for clue in suspects if clue.last_resort]
+    suspects = [c for c in suspects if not c.last_resort or c.kind == silences[0].kind]
+    suspected = {clue.code for clue in suspects}
+    suspects = [c for c in suspects if suspected.isdisjoint(entry_for(c.code).explained_by)]
+    return errors + _findings([c for c in suspects if c.code not in seen], "warning", weigh) + notes
 
 
 def _in_order_of_events(clues: Sequence[Clue]) -> list[Clue]:
@@ -111,7 +102,9 @@ def _by_summary(clues: Iterable[Clue]) -> list[list[Clue]]:
     return list(grouped(clues, lambda clue: clue.summary).values())
 
 
-def _findings(clues: Sequence[Clue], severity: Severity) -> list[Finding]:
+def _findings(
+    clues: Sequence[Clue], severity: Severity, weigh: Callable[[Clue], Clue]
+) -> list[Finding]:
     findings = []
     for same_code in grouped(clues, lambda clue: clue.code).values():
         kind = same_code[0].kind
@@ -119,7 +112,7 @@ def _findings(clues: Sequence[Clue], severity: Severity) -> list[Finding]:
         groups[0] += [clue for clue in same_code if clue.kind != kind]
         if len(groups) > _MAX_FINDINGS:
             groups[_MAX_FINDINGS - 1 :] = groups[-1:]
-        findings += [_finding(group, severity) for group in groups]
+        findings += [_finding([weigh(lead), *rest], severity) for lead, *rest in groups]
     return findings
 
 
@@ -128,7 +121,8 @@ def _finding(clues: Sequence[Clue], severity: Severity) -> Finding:
     repeats = grouped(clues, lambda clue: (clue.kind, clue.lines[0].log))
     places = grouped((same[0] for same in repeats.values()), lambda clue: clue.location)
     lines = (line for same in places.values() for line in same[0].evidence)
-    evidence = tuple(dict.fromkeys(lines))[: 1 if severity == "info" else _MAX_EVIDENCE]
+    evidence = tuple(dict.fromkeys(lines))
+    evidence = evidence[: len(clues[0].evidence) if severity == "info" else _MAX_EVIDENCE]
     lead = clues[0]
     machines = {clue.machine for clue in clues if clue.kind == lead.kind}
     return Finding(
@@ -139,6 +133,7 @@ def _finding(clues: Sequence[Clue], severity: Severity) -> Finding:
         evidence=evidence,
         fix=Fix(lead.fix),
         location=lead.location,
+        candidates=lead.candidates,
     )
 
 

@@ -1,16 +1,20 @@
 """A clue is a possible finding. Each known line of a log gives one."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from ..model.codes import UNEXPLAINED_FAILURE, FindingCode
-from ..signatures import FAILURES, Role, signatures
-from .activity import training_steps
-from .records import Line, Log
+from ..model.codes import FindingCode
+from ..model.findings import Candidate
+from ..signatures import FAILURES, Role, signatures, signatures_in
+from .lines import machine_of
+from .records import Hit, Line, Log
+from .tracebacks import Crash
 
-CONTINUED = "The job continued, so this may not matter."
-_STEPS = 5
-"""Fewer steps after an error may be those of other ranks, or output that was buffered."""
+_ADVICE = re.compile(
+    r"\b(?:can|may|might|could) (?:cause|lead|result)|\bif you (?:see|get|hit|encounter|run into)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,14 @@ class Clue:
     machine: str | None = None
     details: tuple[str, ...] = ()
     confirms: tuple[str, ...] = ()
-    follows: tuple[str, ...] = ()
+    last_resort: bool = False
+    """Any other cause explains it."""
     after: tuple[Role, ...] = ()
     """It is only a result, if a clue with one of these roles is above it in its log."""
     passing: bool = False
     """What comes below it does not follow from it: it is a retry, or a launcher's note."""
+    crash: Crash | None = None
+    candidates: tuple[Candidate, ...] = ()
 
     @property
     def location(self) -> str:
@@ -48,35 +55,32 @@ def from_lines(logs: Sequence[Log]) -> list[Clue]:
     return sorted(clues, key=lambda clue: order[clue.kind])
 
 
+def _is_advice(hit: Hit) -> bool:
+    """The line names an error that could happen."""
+    advice = _ADVICE.search(hit.quote)
+    return advice is not None and hit.signature not in signatures_in(hit.quote[: advice.end()])
+
+
 def _from_log(log: Log) -> Iterator[Clue]:
     last, host = {hit.signature.name: hit.line for hit in log.hits}, log.host
-    signs = {hit.signature for hit in log.hits}
-    gave_up = any(sign.role == "unreached" and not sign.retry for sign in signs)
-    ended = any(sign.launcher or sign.timeout for sign in signs)
     # A traceback shows the source of a `raise` above the message, which is the better quote.
     for hit in sorted(log.hits, key=lambda hit: "raise " in hit.quote):
         sign = hit.signature
         overcome = any(last.get(name, 0) > hit.line for name in sign.until)
         if sign.role == "fact" or overcome or not last.keys().isdisjoint(sign.unless):
             continue
-        may_be_over = sign.role in FAILURES and not gave_up and (sign.retry or not ended)
-        steps = training_steps(log, after=hit.line) if may_be_over else 0
-        if not (sign.retry and steps):
-            clue = Clue(
-                sign.role,
-                sign.code,
-                sign.summary.format_map(hit.fields),
-                sign.fix.format_map(hit.fields),
-                (hit,),
-                kind=sign.name,
-                machine=(hit.host or host) if sign.local else None,
-                confirms=sign.confirms,
-                follows=sign.follows,
-                passing=sign.launcher or sign.retry,
-            )
-            yield _survived(clue) if steps >= _STEPS else clue
-
-
-def _survived(clue: Clue) -> Clue:
-    code = clue.code or UNEXPLAINED_FAILURE
-    return replace(clue, role="suspect", code=code, fix=f"{CONTINUED} {clue.fix}".strip())
+        if sign.role in FAILURES and _is_advice(hit):
+            continue
+        yield Clue(
+            sign.role,
+            sign.code,
+            sign.summary.format_map(hit.fields),
+            sign.fix.format_map(hit.fields),
+            (hit,),
+            kind=sign.name,
+            machine=(hit.host or machine_of(hit.quote) or host) if sign.local else None,
+            confirms=sign.confirms,
+            last_resort=sign.last_resort,
+            passing=sign.launcher or sign.retry,
+            crash=log.crash_at(hit) if sign.role in FAILURES else None,
+        )

@@ -14,7 +14,7 @@ from .run import Run
 
 
 def from_comparisons(run: Run) -> Iterator[Clue]:
-    for rule in (_nccl_versions, _no_adapter, _masters, _ports):
+    for rule in (_nccl_versions, _engine_versions, _no_adapter, _masters, _ports):
         yield from rule(run)
 
 
@@ -40,6 +40,15 @@ def _nccl_versions(run: Run) -> Iterator[Clue]:
             versions.values(),
         )
         yield replace(clue, confirms=(clue.code, codes.LINK_FAILED, codes.UNEXPLAINED_FAILURE))
+
+
+def _engine_versions(run: Run) -> Iterator[Clue]:
+    versions = _by("version", run.hits("engine-version"))
+    if len({hit.log for hit in versions.values()}) > 1:
+        summary = f"The machines run different releases of vLLM: {listed(versions)}."
+        fix = "Install the same release, or use the same image, on every machine."
+        clue = _clue("suspect", codes.ENGINE_VERSION_MISMATCH, summary, fix, versions.values())
+        yield replace(clue, confirms=(codes.SCRIPT_ERROR, codes.UNEXPLAINED_FAILURE))
 
 
 def _no_adapter(run: Run) -> Iterator[Clue]:

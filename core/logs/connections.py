@@ -42,7 +42,6 @@ def from_connections(run: Run) -> Iterator[Clue]:
 
 def silent_link(run: Run, role: Role, what: str, line: Line, everyone: bool) -> Clue | None:
     """Why no data has ever moved. `everyone` says that each rank of the job has reported that."""
-    follows = ("*",) if role == "suspect" else ()
     together = everyone and len(run.logs) == 1 and not run.hits("slurm")
     shared_memory_only = run.hits("nccl-shm") and not run.hits("nccl-p2p")
     if (run.one_machine or together) and not (run.several_machines or shared_memory_only):
@@ -54,12 +53,14 @@ def silent_link(run: Run, role: Role, what: str, line: Line, everyone: bool) -> 
             "Set NCCL_P2P_DISABLE=1. If the job then works, keep that, or turn off ACS and the "
             "IOMMU in the firmware settings.",
             (line, *run.hits("nccl-p2p")[:1]),
-            follows=follows,
+            last_resort=role == "suspect",
         )
     if rdma := [hit for hit in run.hits("nccl-network") if hit.fields["rest"].startswith("IB")]:
         summary = f"{what}. NCCL's TCP connections worked, and it sends data by InfiniBand or RoCE."
         fix = "Set NCCL_IB_DISABLE=1 on every machine. If that helps, check NCCL_IB_GID_INDEX."
-        return Clue(role, codes.NCCL_IB_BROKEN, summary, fix, (line, rdma[0]), follows=follows)
+        return Clue(
+            role, codes.NCCL_IB_BROKEN, summary, fix, (line, rdma[0]), last_resort=role == "suspect"
+        )
     return _wrong_adapter(run, role, what, line) if run.several_machines else None
 
 
@@ -68,9 +69,10 @@ def _wrong_adapter(run: Run, role: Role, what: str, line: Line) -> Clue | None:
         adapter = _VIRTUAL.search(hit.fields["rest"])
         if adapter and (adapter[1] != "lo" or run.several_machines):
             summary = f"{what}. NCCL uses {adapter[1]}, which other machines usually cannot reach."
-            follows = ("*",) if role == "suspect" else ()
             code = codes.INTERFACE_UNREACHABLE
-            return Clue(role, code, summary, _NAME_ADAPTER, (line, hit), follows=follows)
+            return Clue(
+                role, code, summary, _NAME_ADAPTER, (line, hit), last_resort=role == "suspect"
+            )
     return None
 
 
@@ -120,7 +122,7 @@ def _range(address: str) -> str:
 
 
 def _peer(run: Run, hit: Hit) -> Clue | None:
-    peer, own, masters = hit.fields["address"], run.nccl_addresses(hit.log), run.master_addresses
+    peer, own, masters = hit.fields["address"], run.nccl_addresses(hit.log), run.addresses("master")
     if "." not in peer or peer in own:
         return None
     reached = {address for address in masters or own if not address.startswith("127.")}
@@ -133,7 +135,7 @@ def _peer(run: Run, hit: Hit) -> Clue | None:
     beside = len(own) == 1 and _subnet(peer) in map(_subnet, own)
     # A refusal also comes from a rank that has ended, so it needs that rank's log too.
     others = (log for log in run.logs if peer in run.nccl_addresses(log.name))
-    alive = any(log.name != hit.log and not log.has_traceback for log in others)
+    alive = any(log.name != hit.log and not log.first_traceback for log in others)
     if (beside or peer in masters) and (alive or _UNANSWERED.search(hit.fields["rest"])):
         return Clue(
             "unreached",

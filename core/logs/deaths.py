@@ -86,9 +86,13 @@ def from_deaths(run: Run) -> Iterator[Clue]:
     """Only the first death in a log counts, since the launcher then ends the other ranks."""
     order = [sign.name for sign in signatures() if sign.status]
     for log in run.logs:
-        accounts = (hit for hit in log.hits if hit.signature.status and _is_account(hit))
-        first = min(accounts, key=lambda hit: order.index(hit.signature.name), default=None)
-        if first and (death := _death(_status(first))):
+        accounts = [hit for hit in log.hits if hit.signature.status and _is_account(hit)]
+        best = min((order.index(hit.signature.name) for hit in accounts), default=0)
+        own = [hit for hit in accounts if hit.signature.name == order[best]]
+        # A log of several machines has the report of each one's launcher.
+        if own and order[best] == "exit-status" and not _death(_status(own[0])):
+            own = [hit for hit in own if _death(_status(hit)) and "ssh" not in hit.quote]
+        if own and (death := _death(_status(first := own[0]))):
             after = FAILURES if death.role == "ended" else FAILURES[:3]
             yield Clue(*death, (first,), "death", log.host, after=after)
 

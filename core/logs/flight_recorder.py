@@ -90,5 +90,5 @@ def _first_fault(
             "a GPU stopped working. Otherwise, look at the ranks that wrote no dump."
         )
         fix = "Add the other ranks' dumps and logs. `unhang host` and `unhang join` test the link."
-        return Clue("suspect", codes.LINK_FAILED, summary, fix, lines, follows=("*",))
+        return Clue("suspect", codes.LINK_FAILED, summary, fix, lines, last_resort=True)
     return None

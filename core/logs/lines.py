@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 
 REACH = 1500
 """How far a message is followed in either direction, in characters."""
@@ -11,6 +12,7 @@ _BREAK = re.compile(r"\r{0,2}\n|\r")
 _NEW_MESSAGE = re.compile(
     r"\[(?:rank|default)\d+\]|\[?[WEI](?:\d{3,4})? |\[?\d{4}-\d\d-\d\d|Traceback \(|\s+File \""
     r"|\S+:\d+:\d+ \[|[\w.]+(?:Error|Exception):|frame #|\s*$"
+    r"|\(\w+ pid=|[0-9]+(?:\.[0-9]+){3}: |[\w.-]+ +\| "
 )
 # Windows PowerShell puts this between the first line of a program's standard error and the rest.
 _ERROR_RECORD = re.compile(
@@ -19,6 +21,15 @@ _ERROR_RECORD = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 _RANK = re.compile(r"\[rank ?(\d{1,6})\]", re.IGNORECASE)
+_MACHINE = re.compile(
+    r"^([0-9]{1,3}(?:\.[0-9]{1,3}){3}): |^([A-Za-z][\w.-]{0,62}-[0-9]{1,4}) +\| "
+    r"|^(?!std|python|bash|sh:|error|warning)([a-z][a-z0-9.-]{0,62}): "
+    r"(?=\[20[0-9]{2}-|\[rank[0-9]|Traceback|  File |\w+Error: |bash: |/\S*python)"
+    r"|pid=[0-9]+, ip=([0-9.]{7,15})"
+)
+"""What pdsh, Docker Compose and Ray put before the lines of another machine."""
+_FOLLOWING = 6
+"""Lines that are quoted after one that announces them."""
 
 
 def unwrap(text: str) -> list[tuple[int, str]]:
@@ -65,7 +76,20 @@ def around(text: str, start: int, end: int) -> tuple[str, str]:
     before, _, after = whole.partition("\0")
     if window[end - 1] == ":" and not after.strip():
         after = " " + next((message for at, message in messages if at >= end), "")
+    elif after.rstrip().endswith(":"):
+        after += announced(before, [message for at, message in messages if at >= end])
     return before + window[end - 1], after
+
+
+def announced(first: str, following: Sequence[str]) -> str:
+    """The rest of a message whose first line ends in a colon, without each line's prefix."""
+    rest = []
+    for line in following[:_FOLLOWING]:
+        shared = sum(1 for _ in itertools.takewhile(bool, map(str.__eq__, first, line)))
+        if _NEW_MESSAGE.match(own := line[line.rfind(" ", 0, shared) + 1 :]):
+            break
+        rest.append(own.strip())
+    return "".join(f" {line}" for line in rest)
 
 
 def without_error_records(text: str) -> str:
@@ -77,8 +101,13 @@ def rank_of(message: str) -> int | None:
     return int(match[1]) if match else None
 
 
+def machine_of(message: str) -> str | None:
+    match = _MACHINE.search(message)
+    return match[match.lastindex or 0] if match else None
+
+
 def shorten(before: str, after: str = "") -> str:
     """A quotation, cut so that the point between the two parts stays in it."""
-    before = before if len(before) <= 300 else "..." + before[-300:]
-    after = after if len(after) <= 240 else after[:240] + "..."
+    before = before if len(before) <= 400 else "..." + before[-300:]
+    after = after if len(after) <= 600 else after[:240] + "..."
     return " ".join((before + after).split())

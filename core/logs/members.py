@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from ..model import codes
 from ..model.job import MAX_MEMBERS
-from .activity import training_steps
 from .clues import Clue
 from .run import Run
 from .timeouts import ranks
@@ -34,7 +33,8 @@ def from_members(run: Run) -> Iterator[Clue]:
 def _announced(run: Run) -> Iterator[Clue]:
     """Lightning's processes each announce themselves, and rank 0 says when all have."""
     members = tuple(run.hits("member"))
-    if not members or run.hits("members-complete") or any(map(training_steps, run.logs)):
+    complete = any("+cuda" not in hit.quote for hit in run.hits("at-nccl"))
+    if not members or complete or run.shows("worked"):
         return
     joined, size = {int(hit.fields["rank"]) for hit in members}, run.largest("member")
     missing = [rank for rank in range(min(size, MAX_MEMBERS)) if rank not in joined]
@@ -55,8 +55,9 @@ def _announced(run: Run) -> Iterator[Clue]:
         )
     else:
         return
+    kind = "members-missing" if code == codes.RANK_MISSING else "members"
     # Without rank 0's log, the line that says that all have joined cannot be here.
     if 0 in joined:
-        yield Clue("waiting", code, summary, _START, members, passing=True)
+        yield Clue("waiting", code, summary, _START, members, kind, passing=True)
     else:
-        yield Clue("suspect", code, summary, _START, members, follows=("*",))
+        yield Clue("suspect", code, summary, _START, members, kind, last_resort=True)

@@ -10,9 +10,11 @@ from ..model import codes
 from ..model.collectives import difference, reported, told_apart, turns
 from ..model.job import MAX_MEMBERS, Entry
 from ..recorder.call_names import equal_side
-from .activity import last_words, progress_at_timeout, training_steps, unfinished_work, writer
+from ..signatures import failures_in
+from .activity import last_words, progress_at_timeout, unfinished_work, writer
 from .clues import Clue
 from .connections import silent_link
+from .lines import shorten
 from .records import Hit, Line
 from .run import Run
 
@@ -45,9 +47,11 @@ def from_timeouts(run: Run) -> Iterator[Clue]:
     absent = _absent(run, waiting)
     clue = (
         _different_calls(run, calls)
+        or _engine_stalled(run, waits)
         or _still_working(run, waits, calls, absent)
         or _different_numbers(calls)
         or _nothing_moved(run, calls, waiting, absent)
+        or _same_line(run, absent)
         or _never_called(calls, absent)
     )
     if clue:
@@ -106,6 +110,31 @@ def _different_calls(run: Run, calls: Sequence[Hit]) -> Clue | None:
     return next(filter(None, map(different_calls, turns(made))), None)
 
 
+def _engine_stalled(run: Run, waits: Sequence[Hit]) -> Clue | None:
+    """A server's ranks run no code of the user's, so the usual advice does not fit."""
+    if not (run.shows("engine") and run.shows("served")):
+        return None
+    summary = "The server had been working, and then its ranks stopped answering each other."
+    return Clue("unreached", codes.RANK_CRASHED, summary, "", (waits[0],), kind="engine-stalled")
+
+
+def _same_line(run: Run, absent: Sequence[int]) -> Clue | None:
+    """Gloo does not number its calls, but a traceback has their lines."""
+    waits = {
+        crash.rank: (crash.frames, Line(log.name, line, shorten("", crash.message)))
+        for log in run.logs
+        for crash, line in log.crashes.items()
+        if crash.rank is not None
+        and any(s.name == "gloo-timeout" for s in failures_in(crash.message))
+    }
+    places = {tuple((f.line, f.function) for f in frames) for frames, _ in waits.values()}
+    if absent or len(waits) < 2 or len(places) > 1:
+        return None
+    summary = f"{ranks(sorted(waits)).capitalize()} all timed out in the same line of the script."
+    lines = tuple(line for _, line in waits.values())
+    return Clue("unreached", codes.LINK_FAILED, summary, "", lines, kind="same-call")
+
+
 def _different_numbers(calls: Sequence[Hit]) -> Clue | None:
     by_number = grouped(calls, lambda hit: hit.fields["number"])
     if len(by_number) < 2 or "" in by_number:
@@ -128,11 +157,8 @@ def _still_working(
     run: Run, waits: Sequence[Hit], calls: Sequence[Hit], absent: Sequence[int]
 ) -> Clue | None:
     def too_short(summary: str, *lines: Line) -> Clue:
-        follows = (codes.RANK_CRASHED, codes.JOB_STOPPED)
         shown = (*lines, waits[0])
-        return Clue(
-            "unreached", codes.TIMEOUT_TOO_SHORT, summary, _MORE_TIME, shown, follows=follows
-        )
+        return Clue("unreached", codes.TIMEOUT_TOO_SHORT, summary, _MORE_TIME, shown)
 
     given = _MILLISECONDS.search(" ".join(hit.quote for hit in waits))
     seconds = int(given[1]) // 1000 if given else _DEFAULT_TIMEOUT
@@ -181,9 +207,10 @@ def _nothing_moved(
             "Look for link and Xid errors in the output of dmesg on each machine. Test the "
             "network with `unhang host` and `unhang join`.",
             tuple(calls),
+            kind="same-call",
         )
     stuck = run.hits("watchdog-stuck")
-    if stuck and everyone and not calls and not any(map(training_steps, run.logs)):
+    if stuck and everyone and not calls and not run.shows("worked"):
         what = "Every rank stopped before its first training step"
         return silent_link(run, "unreached", what, stuck[0], everyone)
     return None
@@ -197,10 +224,8 @@ def _never_called(calls: Sequence[Hit], absent: Sequence[int]) -> Clue | None:
         "waiting",
         codes.COLLECTIVE_MISMATCH,
         f"{ranks(hit.rank for hit in calls).capitalize()} waited in collective number "
-        f"{call['number']} ({call['call']}). These logs have no timeout from {ranks(absent)}. A "
-        "rank that never makes a call has skipped it, as with unequal numbers of batches, or has "
-        "failed, or is slower than the timeout.",
-        "Add the logs of the other ranks, if there are any. `unhang watch` shows where each rank "
-        "is, and `unhang lint` finds calls that depend on the rank.",
+        f"{call['number']} ({call['call']}). These logs have no timeout from {ranks(absent)}.",
+        "",
         tuple(calls),
+        kind="rank-absent",
     )

@@ -20,6 +20,7 @@ class CodeEntry(Value, frozen=True, forbid_unknown_fields=True):
     script_cures: bool = False
     comes_first: bool = False
     follows: tuple[str, ...] = ()
+    explained_by: tuple[str, ...] = ()
     lines: str = ""
     symptom: str = ""
     cause: str = ""

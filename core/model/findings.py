@@ -17,6 +17,15 @@ class Fix(Value, frozen=True):
     undo: tuple[str, ...] = ()
 
 
+class Candidate(Value, frozen=True):
+    """A cause that the evidence allows, and does not prove."""
+
+    code: str
+    summary: str
+    step: str
+    """What to do to learn whether it is the cause."""
+
+
 class Finding(Value, frozen=True):
     code: str
     severity: Severity
@@ -33,6 +42,15 @@ class Finding(Value, frozen=True):
     """Summaries of the findings that follow from this one."""
     cured: bool = False
     """The cause was there when the checkup began, and has been removed since."""
+    candidates: tuple[Candidate, ...] = ()
+    """Where the evidence does not decide: the possible causes, the likeliest first."""
+
+    @property
+    def possible_causes(self) -> list[str]:
+        return [
+            f"Possible cause {place}, {one.code}: {one.summary}\nTo decide: {one.step}"
+            for place, one in enumerate(self.candidates, 1)
+        ]
 
 
 def gravest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -87,6 +87,7 @@ def _cause(cause: Cause) -> Iterator[str]:
     yield f"\n{first.severity}: {first.code}{on}{at}"
     yield from dict.fromkeys(f"  {finding.summary}" for finding in findings)
     yield from dict.fromkeys(f"  - {line}" for f in findings for line in (*f.evidence, *f.symptoms))
+    yield from (f"  {line}" for text in first.possible_causes for line in text.split("\n"))
     for fix in dict.fromkeys(finding.fix for finding in findings):
         machines = listed(finding.machine for finding in findings if finding.fix == fix)
         yield f"  Fix{f' on {machines}' if len(findings) > 1 else ''}: {fix.summary}"

@@ -31,7 +31,7 @@ class Signature(Value, frozen=True, forbid_unknown_fields=True):
     summary: str = ""
     fix: str = ""
     confirms: tuple[str, ...] = ()
-    follows: tuple[str, ...] = ()
+    last_resort: bool = False
     until: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
     retry: bool = False
@@ -39,6 +39,7 @@ class Signature(Value, frozen=True, forbid_unknown_fields=True):
     launcher: bool = False
     timeout: bool = False
     status: bool = False
+    stage: bool = False
     keep: int = 16
 
 

@@ -68,6 +68,11 @@ class Program:
         return self._stdout.read_text(errors="replace")
 
     @property
+    def raw(self):
+        """Standard output, with its carriage returns."""
+        return self._stdout.read_bytes()
+
+    @property
     def stderr(self):
         return self._stderr.read_text(errors="replace")
 

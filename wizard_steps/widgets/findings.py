@@ -64,6 +64,7 @@ def cause_card(
     if first.location:
         parts.append(Text(first.location, "ink-info", mono=True, scale=0.95).selectable())
     parts += _evidence(cause)
+    parts += (Text(line).selectable() for line in first.possible_causes)
     by_fix: dict[Fix, list[Finding]] = {}
     for finding in cause.findings:
         by_fix.setdefault(finding.fix, []).append(finding)

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from ...backends import GLOO, gpus
 from ...backends.gloo import gloo_choice
 from ...backends.nccl import nccl_obstacle
-from ...base.text import listed
+from ...base.text import listed, numbers
 from ...model import codes
 from ...model.findings import Finding, Fix
 from ...model.machine import Machine
 from ...systems.traits import TRAITS
 from .. import wsl
-from ..known_builds import known_fault
-from ..reinstall import install_like, install_torch, numbers, release_of
+from ..known_builds import known_fault, other_build
+from ..reinstall import install_like, install_torch, release_of
 from ..rule import rule
 from ..situation import Situation
 from .gpus import cuda_build_fix
@@ -90,7 +90,7 @@ def backends(s: Situation) -> Iterator[Finding]:
             summary = f"{start} has a gloo that cannot open any adapter."
             evidence = [f"A one-rank init failed: {gloo_choice(machine).error}"]
             if bad := known_fault(machine, "gloo-device"):
-                evidence, fix = [*evidence, bad.evidence], bad.fix(machine)
+                evidence, fix = [*evidence, bad.evidence], other_build(bad, machine)
             yield s.finding(codes.BACKEND_UNAVAILABLE, index, summary, evidence, fix)
 
 

@@ -6,15 +6,19 @@ import msgspec
 
 from ...base.errors import BadInput
 from ...base.text import counted, listed
+from ...logs.candidates import weighed
 from ...logs.causes import findings_from
 from ...logs.clues import from_lines
 from ...logs.comparisons import from_comparisons
 from ...logs.connections import from_connections
 from ...logs.deaths import from_deaths
+from ...logs.differences import on_one_machine
 from ...logs.flight_recorder import Dump, from_dumps
 from ...logs.members import from_members
 from ...logs.records import Log
 from ...logs.run import Run
+from ...logs.stops import from_stops
+from ...logs.story import without_survived
 from ...logs.timeouts import from_timeouts
 from ...logs.unknown import from_unknown_errors
 from ...model import codes
@@ -79,10 +83,11 @@ def _explain_logs(logs: Sequence[Log], dumps: Sequence[Dump]) -> Report:
         )
     run = Run(logs)
     # Of causes that do not explain each other, those of the earlier rules are shown first.
-    across = (from_comparisons, from_members, from_timeouts, from_connections)
+    across = (from_comparisons, from_members, from_timeouts, from_connections, from_stops)
     clues = [*from_dumps(dumps), *(clue for rule in across for clue in rule(run))]
     clues += [*from_lines(logs), *from_unknown_errors(run), *from_deaths(run)]
-    findings = findings_from(clues)
+    failures = list(without_survived(clues, run))
+    findings = findings_from(failures, lambda clue: weighed(on_one_machine(clue, run), run))
     hosts = dict.fromkeys(filter(None, (log.host for log in logs)))
     return Report(
         command="explain",
@@ -94,6 +99,10 @@ def _explain_logs(logs: Sequence[Log], dumps: Sequence[Dump]) -> Report:
 
 def _summary(findings: Sequence[Finding]) -> str:
     errors = [finding for finding in findings if finding.severity == "error"]
+    if findings and findings[0].candidates and len(errors) < 2:
+        what = "The job failed or hung" if errors else "The job may have hung"
+        possible = listed(dict.fromkeys(one.code for one in findings[0].candidates))
+        return f"{what}, and the logs do not prove why. Possible causes, in order: {possible}."
     if errors and all(finding.code == codes.UNEXPLAINED_FAILURE for finding in errors):
         return "The job failed, and unhang does not know the cause."
     if errors:

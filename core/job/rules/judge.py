@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from ...model import codes
+from ...model.catalogue import entry_for
 from ...model.findings import Finding, gravest_first
 from ...model.job import Job
 from . import aborts, addresses, calls, deadlocks, failures, missing, ranks, stalls, underlying
@@ -76,8 +77,7 @@ def judge(job: Job) -> tuple[Finding, ...]:
                 or _first(world, _WAITS)
             )
         found += stalls.barrier_held(world)
-    if any(finding.code == codes.WORLD_SIZE_MISMATCH for finding in found):
-        found = [finding for finding in found if finding.code != codes.SEPARATE_WORLDS]
+    found = _without_results(found, [f for f in found if f.code == codes.WORLD_SIZE_MISMATCH])
     # A job that forms group after group would say the same each time.
     distinct = {(f.code, f.machine_index, f.location): f for f in found}.values()
     return gravest_first([*engine_findings(job), *early_findings(job), *distinct])
@@ -96,8 +96,13 @@ def _mismatch(world: World) -> list[Finding]:
 def _settings(world: World) -> list[Finding]:
     """Wrong settings are independent causes, except for what wrong ranks bring about."""
     first, *others = (_all(world, row) for row in _SETTINGS)
-    symptoms = (codes.MASTER_ADDR_WRONG, codes.MASTER_PORT_BUSY, *(f.code for f in first))
-    return first + [f for row in others for f in row if not (first and f.code in symptoms)]
+    rest = (f for row in others for f in row if all(f.code != cause.code for cause in first))
+    return first + _without_results(rest, first)
+
+
+def _without_results(found: Iterable[Finding], causes: Iterable[Finding]) -> list[Finding]:
+    seen = {cause.code for cause in causes}
+    return [f for f in found if seen.isdisjoint(entry_for(f.code).explained_by)]
 
 
 def _all(world: World, rules: Iterable[Rule]) -> list[Finding]:

@@ -42,10 +42,10 @@ def first_failure(machines: Sequence[Ended]) -> Failure | None:
 
 def _tracebacks(output: Sequence[str]) -> list[list[str]]:
     """Of a chain of exceptions, the last. The lines of other ranks may lie between its own."""
-    found = []
-    for crash, line in read_log("", ["\n".join([*output, ""])]).crashes.items():
+    found, log = [], read_log("", ["\n".join([*output, ""])])
+    for crash, line in log.crashes.items():
         own = [(n, text) for n, text in enumerate(output, 1) if crash.rank in (None, rank_of(text))]
-        end = next((n for n, text in own if n >= line and crash.message.strip() in text), None)
-        if end and not crash.continued and len(output) - end < LINES_AFTER_TRACEBACK:
+        end = next((n for n, text in own if n >= line and crash.lines[-1].strip() in text), None)
+        if end and not log.trained_after(line) and len(output) - end < LINES_AFTER_TRACEBACK:
             found.append([text for n, text in own if line <= n <= end])
     return found

@@ -2,8 +2,9 @@ import pytest
 from msgspec.structs import replace
 
 from tests.core.builders import TORCH, machine, probed, report, with_trial
-from unhang.core.diagnosis.known_builds import bad_builds, known_fault
+from unhang.core.diagnosis.known_builds import known_fault
 from unhang.core.model.machine import GlooPick, Gpu
+from unhang.core.signatures.known_faults import known_faults
 
 
 def pair(version, cuda="13.0", system="windows", **fields):
@@ -54,6 +55,25 @@ def test_a_gloo_without_a_transport_is_not_replaced_by_a_build_that_crashes():
 
 
 def test_no_fix_installs_a_listed_build():
-    for bad in bad_builds():
+    builds = [fault for fault in known_faults().values() if fault.library == "torch"]
+    for bad in builds:
         fixed = machine(0, system=bad.system, torch=replace(TORCH, version=bad.instead))
-        assert not any(known_fault(fixed, other.fault) for other in bad_builds())
+        assert not any(known_fault(fixed, other.name) for other in builds)
+
+
+@pytest.mark.parametrize(
+    ("card", "nccl", "warned"),
+    [
+        (Gpu("NVIDIA GB10", architecture="sm_121"), "2.28.9", True),
+        (Gpu("NVIDIA GeForce RTX 5090"), "2.25.1", True),
+        (Gpu("NVIDIA GB10", architecture="sm_121"), "2.30.7", False),
+        (Gpu("NVIDIA H100", architecture="sm_90"), "2.28.9", False),
+    ],
+)
+def test_a_release_of_nccl_is_warned_of_only_with_the_cards_that_it_fails_on(card, nccl, warned):
+    torch = replace(TORCH, cuda="13.0", gpus=(card,), backends=("gloo", "nccl"), nccl=nccl)
+    evidence = probed(*(machine(n, torch=torch, gpus=(card,)) for n in (0, 1)))
+    found = [f for f in report(evidence).findings if f.code == "library-fault"]
+    assert [(f.severity, "github.com" in f.evidence[0]) for f in found] == (
+        [("warning", True)] * 2 * warned
+    )

@@ -17,7 +17,7 @@ LOGGED = "2025-03-01 10:00:00 | ERROR | train:88 - shard 14 is corrupt\n"
     [
         LOGGED,
         "OMP: Error #15: Initializing libiomp5md.dll, but found it already initialized.\n",
-        "beta: bash: line 1: /venv/bin/python: No such file or directory\n",
+        "beta: bash: line 1: /venv/bin/activate: Permission denied\n",
     ],
 )
 def test_an_error_just_above_the_failure_is_quoted_first(error, symptom):
