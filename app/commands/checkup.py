@@ -13,7 +13,7 @@ from ...core.base.addresses import parse_ip
 from ...core.checkup.run import CheckupRun
 from ...core.model.options import DEFAULT_OUT, DEFAULT_WAIT, Options, Role
 from ...core.model.report import Report
-from ..terminal.output import PATH, console, json_option, print_json, say
+from ..terminal.output import ALLOW_DIFFERENCES, PATH, console, json_option, print_json, say
 from ..terminal.progress import ProgressPrinter
 
 TRAINS = ("works", "fixed")
@@ -52,7 +52,7 @@ _PAIRING = [
     _flag("--wait", "How long to wait for the other machines.", "SECONDS", default=DEFAULT_WAIT),
     _flag("--stall", "With a COMMAND: see unhang watch --help.", "SECONDS", type=_SECONDS),
     _flag("--stop-on-hang", "With a COMMAND: stop the job when it hangs."),
-    _flag("--allow-differences", "With a COMMAND: start although the machines differ."),
+    click.Option(["--allow-differences"], **ALLOW_DIFFERENCES),
 ]
 _HOSTING = [
     _flag("--code", "Any phrase of 8 or more characters. By default, a random code.", "PHRASE"),
@@ -142,6 +142,10 @@ def check_up(
     before = cancel_on_signals(checkup.cancel)
     with printer:
         report = checkup.run()
+    if options.ssh and options.out and report.verdict in TRAINS:
+        from ...core.job.run.folders import remember_out
+
+        remember_out(options.out)  # so that it serves other projects too
     if job_follows and report.verdict in TRAINS:
         say(console(stderr=True), f"Verdict: {report.verdict}. {report.summary}", "bold green")
         for number, handler in before.items():

@@ -11,7 +11,7 @@ from ...core.model.job import DEFAULT_STALL
 from ...core.model.options import DEFAULT_OUT
 from ...core.systems.local import require_supported_system
 from ..terminal.job import JobTerminal
-from ..terminal.output import PATH, json_option
+from ..terminal.output import ALLOW_DIFFERENCES, PATH, json_option
 
 _SECONDS = click.FloatRange(0, min_open=True)
 
@@ -52,7 +52,15 @@ _SECONDS = click.FloatRange(0, min_open=True)
     metavar="N",
     help="Have torchrun start the job again after a failure.",
 )
-@click.option("--allow-differences", is_flag=True, help="Start although the machines differ.")
+@click.option(
+    "--copy/--no-copy",
+    default=None,
+    help="Copy what the other machines lack, or do not. By default, ask once for each project.",
+)
+@click.option(
+    "--env", multiple=True, metavar="NAME[=VALUE]", help="Give a variable to every machine."
+)
+@click.option("--allow-differences", **ALLOW_DIFFERENCES)
 @click.option("--detach", is_flag=True, help="Print the run's name, and leave the job running.")
 @click.option(
     "--stall",

@@ -20,6 +20,8 @@ from ...core.job.run.job_run import JobRun
 from ...core.model import codes
 from ...core.model.options import Options
 from ...core.model.report import Report
+from ...core.project.outcome import Progress
+from .copying import CopyPrinter
 
 if TYPE_CHECKING:
     from .watching import FindingPrinter
@@ -38,6 +40,7 @@ class JobTerminal:
                 on_state=self._show_state,
                 on_output=show,
                 on_notice=tell,
+                on_copying=self._show_copying,
                 confirm=_confirm,
                 check_up=_check_up,
             )
@@ -45,6 +48,7 @@ class JobTerminal:
         self._state: JobState | None = None
         self._told: set[object] = set()
         self._signal = 0
+        self._copying = CopyPrinter()
         self._over = threading.Event()
 
     @cached_property
@@ -61,6 +65,7 @@ class JobTerminal:
                 yield
         finally:
             self._over.set()
+            self._copying.close()
 
     def follow(self, work: Callable[[], JobState], *, prints_name: bool = False) -> int:
         """Returns the exit status."""
@@ -118,6 +123,10 @@ class JobTerminal:
             self._printer.show([f for f in state.report.findings if f.code == codes.JOB_DIFFERS])
             self._printer.update(_of_the_job(state.report))
 
+    def _show_copying(self, progress: Progress) -> None:
+        if line := self._copying.show(progress):
+            tell(line)
+
     def _once(self, key: object, text: str) -> None:
         if key not in self._told:
             self._told.add(key)
@@ -151,8 +160,10 @@ def tell(text: str) -> None:
         click.echo(printable(text), err=True)
 
 
-def _confirm(question: str) -> bool:
-    return bool(sys.stdin and sys.stdin.isatty()) and click.confirm(printable(question), err=True)
+def _confirm(question: str) -> bool | None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        return None
+    return click.confirm(printable(question), err=True)
 
 
 def _check_up(options: Options) -> Report:
@@ -162,7 +173,7 @@ def _check_up(options: Options) -> Report:
 
 
 def _of_the_job(report: Report) -> Report:
-    """A difference is shown at the start. It is no wait that can end, and needs no timeline."""
-    return replace(
-        report, findings=tuple(f for f in report.findings if f.code != codes.JOB_DIFFERS)
-    )
+    """A difference is shown at once. It is no wait that can end, and needs no timeline."""
+    others = tuple(f for f in report.findings if f.code != codes.JOB_DIFFERS)
+    is_the_cause = any(finding.code == codes.JOB_DIFFERS for finding in report.errors)
+    return replace(report, findings=others, timeline=None if is_the_cause else report.timeline)

@@ -10,6 +10,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console
@@ -24,6 +25,13 @@ from ...core.systems.traits import TRAITS
 
 PATH = click.Path(path_type=Path, readable=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only a report, as JSON.")
+ALLOW_DIFFERENCES: dict[str, Any] = {
+    "multiple": True,
+    "is_flag": False,
+    "flag_value": "*",
+    "metavar": "[PATH]",
+    "help": "Start although the machines differ: at all, or in this path, package or variable.",
+}
 
 
 for _stream in (sys.stdout, sys.stderr):

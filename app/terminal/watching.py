@@ -8,6 +8,7 @@ from rich.console import Console
 
 from ...core.base.errors import UnhangError
 from ...core.base.text import counted, listed
+from ...core.model import codes
 from ...core.model.findings import Finding
 from ...core.model.report import Report
 from ...core.model.timeline import Timeline
@@ -41,7 +42,17 @@ class FindingPrinter:
         self._waits: set[str] = set()
 
     def _new(self, findings: Sequence[Finding]) -> list[Finding]:
-        keyed = {(f.code, f.severity, f.machine, f.location): f for f in findings}
+        keyed = {
+            # One machine can differ in several things.
+            (
+                f.code,
+                f.severity,
+                f.machine,
+                f.location,
+                f.code == codes.JOB_DIFFERS and f.summary,
+            ): f
+            for f in findings
+        }
         new = [finding for key, finding in keyed.items() if key not in self._told]
         self._told.update(keyed)
         return new

@@ -10,7 +10,7 @@ import socket
 import sys
 from typing import Callable, NoReturn
 
-from . import checks, commands, console, job_start
+from . import checks, commands, console, job_start, same_files
 from .checks import Refusal
 from .meeting import Meeting
 from .plan import Plan, set_variables
@@ -101,6 +101,8 @@ def _start(
         "typed": job.state.command,
         "run": run if starts_all else "",
         "torch": list(torch),
+        "files": {} if starts_all else same_files.describe(command),
+        "folder": os.getcwd(),
     }
     meeting = Meeting(plan, hello, say, job.refuse_if_stopped)
     agreed = meeting.hold(lambda: run or _keep_run(job, plan, ""))

@@ -8,7 +8,7 @@ import socket
 import time
 from typing import Callable, Iterator
 
-from . import commands
+from . import commands, same_files
 from .checks import Refusal, family_of
 from .firewall import AddedRules
 from .links import Link, Message, printable
@@ -52,6 +52,8 @@ class Meeting:
             raise Refusal(printable(agreed["problem"]))
         for notice in self._rules.outdated([*map(printable, agreed.get("addresses", ()))]):
             self._say(notice)
+        if agreed.get("warning"):
+            self._say(printable(agreed["warning"]))
         return agreed
 
     def leave_master_port(self) -> None:
@@ -131,10 +133,14 @@ class Meeting:
         return bool(hello)
 
     def _decide(self, hellos: dict[int, Message], new_run: Callable[[], str]) -> Message:
+        agreed: Message = {}
         if not any(hello.get("allows") for hello in hellos.values()):
             for node, hello in hellos.items():
                 self._fail(self._difference(node, hello))
-        agreed: Message = {"problem": self._problem}
+                text, stops = self._other_files(node, hello)
+                self._fail(text * stops)
+                agreed["warning"] = agreed.get("warning") or text
+        agreed["problem"] = self._problem
         if not self._problem:
             same = all(hello.get("torch") == self._hello["torch"] for hello in hellos.values())
             agreed.update(run=new_run(), same_torch=same)
@@ -155,6 +161,13 @@ class Meeting:
             f"{self._plan.own.label}: {ours}; {self._plan.nodes[node].label}: {theirs}. "
             "If that is meant, put --allow-differences before the command."
         )
+
+    def _other_files(self, node: int, hello: Message) -> tuple[str, bool]:
+        labels = self._plan.own.label, self._plan.nodes[node].label
+        with contextlib.suppress(LookupError, TypeError):
+            ours, theirs = self._hello["files"], hello["files"]
+            return same_files.difference(labels, ours, theirs, str(hello["folder"]))
+        return "", False
 
     def _join(self) -> Message:
         """On the others. An earlier job may still have the port, so the other end speaks first."""

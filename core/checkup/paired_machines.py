@@ -85,7 +85,8 @@ class PairedMachines:
         )
         self._ssh.append(login)
         await login.log_in(self._options.wait)
-        folders = [folder] if folder else [*ssh.same_place(Path.cwd()), "~"]
+        # The project may not have been copied yet.
+        folders = [*([folder] if folder else ssh.same_place(Path.cwd())), "~"]
         channel = await login.start(
             ["join", "--carried"], folders, self._inputs.python, may_install
         )

@@ -9,6 +9,8 @@ from .machine import System
 
 MAX_USES = 1000
 
+Stage = Literal["starting", "held", "training"]
+"""`held`: the first step waits while the machines are compared."""
 Standing = Literal["lacks", "outdated", "other"]
 """Of a file that is not the same on all machines: what this machine has."""
 
@@ -25,9 +27,9 @@ class Site(Value, frozen=True, kw_only=True):
 
 class Use(Value, frozen=True, array_like=True):
     name: Text
-    access: Literal["read", "missed", "not-listed", "counted"]
-    """`not-listed`: another machine has it in a folder that was listed here. `counted`: the name
-    is a pattern such as `data/*.bin` for a listed folder, and `size` says how many it fits."""
+    access: Literal["read", "missed", "listed", "not-listed", "counted"]
+    """The last three are of a folder that was listed. `not-listed`: only another machine has it
+    there. `counted`: the name is a pattern such as `data/*.bin`, which fits `size` files."""
     late: bool = False
     """After the first step."""
     size: int = 0
@@ -42,8 +44,7 @@ class Use(Value, frozen=True, array_like=True):
 
 class Uses(Value, frozen=True, kw_only=True):
     site: Site = Site()
-    stage: Literal["starting", "held", "training"] = "starting"
-    """`held`: the first step waits while the machines are compared."""
+    stage: Stage = "starting"
     files: Annotated[tuple[Use, ...], Meta(max_length=MAX_USES)] = ()
     variables: Annotated[dict[Name, Text | None], Meta(max_length=MAX_USES)] = {}
     """Those that the job's own code has read. None if it was not set. Secrets are masked."""

@@ -31,10 +31,6 @@ INSTALL_PATIENCE = 600.0
 Ask = Callable[[str], Awaitable[bool]]
 
 
-class NoSuchFolder(UnhangError):
-    pass
-
-
 def parse_destination(text: str) -> str:
     plain = text.strip().strip("\"'").removeprefix("ssh ").strip()
     if not re.fullmatch(r"[\w\[][\w.@:/%\[\]\\-]{0,300}", plain):
@@ -90,7 +86,7 @@ class SshConnection:
             )
             told = await self._ssh.receive()
             if "no_folder" in told:
-                raise NoSuchFolder(f"There is no folder {folders[0]} on {self.destination}.")
+                raise UnhangError(f"There is no folder {folders[0]} on {self.destination}.")
             if "which_copy" in told:
                 told = await self._use_private_copy(may_install)
             channel = await self._pair(code)

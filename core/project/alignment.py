@@ -1,6 +1,7 @@
 """Before a job starts: compare the machines, copy what the user agrees to, and judge the rest."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,6 @@ from msgspec.structs import replace
 from ..base.grouping import grouped
 from ..base.tasks import together
 from ..base.text import listed
-from ..base.values import Value
 from ..model.evidence import Check
 from ..model.findings import Finding, gravest_first
 from ..model.uses import Standing
@@ -19,10 +19,11 @@ from . import messages as m
 from .changes import HOST, Change, is_same, standings
 from .comparing import Comparison, compare
 from .consent import Consent
-from .copying import Copier, Progress
+from .copying import Copier
 from .files import MAX_FILES
 from .findings import EVERYTHING, FileDifference, Machine
 from .local import LocalProject
+from .outcome import Alignment, Progress
 from .peers import Peer
 
 _SAYS_IT_IS_READING = 2.0
@@ -41,39 +42,29 @@ class User:
     show: Callable[[Progress], None] = lambda progress: None
 
 
-class Alignment(Value, frozen=True):
-    findings: tuple[Finding, ...] = ()
-    checks: tuple[Check, ...] = ()
-    """What could not be compared."""
+async def align(peers: Sequence[Peer], user: User, known: Sequence[Finding] = ()) -> Alignment:
+    """The first peer is this machine, and each of the others is in `answer_host`.
 
-    @property
-    def may_start(self) -> bool:
-        return not any(finding.severity == "error" for finding in self.findings)
-
-
-async def align(peers: Sequence[Peer], run: str, user: User) -> Alignment:
-    """The first peer is this machine. Each of the others must be in `answer_host`."""
+    `known` are differences that the caller has found.
+    """
+    run = str(time.time_ns())
     project = peers[HOST].end
     assert isinstance(project, LocalProject)
     allowed = tuple(p if p == EVERYTHING else project.folders.name(p) for p in user.allowed)
     slow = "Comparing the files of the machines. Only what has changed is read again next time."
     notice = asyncio.get_running_loop().call_later(_SAYS_IT_IS_READING, user.tell, slow)
     try:
-        comparison = await compare(peers, project.history, findings.named_in(allowed))
+        comparison = await compare(peers, project, findings.named_in(allowed))
     finally:
         notice.cancel()
     if all(peer.login for peer in peers[1:]):
-        consent = Consent(project.memory, [peer.label for peer in peers], comparison)
-        agreed = await _agreed(
-            consent, [c for c in comparison.changes if _may(c, comparison)], user
-        )
-        await Copier(peers, comparison, user.tell, user.show).make(agreed)
-        made = set(map(id, agreed))
-        comparison.changes = [change for change in comparison.changes if id(change) not in made]
-    found = gravest_first(_findings(peers, comparison, allowed))
+        await _copy(peers, project, comparison, user)
+    found = gravest_first([*known, *_findings(peers, comparison, allowed)])
     if EVERYTHING in allowed:
         found = tuple(replace(finding, severity="warning") for finding in found)
     alignment = Alignment(found, tuple(_gaps(peers, comparison)))
+    if alignment.may_start and EVERYTHING not in allowed:
+        _tell_of_the_rest(peers, comparison.changes, user)
     await together(
         peer.ask(
             m.Conclude(run, unequal, allowed, peer.login) if alignment.may_start else m.Leave()
@@ -83,16 +74,42 @@ async def align(peers: Sequence[Peer], run: str, user: User) -> Alignment:
     return alignment
 
 
+async def _copy(
+    peers: Sequence[Peer], project: LocalProject, comparison: Comparison, user: User
+) -> None:
+    """Afterwards `comparison` has only what is still to do."""
+    consent = Consent(project.memory, [peer.label for peer in peers], comparison)
+    possible = [change for change in comparison.changes if _may(change, comparison)]
+    agreed = await _agreed(consent, possible, user)
+    try:
+        made = set(map(id, await Copier(peers, comparison, user.tell, user.show).make(agreed)))
+    except BaseException:
+        project.files.save()
+        raise
+    comparison.absent -= set(range(len(peers)) if user.copy else (c.target for c in agreed))
+    comparison.changes = [change for change in comparison.changes if id(change) not in made]
+
+
+def _tell_of_the_rest(peers: Sequence[Peer], changes: Sequence[Change], user: User) -> None:
+    inputs = (c for c in changes if c.new and not (c.is_folder or c.new.written))
+    for target, group in grouped(inputs, lambda change: change.target).items():
+        user.tell(
+            f"{peers[target].label} lacks the version here of "
+            f"{findings.some(sorted(change.name for change in group))}. "
+            "That is reported if the job reads it there."
+        )
+
+
 def _may(change: Change, comparison: Comparison) -> bool:
     """Nothing is written through a link that only the receiving machine has."""
     there, here = (comparison.surveys[n].linked for n in (change.target, change.source))
-    inside = list(names.lineage(change.name))[1:]
+    inside = names.lineage(change.name)[1:] if there else ()
     return not any(link in there and not (there[link] and link in here) for link in inside)
 
 
 async def _agreed(consent: Consent, changes: list[Change], user: User) -> list[Change]:
     if user.copy is not None:
-        consent.remember(changes, user.copy)
+        consent.remember(changes, user.copy, with_project=True)
     elif EVERYTHING in user.allowed:
         return []
     unasked = [change for change in changes if consent.answer_for(change) is None]
@@ -127,12 +144,12 @@ def _harmful(machines: Sequence[Machine], comparison: Comparison) -> Iterator[Fi
     """Those that are certain to reach the job. It is watched for the others."""
     required, descriptions = set(comparison.needs.required), comparison.descriptions
     used = [set(description.used) for description in descriptions]
-    absent = [n for n, description in enumerate(descriptions) if not description.exists]
-    absent = [n for n in absent if any(c.target == n for c in comparison.changes)]
-    for target in absent:
+    absent = comparison.absent
+    for target in sorted(absent):
         folder = names.folder_at(machines[target].site, names.PROJECT)
         size = model_size(sum(c.size for c in comparison.changes if c.target == target))
         evidence = f"There is no folder {folder} on {machines[target].label}. It needs {size}."
+        evidence += " If the project lies elsewhere there, name that folder with --ssh-folder DIR."
         yield FileDifference(names.PROJECT, HOST, target, evidence)
     for change in comparison.changes:
         new, old = change.new, change.old

@@ -12,6 +12,7 @@ from . import messages as m
 from . import names
 from .changes import HOST, Change, Copies, Past, changes_to, is_same
 from .history import History
+from .local import LocalProject
 from .peers import Peer
 
 T = TypeVar("T")
@@ -27,6 +28,8 @@ class Comparison:
     surveys: list[m.Survey]
     clocks: list[float]
     """What each machine's clock showed at one moment."""
+    absent: set[int]
+    """The machines that have no such folder as the project."""
     copies: dict[str, list[m.File | None]] = field(default_factory=dict)
     """Of each name that is not the same everywhere."""
     changes: list[Change] = field(default_factory=list)
@@ -36,12 +39,15 @@ def in_parts(items: Sequence[T]) -> Iterator[tuple[T, ...]]:
     return (tuple(items[start : start + AT_ONCE]) for start in range(0, len(items), AT_ONCE))
 
 
-async def compare(peers: Sequence[Peer], history: History, allowed: Sequence[str]) -> Comparison:
+async def compare(
+    peers: Sequence[Peer], project: LocalProject, allowed: Sequence[str]
+) -> Comparison:
     descriptions = await together(peer.ask(m.Describe(), m.Description) for peer in peers)
-    needs = _common(descriptions, logged_in=all(peer.login for peer in peers[1:]))
+    needs = _common(descriptions, project.folders, logged_in=all(peer.login for peer in peers[1:]))
     surveys = await together(peer.ask(m.TakeSurvey(needs), m.Survey) for peer in peers)
     clocks = await together(peer.ask(m.ReadClock(), float) for peer in peers)
-    comparison = Comparison(descriptions, needs, surveys, clocks)
+    absent = {n for n, description in enumerate(descriptions) if not description.exists}
+    comparison = Comparison(descriptions, needs, surveys, clocks, absent)
     summaries = enumerate(zip(*(survey.buckets for survey in surveys), strict=True))
     buckets = [n for n, each in summaries if len(set(each)) > 1 or not each[HOST]]
     listings = await together(_listing(peer, buckets) for peer in peers)
@@ -56,7 +62,7 @@ async def compare(peers: Sequence[Peer], history: History, allowed: Sequence[str
     read = [n for n, each in unequal.items() if _must_read(each) and not names.matches(n, allowed)]
     await together(read_digests(peer, n, read, unequal) for n, peer in enumerate(peers))
     comparison.copies = {name: each for name, each in unequal.items() if not _all_same(each)}
-    past = _past(history, descriptions)
+    past = _past(project.history, descriptions)
     # A link that is broken on the host, as to a disk that is not mounted, removes nothing.
     unknown = {name for name, target in surveys[HOST].linked.items() if not target}
     for name, copies in comparison.copies.items():
@@ -95,11 +101,20 @@ def _must_read(copies: Copies) -> bool:
     return len(sizes) < len(files) or any(f.agreed == "changed" and not f.written for f in files)
 
 
-def _common(descriptions: Sequence[m.Description], *, logged_in: bool) -> m.Needs:
+def _common(
+    descriptions: Sequence[m.Description], folders: names.Folders, *, logged_in: bool
+) -> m.Needs:
     ours = descriptions[HOST].needs
     variables = dict.fromkeys(chain(*(each.needs.variables for each in descriptions)))
     if logged_in:  # another machine's ranks may have read what no rank here did
-        places = tuple(dict.fromkeys(chain(ours.places, *(each.used for each in descriptions))))
+        used = {name for each in descriptions[1:] for name in each.used}.difference(ours.places)
+        places = (*ours.places, *filter(folders.belongs, sorted(used)))
+        # Another machine that has the host's home folder too reads such a path there.
+        home = names.folder_at(descriptions[HOST].site, names.HOME)
+        shared = {n for each in descriptions[1:] for n in each.needs.required}
+        places = tuple(
+            full if p[0] == names.HOME and (full := home + p[1:]) in shared else p for p in places
+        )
     else:
         theirs = [set(each.needs.places) for each in descriptions]
         places = tuple(p for p in ours.places if all(names.is_within(p, each) for each in theirs))

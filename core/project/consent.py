@@ -1,5 +1,6 @@
 """What would be copied, in words, and where the user has agreed to that."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 from ..base.grouping import grouped
@@ -23,13 +24,18 @@ class Consent:
     def __init__(self, memory: Memory, labels: Sequence[str], comparison: Comparison) -> None:
         self._memory, self._labels, self._comparison = memory, labels, comparison
         self._answers: _Answers = memory.load("answers", _Answers)
+        self._named_place = functools.cache(self._name_place)
 
     def answer_for(self, change: Change) -> bool | None:
         # To agree to the project there is to agree that what a job writes there comes here.
         return self._answers.given.get(self._place(change, change.target or change.source))
 
-    def remember(self, changes: Sequence[Change], answer: bool) -> None:
+    def remember(
+        self, changes: Sequence[Change], answer: bool, *, with_project: bool = False
+    ) -> None:
         places = {self._place(change, change.target or change.source) for change in changes}
+        for machine in range(1, len(self._labels)) if with_project else ():
+            places.add(self._named_place(machine, names.PROJECT, ""))
         self._answers.given.update(dict.fromkeys(places, answer))
         self._memory.save("answers", self._answers)
 
@@ -51,11 +57,14 @@ class Consent:
 
     def _place(self, change: Change, machine: int) -> str:
         linked = self._comparison.surveys[machine].linked
-        link = next((name for name in names.lineage(change.name) if linked.get(name)), "")
-        start, rest = names.split(names.area(change.name))
+        linked_to = next(filter(None, map(linked.get, names.lineage(change.name))), "")
+        return self._named_place(machine, names.area(change.name), linked_to)
+
+    def _name_place(self, machine: int, area: str, linked_to: str) -> str:
+        start, rest = names.split(area)
         folder = names.folder_at(self._comparison.descriptions[machine].site, start)
         folder = f"{folder.rstrip('/')}/{rest}" if rest.strip(".") else folder
-        return f"{self._labels[machine]}:{linked[link] if link else folder}"
+        return f"{self._labels[machine]}:{linked_to or folder}"
 
 
 def _largest(changes: Sequence[Change]) -> str:

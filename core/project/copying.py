@@ -2,18 +2,19 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NoReturn
 
 from ..base.errors import UnhangError
 from ..base.grouping import grouped
-from ..base.tasks import first_of, together
+from ..base.tasks import cancel_all, first_of
 from ..speedup.words import model_size
 from . import messages as m
 from . import names
 from .changes import HOST, Change
 from .comparing import Comparison, in_parts, read_digests
 from .files import UNREADABLE
+from .findings import some
+from .outcome import Progress
 from .peers import Peer
 from .transfer import Batch, Route, transfer
 
@@ -22,14 +23,6 @@ _WORTH_ANOTHER_LINK = 20 * 10**6
 _PROGRESS_SECONDS = 0.5
 _SPARE_BYTES = 2**20
 _BLOCK = 4096
-
-
-@dataclass(frozen=True)
-class Progress:
-    machine: str
-    """To which the files go."""
-    done: int
-    total: int
 
 
 class Copier:
@@ -43,39 +36,48 @@ class Copier:
         self._peers, self._comparison, self._tell, self._show = peers, comparison, tell, show
         self._copies = comparison.copies
 
-    async def make(self, changes: Sequence[Change]) -> None:
-        """The host comes first, because it passes on what one machine has for another."""
+    async def make(self, changes: Sequence[Change]) -> list[Change]:
+        """Returns those that are dealt with. The host comes first, because it passes files on."""
+        settled: list[Change] = []
         for target, group in sorted(grouped(changes, lambda change: change.target).items()):
-            made: list[Change] = []
+            ready: list[Change] = []
             legs = grouped(group, lambda c: (c.target or c.source, _start(c)))
             try:
                 for (other, start), leg in legs.items():
-                    made += leg if await self._bring(leg, other, start) else []
+                    arrived = await self._bring(leg, other, start)
+                    ready += arrived or ()
+                    settled += leg if arrived is None else arrived
             except UnhangError as error:
                 raise UnhangError(
                     f"Copying to {self._peers[target].label} stopped, and the job was not started. "
                     f"{error} The same command will go on from there."
                 ) from None
-            await self._put_in_place(target, made)
+            await self._put_in_place(target, ready)
+        return settled
 
-    async def _bring(self, changes: Sequence[Change], other: int, start: str) -> bool:
-        """False if the two machines share the folder."""
+    async def _bring(self, changes: list[Change], other: int, start: str) -> list[Change] | None:
+        """Those that can be put in place. None if the two machines share the folder."""
         target, files = changes[0].target, [c for c in changes if _travels(c)]
-        if not files:
-            return True
         source = HOST if target != HOST else other
+        sender, said = self._peers[source], ""
         for _ in range(2):  # what an earlier copy left may be the start of another file
+            if not files:
+                return changes
             space = await self._expect(files, target)
-            if await self._is_shared(space, source):
-                return False
-            reading = read_digests(
-                self._peers[source], source, [c.name for c in files], self._copies
-            )
-            await together([reading, self._send(files, space, other, start)])
-            if not (files := await self._damaged(files, source)):
-                return True
-        label = self._peers[source].label
-        raise UnhangError(f"{files[0].name} keeps changing on {label}, or cannot be read there.")
+            if await sender.ask(m.Sees(space.mark), bool):
+                return None
+            wanted = [change.name for change in files]
+            reading = asyncio.create_task(read_digests(sender, source, wanted, self._copies))
+            try:
+                said = await self._send(files, space, other, start)
+                await reading
+            finally:
+                await cancel_all([reading])
+            files = await self._damaged(files, source)
+        if left := {change.name for change in files}:
+            why = said or f"That happens when a file keeps changing on {sender.label}."
+            self._tell(f"{some(sorted(left))} could not be copied. {why}")
+        return [change for change in changes if change.name not in left]
 
     async def _expect(self, files: Sequence[Change], target: int) -> m.Space:
         arrived: dict[str, int] = {}
@@ -92,10 +94,8 @@ class Copier:
             )
         return m.Space(space.folder, space.free, arrived, space.mark)
 
-    async def _is_shared(self, space: m.Space, source: int) -> bool:
-        return bool(await self._peers[source].ask(m.Sees(space.mark), bool))
-
-    async def _send(self, files: Sequence[Change], space: m.Space, other: int, start: str) -> None:
+    async def _send(self, files: Sequence[Change], space: m.Space, other: int, start: str) -> str:
+        """Returns the tool's complaint about single files."""
         target, peer = files[0].target, self._peers[other]
         outward, total = target != HOST, sum(change.size for change in files)
         arrived = {
@@ -110,10 +110,12 @@ class Copier:
         if total > _WORTH_ANOTHER_LINK:
             route = await route.over(peer.address)
         with_rsync = descriptions[HOST].has_rsync and descriptions[other].has_rsync
+        said = ""
         if arrived:
             sending = transfer(route, Batch(here, there, arrived, outward), with_rsync=with_rsync)
-            await first_of(sending, self._follow(target, total))
+            said = await first_of(sending, self._follow(target, total))
         self._show(Progress(self._peers[target].label, total, total))
+        return said
 
     async def _follow(self, target: int, total: int) -> NoReturn:
         peer = self._peers[target]

@@ -22,9 +22,9 @@ class _Side:
         self.index, self.label = index, label
         self.is_settled = is_settled or uses.stage != "starting"
         """Until then, it may yet make or fetch what it has missed."""
-        self.read, self.missed, self.not_listed, self.counted = (
+        self.read, self.missed, self.listed, self.not_listed, self.counted = (
             {(use.name, use.late): use for use in uses.files if use.access == access}
-            for access in ("read", "missed", "not-listed", "counted")
+            for access in ("read", "missed", "listed", "not-listed", "counted")
         )
 
 
@@ -61,6 +61,12 @@ def must_stop(machines: Sequence[tuple[str, Uses]], found: Sequence[Finding]) ->
     """While one machine holds back its first step, no machine has finished one."""
     is_held = any(uses.stage == "held" for _, uses in machines)
     return is_held and any(finding.severity == "error" for finding in found)
+
+
+def may_go_on(machines: Sequence[tuple[str, Uses]], found: Sequence[Finding]) -> bool:
+    """All have come to their first step, and nothing is in the way."""
+    has_error = any(finding.severity == "error" for finding in found)
+    return not has_error and all(uses.stage != "starting" for _, uses in machines)
 
 
 def _variables(uses: Uses) -> Mapping[str, str | None]:
@@ -138,6 +144,12 @@ def _stale(side: _Side, host: _Side, trouble: str) -> Iterator[FileDifference]:
             and not any(n == name for n, _ in host.read)
         ):
             evidence = f"The job reads {name} on {side.label}, where it is not as on {host.label}."
+            yield FileDifference(name, HOST, side.index, evidence)
+    kinds = {(names.parent(names.parent(n)), os.path.splitext(n)[1]) for n, _ in side.read}
+    for name, _ in side.listed:  # a data set is read bit by bit
+        is_data = (names.parent(names.parent(name)), os.path.splitext(name)[1]) in kinds
+        if is_data and not name.endswith(".py") and (name, False) not in host.read:
+            evidence = f"The job lists {name} on {side.label}, where it is not as on {host.label}."
             yield FileDifference(name, HOST, side.index, evidence)
     for (name, _), use in side.missed.items():
         if use.standing == "lacks" and name in trouble:

@@ -3,10 +3,10 @@
 import contextlib
 import os
 import stat
+import threading
 import time
 import zlib
 from collections.abc import Container, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -47,10 +47,11 @@ def is_text(name: str, size: int) -> bool:
 def digest_of(path: str) -> str:
     try:
         with open(path, "rb", buffering=0) as file:
-            piece = file.read(_PIECE)
-            if is_text(path, len(piece)):
-                return xxhash.xxh3_128_hexdigest(piece.replace(b"\r\n", b"\n"))
-            digest = xxhash.xxh3_128(piece)
+            if (size := os.fstat(file.fileno()).st_size) < _PIECE:
+                whole = file.readall()
+                same = whole.replace(b"\r\n", b"\n") if is_text(path, size) else whole
+                return xxhash.xxh3_128_hexdigest(same)
+            digest = xxhash.xxh3_128()
             while piece := file.read(_PIECE):
                 digest.update(piece)
             return digest.hexdigest()
@@ -74,7 +75,7 @@ class Files:
 
     def scan(self, places: Sequence[str]) -> None:
         """Where a folder has too many files, the places within it still count."""
-        for place in sorted(places, key=lambda name: len(list(names.lineage(name)))):
+        for place in sorted(places, key=lambda name: len(names.lineage(name))):
             if names.is_within(place, self._places):
                 continue
             found = {}
@@ -103,14 +104,21 @@ class Files:
     def digests(self, wanted: Iterable[str]) -> dict[str, File | None]:
         wanted = [name for name in wanted if name in self.found]
         unread = [name for name in wanted if not self.found[name].digest]
-        # Threads help with large files, and only get in each other's way with small ones.
-        large = {name for name in unread if self.found[name].size > _PIECE}
-        with ThreadPoolExecutor(4) as pool:
-            reading = pool.map(self.refresh, large)
-            for name in unread:
-                if name not in large:
-                    self.refresh(name)
-            list(reading)
+        large = [name for name in unread if self.found[name].size > _PIECE]
+        small = [name for name in unread if self.found[name].size <= _PIECE]
+
+        def read(pending: list[str]) -> None:
+            with contextlib.suppress(IndexError):
+                while True:
+                    self.refresh(pending.pop())
+
+        # Threads help only with large files. Those of a pool would hold up an exit on Ctrl-C.
+        threads = [threading.Thread(target=read, args=[large], daemon=True) for _ in large[:4]]
+        for thread in threads:
+            thread.start()
+        read(small)
+        for thread in threads:
+            thread.join()
         return {name: self.found.get(name) for name in wanted}
 
     def refresh(self, name: str, digest: str = "") -> File | None:
@@ -180,7 +188,7 @@ class Files:
                 except OSError:
                     continue
                 if stat.S_ISDIR(status.st_mode) and not link:
-                    if names.is_environment(entry.path):
+                    if names.holds_no_job_files(entry.path):
                         continue
                     pending.append((entry.path, f"{name}/", inner_root))
                 elif not (link or stat.S_ISREG(status.st_mode)):

@@ -15,12 +15,14 @@ from ..systems.traits import TRAITS
 from . import names
 from .changes import HOST
 from .messages import Package, Software
+from .variables import A_PATH
 
 EVERYTHING = "*"
 """The pattern of `--allow-differences` without a name."""
 _NAMED = 3
 _EXPLAINED = 10
 _IN_A_COMMAND = 30
+_NOT_BY_HAND = (".env", ".venv", "venv", ".git", "unhang-out")
 _ONLY_SHOW = {
     *("aim", "clearml", "colorama", "comet-ml", "ipdb", "ipython", "loguru", "matplotlib"),
     *("mlflow", "neptune", "plotly", "psutil", "rich", "seaborn", "setuptools", "tabulate"),
@@ -62,7 +64,7 @@ def about_files(
     for target, group in sorted(grouped(differences, lambda d: d.target).items()):
         group = sorted(group, key=lambda difference: difference.name)
         label, sources = machines[target].label, listed(machines[d.source].label for d in group)
-        summary = f"{label} differs from {sources} in {_some([d.name for d in group])}."
+        summary = f"{label} differs from {sources} in {some([d.name for d in group])}."
         if len(group) == 1:
             summary = group[0].evidence
         steps = [f"To copy by hand, run this on {host}:"]
@@ -70,14 +72,15 @@ def about_files(
             steps.insert(0, "Start the job again with unhang run --copy.")
         commands = tuple(_copy_commands(machines, [d for d in group if d.copyable]))
         if extra := [d.name for d in group if not d.copyable]:
-            steps.insert(-1, f"Move {_some(extra)} out of the way on {label}.")
-        steps.insert(-1, f"If the difference is meant, add --allow-differences {group[0].name}.")
+            steps.insert(-1, f"Move {some(extra)} out of the way on {label}.")
+        if (name := group[0].name) != names.PROJECT:
+            steps.insert(-1, f"If the difference is meant, add --allow-differences {name}.")
         fix = Fix(" ".join(steps if commands else steps[:-1]), commands)
         evidence = tuple(d.evidence for d in group[:_EXPLAINED]) if group[1:] else ()
         yield Finding(codes.JOB_DIFFERS, severity, label, summary, evidence, fix, target)
 
 
-def _some(found: Sequence[str]) -> str:
+def some(found: Sequence[str]) -> str:
     more = [f"{len(found) - _NAMED} more"] * (len(found) > _NAMED)
     return listed([*found[:_NAMED], *more])
 
@@ -102,7 +105,9 @@ def _copy_commands(
         here, there = (names.folder_at(site, start).rstrip("/") for site in (ours, theirs.site))
         source, target = (here, f"{login}:{there}")[:: 1 if outward else -1]
         lines = [
-            ["rsync", "-aIRs", "--copy-unsafe-links", "--backup", "--"]
+            ["rsync", "-aIRs", "--copy-unsafe-links", "--backup"]
+            + [f"--exclude={name}" for name in _NOT_BY_HAND if paths == [names.PROJECT]]
+            + ["--"]
             + [f"{source}/./{path}" for path in paths]
             + [f"{target}/"]
         ]
@@ -162,7 +167,7 @@ def _package_finding(
     label, site = machines[index].label, machines[index].site
     summary, evidence = next(iter(lines.values())), tuple(lines.values()) if len(lines) > 1 else ()
     if evidence:
-        packages = _some([package.name for package in lines])
+        packages = some([package.name for package in lines])
         summary = f"{label} differs from {machines[HOST].label} in the packages {packages}."
     # A peer's text must not become an option or an address for pip.
     pins = [f"{p.name}=={_release(p)}" if p.version else p.name for p in lines]
@@ -202,7 +207,7 @@ def about_variables(
             other = theirs.get(name, own)
             if other == own or _is_named(name, allowed) or (own is None and other == MASK):
                 continue
-            severity: Severity = "error"
+            severity: Severity = "warning" if A_PATH in (own, other) else "error"
             here, there = (value or "not set" for value in (own, other))
             summary = f"The job reads {name}, which is {here} on {host}, and {there} on {label}."
             cure = f"To give every machine the value on {host}, add --env {name}."
@@ -212,7 +217,9 @@ def about_variables(
                 severity = "warning"
                 summary = f"The job reads the secret {name}, which {host} has and {label} lacks."
                 cure = f"A secret travels only when it is named. To send it, add --env {name}."
-            if not any(machine.site.login for machine in machines):
+            if not name.isidentifier():
+                cure = f"unhang never copies a file of credentials. Put it on {label} yourself."
+            elif not any(machine.site.login for machine in machines):
                 cure = f"Give {name} the same value on every machine."
             fix = Fix(f"{cure} If the difference is meant, add --allow-differences {name}.")
             yield Finding(codes.JOB_DIFFERS, severity, label, summary, (), fix, index)

@@ -39,13 +39,17 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.setup = msgspec.json.decode((folder / _SETUP).read_bytes(), type=Setup)
+        self._places = set(self.setup.places)
         self.began = (folder / _SETUP).stat().st_mtime_ns
         self.uses: dict[tuple[str, bool], Access] = {}
         """By name, and by whether the first step had been taken."""
         self.own_variables: dict[str, None] = {}
         self.other_variables: dict[str, None] = {}
         """Those that only libraries read."""
+        self.credentials: dict[str, bool] = {}
+        """The project's files of that kind that the ranks have wanted, and whether each is here."""
         self.has_stepped = False
+        self._names: dict[str, tuple[str, bool]] = {}
         self._written: dict[str, tuple[int, bool, bool]] = {}
         """How often, whether before the first step, and whether by appending."""
         self._offset = 0
@@ -56,6 +60,7 @@ class Journal:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         (folder / _SETUP).write_bytes(msgspec.json.encode(setup))
         (folder / recorder.JOURNAL).write_bytes(b"")
+        (folder / recorder.HOLD).touch()
         return folder
 
     @classmethod
@@ -114,11 +119,20 @@ class Journal:
         elif kind == recorder.VARIABLE:
             (self.own_variables if number else self.other_variables)[paths[0][:256]] = None
         elif paths:
-            *source, name = (_COMPILED.sub(r"\1.py", folders.name(path)) for path in paths)
+            *source, (name, belongs) = (self._name(path, folders) for path in paths)
             if source:
-                self._move(source[0], name, folders)
-            elif folders.belongs(name) or name in self.setup.places:
+                self._move(source[0][0], name, folders)
+            elif belongs:
                 self._note_file(kind, number, name)
+            elif kind in (recorder.READ, recorder.MISSED) and _is_credential(name):
+                self.credentials[name[:256]] = kind == recorder.READ
+
+    def _name(self, path: str, folders: names.Folders) -> tuple[str, bool]:
+        if path not in self._names:
+            name = _COMPILED.sub(r"\1.py", folders.name(path))
+            is_named = names.split(name)[0] != names.PROJECT and names.is_within(name, self._places)
+            self._names[path] = name, folders.belongs(name, typed=is_named)
+        return self._names[path]
 
     def _note_file(self, kind: str, number: int, name: str) -> None:
         if kind in (recorder.WROTE, recorder.APPENDED):
@@ -142,6 +156,11 @@ class Journal:
             self._written.pop(name, None)
             if folders.belongs(moved := target + name[len(source) :]):
                 self._wrote(moved, self._written.get(moved, (0,))[0] + 1)
+
+
+def _is_credential(name: str) -> bool:
+    in_project = names.split(name)[0] == names.PROJECT
+    return in_project and bool(names.is_credential(name.rpartition("/")[2]))
 
 
 def _fields(line: bytes) -> tuple[str, int, list[str]]:

@@ -35,13 +35,13 @@ class LocalProject:
         given: Mapping[str, str],
     ) -> None:
         """`given` are the variables that the job gets besides this process's own."""
-        self._command, self._python, self._given = command, python, given
+        self._command, self._python = command, python
         self.environment = {**os.environ, **given}
         self.folders = names.Folders(folder, self.environment)
         self.memory = Memory(self.folders.project)
         self.history = History(self.folders, self.memory)
-        self.for_the_job: dict[str, str] = {}
-        """The variables that make the ranks note what they use, once the job may start."""
+        self.for_the_job: dict[str, str] = dict(given)
+        """Once the job may start, also the variable that makes the ranks note what they use."""
         self._script = ""
         self._buckets: list[list[str]] = []
         self._compared = m.Needs()
@@ -136,6 +136,6 @@ class LocalProject:
             compared_variables=self._compared.variables,
         )
         try:
-            self.for_the_job = {FOLDER_VARIABLE: str(Journal.begin(self.memory.folder, setup))}
+            self.for_the_job[FOLDER_VARIABLE] = str(Journal.begin(self.memory.folder, setup))
         except OSError:
             return  # a full or read-only home is no reason to stop

@@ -5,10 +5,11 @@ A name is relative to the project (`conf/a.yaml`, `../data`), or starts with `~/
 """
 
 import fnmatch
+import functools
 import os
 import re
 import tempfile
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 
 from ..model.uses import Site
@@ -28,6 +29,7 @@ _CACHES_AND_LOGS = (
     r"|__pycache__|node_modules|site-packages|wandb|unhang-out|\.unhang.*|\.nfs\w+|\.no_exist"
     r"|\.locks|torchinductor_.*|nohup\.out|events\.out\.tfevents.*|.*\.(log|sw[op]|incomplete)|.*~"
 )
+is_credential = re.compile(_CREDENTIALS, re.DOTALL).fullmatch
 is_left_out = re.compile(f"{_CREDENTIALS}|{_CACHES_AND_LOGS}", re.DOTALL).fullmatch
 """For one part of a name. Such a file or folder is neither compared nor copied."""
 _IN_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
@@ -35,6 +37,8 @@ _OF_THE_SYSTEM = re.compile(
     r"/(bin|boot|dev|etc|lib\w*|nix|opt|proc|run|sbin|snap|sys|usr|var)(/|$)"
     r"|\w:/(Windows|Program)|~/(AppData|\.(?!cache/torch/hub/))"
 )
+_START = re.compile(r"(~|\$HF_HUB_CACHE|\.\.(?:/\.\.)*)(?:/|$)|((?:[A-Za-z]:)?/)")
+_MAY_HOLD_DATA = re.compile(r"/(opt|var(?!/(log|tmp|run)\b)|usr/src|run/media)/|~/\.cache/")
 _TEMPORARY = re.compile(r"tmp|torchelastic|pymp-|unhang-")
 # A name that is not valid UTF-8 cannot be sent, so its bytes travel as private characters.
 _SENDABLE = {0xDC00 + byte: 0xF700 + byte for byte in range(128, 256)}
@@ -51,29 +55,40 @@ def on_disk(name: str) -> str:
 
 def split(name: str) -> tuple[str, str]:
     """The folder from which the name starts, and the rest."""
-    found = re.match(r"(~|\$HF_HUB_CACHE|\.\.(?:/\.\.)*)(?:/|$)|((?:[A-Za-z]:)?/)", name)
+    found = _START.match(name)
     return (found[1] or found[2], name[found.end() :]) if found else (PROJECT, name)
 
 
 def parent(name: str) -> str:
-    return name.rpartition("/")[0] or ("/" if name.startswith("/") else PROJECT)
+    folder, slash, _ = name.rpartition("/")
+    is_root = not folder or folder[1:] == ":"
+    return (folder + slash if is_root else folder) or PROJECT
 
 
-def lineage(name: str) -> Iterator[str]:
+def lineage(name: str) -> tuple[str, ...]:
     """The name, and then each folder that holds it."""
-    start = split(name)[0]
-    yield name
-    while len(name) > len(start) or (start == PROJECT and name != PROJECT):
-        yield (name := parent(name))
+    return (name,) if _is_start(name) else (name, *_from_folder(parent(name)))
+
+
+@functools.lru_cache(4096)
+def _from_folder(folder: str) -> tuple[str, ...]:
+    folders = [folder]
+    while not _is_start(folders[-1]):
+        folders.append(parent(folders[-1]))
+    return tuple(folders)
+
+
+def _is_start(name: str) -> bool:
+    return name == PROJECT or not split(name)[1]
 
 
 def is_within(name: str, folders: Container[str]) -> bool:
-    return any(folder in folders for folder in lineage(name))
+    return any(map(folders.__contains__, lineage(name)))
 
 
 def outermost(names: Iterable[str]) -> list[str]:
     found = set(names)
-    return sorted(n for n in found if not any(f in found for f in list(lineage(n))[1:]))
+    return sorted(n for n in found if not any(f in found for f in lineage(n)[1:]))
 
 
 def area(name: str) -> str:
@@ -99,7 +114,10 @@ def folder_at(site: Site, start: str) -> str:
     return site.folders.get(start, start)
 
 
-def is_environment(folder: str) -> bool:
+def holds_no_job_files(folder: str) -> bool:
+    """It is an environment, or the folder of one of unhang's runs."""
+    if os.path.basename(os.path.dirname(folder)) == "runs" and any(Path(folder).glob("*.request")):
+        return True
     return any(os.path.exists(os.path.join(folder, mark)) for mark in _IN_AN_ENVIRONMENT)
 
 
@@ -115,6 +133,7 @@ class Folders:
         self._starts |= {PROJECT: self.project, HOME: os.path.normpath(Path.home())}
         self.is_project = not Path.home().resolve().is_relative_to(self.project)
         """A home folder is no project: of it, only what the job is known to use counts."""
+        self._holds_no_job_files = functools.lru_cache(4096)(holds_no_job_files)
 
     def starts(self) -> dict[str, str]:
         return {start: sendable(folder) for start, folder in self._starts.items()}
@@ -136,21 +155,24 @@ class Folders:
         return sendable(Path(full).as_posix())
 
     def belongs(self, name: str, *, typed: bool = False) -> bool:
-        """Whether it can be a file of the job's. One that the user `typed` may lie anywhere."""
+        """Whether it can be a file of the job's. More can be, if the user has `typed` it."""
         path, (start, rest) = Path(self.path(name)), split(name)
         if any(map(is_left_out, rest.split("/"))) or Path(self.project).is_relative_to(path):
             return False
-        if not rest or Path.home().is_relative_to(path) or re.match("/(dev|proc|sys)/", name):
+        if not rest or any(self._holds_no_job_files(self.path(f)) for f in lineage(name)):
             return False
         if start == HUB:
             return "--" in rest.partition("/")[0]
-        if any(is_environment(self.path(folder)) for folder in lineage(name)):
-            return False
-        if typed or (start == PROJECT and self.is_project):
+        if start == PROJECT and self.is_project:
             return True
-        temporary = Path(tempfile.gettempdir())
+        temporary, home = Path(tempfile.gettempdir()), Path.home()
+        if any(Path(f).is_relative_to(path) for f in (home, temporary, self._starts[HUB])):
+            return False
         if start not in (PROJECT, HOME) and path.is_relative_to(temporary):
-            return path != temporary and not _TEMPORARY.match(path.relative_to(temporary).parts[0])
-        in_home = path.is_relative_to(Path.home())
-        full = Path(HOME, path.relative_to(Path.home())) if in_home else path
-        return not _OF_THE_SYSTEM.match(full.as_posix())
+            return typed or not _TEMPORARY.match(path.relative_to(temporary).parts[0])
+        full = (
+            Path(HOME, path.relative_to(home)) if path.is_relative_to(home) else path
+        ).as_posix()
+        is_program = os.path.isfile(path) and not path.suffix and os.access(path, os.X_OK)
+        may_be_data = typed and _MAY_HOLD_DATA.match(full) and not is_program
+        return bool(may_be_data or not _OF_THE_SYSTEM.match(full))

@@ -53,7 +53,7 @@ class Finder:
                     word.encode(errors="replace"), Path(self._folders.project), True
                 )
                 self.follow_command(_WORD.findall(word))
-            elif before or word.endswith((".py", *_SHELL)):
+            elif before or word.endswith((".py", *_SHELL)) or word.startswith("./"):
                 for part in dict.fromkeys([word, word.partition("=")[2], *_WORD.findall(word)]):
                     self._follow_word(part, typed=True)
 

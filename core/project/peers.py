@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -10,9 +10,11 @@ from ..base.errors import UnhangError
 from ..base.tasks import in_thread
 from ..base.text import printable
 from ..base.values import Text, Value
-from ..pairing.channel import Channel
 from . import messages as m
 from .local import LocalProject
+
+if TYPE_CHECKING:  # slow to import, and the login does not need it
+    from ..pairing.channel import Channel
 
 
 class _Answer(Value, frozen=True):
@@ -23,7 +25,7 @@ class _Answer(Value, frozen=True):
 @dataclass(frozen=True)
 class Peer:
     label: str
-    end: Channel | LocalProject
+    end: "Channel | LocalProject"
     login: str = ""
     """Its SSH destination. Without one, nothing can be copied."""
     address: str = ""
@@ -39,14 +41,14 @@ class Peer:
             raise UnhangError(f"On {self.label}: {answer.error}")
         return end.decode(answer.value, kind)
 
-    async def _exchange(self, channel: Channel, request: object) -> _Answer:
+    async def _exchange(self, channel: "Channel", request: object) -> _Answer:
         async with self._turn:
             channel.send(request)
             answer: _Answer = await channel.receive(_Answer)
             return answer
 
 
-async def answer_host(channel: Channel, project: LocalProject, *, logged_in: bool) -> bool:
+async def answer_host(channel: "Channel", project: LocalProject, *, logged_in: bool) -> bool:
     """Whether the job may start. A host that is only paired cannot choose files, or write any."""
     kinds = m.Comparing | m.Copying if logged_in else m.Comparing
 

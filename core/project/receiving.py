@@ -70,7 +70,7 @@ class Receiver:
             try:
                 self._put(arrival, made)
             except OSError as error:
-                raise UnhangError(f"{arrival.name} cannot be written: {error.strerror}.") from None
+                raise _unwritable(arrival.name, error.strerror) from None
         return names.sendable(str(self._kept)) if self._kept.exists() else ""
 
     def tidy(self) -> None:
@@ -117,7 +117,7 @@ class Receiver:
         self._files.refresh(name, file.digest)
 
     def _make_folder(self, name: str) -> None:
-        for folder in reversed(list(names.lineage(name))):
+        for folder in reversed(names.lineage(name)):
             path, found = self._folders.path(folder), self._files.found.get(folder)
             if found and found.digest != FOLDER:  # a file or a link, where the host has a folder
                 self._keep(folder, path)
@@ -135,6 +135,8 @@ class Receiver:
         """On the disk to which most of it goes."""
         self._make_work_folder()
         path = Path(self._folders.path(largest))
+        if not os.access(_nearest(path), os.W_OK):
+            raise _unwritable(names.area(largest), f"{_nearest(path)} is read-only for this user")
         if _nearest(path).stat().st_dev == self._work.stat().st_dev:
             return self._work / f"incoming-{_key(start)}"
         if (agreed := names.area(largest)) != largest:
@@ -155,6 +157,12 @@ class Receiver:
             return os.stat(self._staged(name)).st_size
         except OSError:
             return 0
+
+
+def _unwritable(name: str, why: str | None) -> UnhangError:
+    return UnhangError(
+        f"{name} cannot be written: {why}. To leave it out, add --allow-differences {name}."
+    )
 
 
 def _key(start: str) -> str:

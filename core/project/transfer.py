@@ -19,6 +19,7 @@ from . import names
 _UNTIL_SILENCE_ENDS_IT = ("-oServerAliveInterval=4", "-oServerAliveCountMax=4")
 _NO_RSYNC_THERE = (2, 127)
 """Its statuses when a login script prints something, and when the shell does not find it."""
+_SOME_FILES_ARE_LEFT = (23, 24)
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,17 @@ class Route:
         return self if (await _run([*trial, "--", self.host, "exit"]))[0] else route
 
 
-async def transfer(route: Route, batch: Batch, *, with_rsync: bool) -> None:
+async def transfer(route: Route, batch: Batch, *, with_rsync: bool) -> str:
+    """Returns the tool's complaint about single files, if it has passed over any."""
     options = [*ssh_options(can_ask=_at_terminal()), *_UNTIL_SILENCE_ENDS_IT, *route.options]
     status, said = await _rsync(route, options, batch) if with_rsync else (_NO_RSYNC_THERE[0], "")
     if status in _NO_RSYNC_THERE:
         status, said = await _sftp(route, options, batch)
-    if status:
-        lines = [line for line in said.splitlines() if line and not line.startswith("sftp>")]
-        raise UnhangError(" ".join(lines[-3:])[-600:] or f"It ended with status {status}.")
+    lines = [line for line in said.splitlines() if line and not line.startswith("sftp>")]
+    complaint = " ".join(lines[-3:])[-600:]
+    if status not in (0, *_SOME_FILES_ARE_LEFT):
+        raise UnhangError(complaint or f"It ended with status {status}.")
+    return complaint
 
 
 async def _rsync(route: Route, options: list[str], batch: Batch) -> tuple[int, str]:
@@ -90,9 +94,9 @@ async def _sftp(route: Route, options: list[str], batch: Batch) -> tuple[int, st
     lines = []
     for name, arrived in batch.arrived.items():
         if re.search(r"[\r\n]", name):
-            raise UnhangError(f"SFTP cannot copy {name!r}. Rename it, or install rsync on both.")
+            continue  # it cannot be written in a line
         ends = [f"{batch.here.replace(os.sep, '/')}/{name}", f"{there}/{name}"]
-        verb = ("re" if arrived else "") + ("put" if batch.outward else "get")
+        verb = ("-re" if arrived else "-") + ("put" if batch.outward else "get")
         lines.append(" ".join([verb, *map(_for_sftp, ends if batch.outward else ends[::-1])]))
     # With -b, sftp would never ask for a password. The first setting counts.
     command = ["sftp", *options, "-oBatchMode=no", "-q", "-b", "-", "--", route.remote("")]

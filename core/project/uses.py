@@ -3,13 +3,14 @@
 import collections
 import contextlib
 import functools
+import itertools
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from ..model.uses import MAX_USES, Use, Uses
+from ..model.uses import MAX_USES, Stage, Use, Uses
 from ..recorder.uses import FOLDER_VARIABLE, HOLD
 from . import names, variables
 from .files import Files, digest_of
@@ -18,10 +19,8 @@ from .history import History
 from .journal import Journal
 from .memory import Memory
 
-HOLD_SECONDS = 4.0
-"""Time for what was used to reach the host, and for its stop to come back."""
-LONGEST_HOLD = 30.0
-"""Where large files are still being read after this, the job goes on meanwhile."""
+LONGEST_HOLD = 20.0
+"""If the host has not answered by then, or large files are still being read, the job goes on."""
 _WHILE_STARTING, _WHILE_TRAINING = 0.03, 0.5
 _SMALL = 2**20
 _MAX_LISTED = 100
@@ -30,7 +29,11 @@ _MAX_LISTED = 100
 class UseWatcher:
     """It holds back the first step if the ranks have used something that was not compared."""
 
-    def __init__(self, folder: Path, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, folder: Path, environment: Mapping[str, str], is_cleared: Callable[[], bool]
+    ) -> None:
+        """`is_cleared` says whether the host has compared all machines at their first step."""
+        self._is_cleared = is_cleared
         self._journal, self._environment = Journal(folder), environment
         self._setup = setup = self._journal.setup
         self._folders = names.Folders(
@@ -40,9 +43,7 @@ class UseWatcher:
         self._places, self._allowed = set(setup.places), named_in(setup.allowed)
         self._found: dict[tuple[str, bool, str], list[Use]] = {}
         self._in_doubt: dict[tuple[str, bool, str], None] = {}
-        self._missed_at_first_step: dict[str, bool] = {}
         self._stepped_at: float | None = None
-        self._judged_at: float | None = None
         self._holding, self._over = True, threading.Event()
         self._hold = folder / HOLD
         self.uses = Uses(site=setup.site, allowed=setup.allowed)
@@ -53,10 +54,12 @@ class UseWatcher:
             thread.start()
 
     @classmethod
-    def of(cls, environment: Mapping[str, str]) -> "UseWatcher | None":
+    def of(
+        cls, environment: Mapping[str, str], is_cleared: Callable[[], bool]
+    ) -> "UseWatcher | None":
         """For a job that is about to start with these variables, if its machines were compared."""
         with contextlib.suppress(OSError, ValueError, KeyError):
-            return cls(Path(environment[FOLDER_VARIABLE]), environment)
+            return cls(Path(environment[FOLDER_VARIABLE]), environment, is_cleared)
         return None
 
     def finish(self) -> None:
@@ -95,17 +98,18 @@ class UseWatcher:
             self._stepped_at = self._stepped_at or time.monotonic()
         if is_new:
             self._take_in()
-        if journal.has_stepped and self._holding:
-            self._judged_at = self._judged_at or time.monotonic()
-            if not self._has_doubts() or time.monotonic() - self._judged_at > HOLD_SECONDS:
-                self._release()
-        elif not is_new:
+        if journal.has_stepped and self._holding and (self._is_cleared() or not self._has_doubts()):
+            self._release()
+        stage: Stage = "starting"
+        if journal.has_stepped:
+            stage = "held" if self._holding else "training"
+        if not is_new and stage == self.uses.stage:
             return
         read = {n: self._environment.get(n) for n in journal.own_variables}
         self.uses = Uses(
             site=self._setup.site,
-            stage="training" if not self._holding else "held" if self._judged_at else "starting",
-            files=tuple(self._current())[:MAX_USES],
+            stage=stage,
+            files=tuple(itertools.islice(self._current(), MAX_USES)),
             variables={
                 name: value if value is None else variables.shown(name, value)
                 for name, value in list(read.items())[:MAX_USES]
@@ -113,9 +117,10 @@ class UseWatcher:
             },
             secrets={
                 name: name in self._environment
-                for name in list(journal.other_variables)[:MAX_USES]
+                for name in list(journal.other_variables)[: MAX_USES // 2]
                 if variables.is_secret(name, self._environment.get(name, "A1" * 12))
-            },
+            }
+            | dict(list(journal.credentials.items())[: MAX_USES // 2]),
             allowed=self._setup.allowed,
         )
 
@@ -148,12 +153,8 @@ class UseWatcher:
         """A file that the job has made in time, or waited for, is not."""
         if self._journal.uses[name, late] != "missed" or self._journal.is_cache(name):
             return False
-        if not late and self._journal.has_stepped:
-            return self._missed_at_first_step.setdefault(name, not self._exists(name))
-        return not self._exists(name) or (not late and self._journal.origin(name) != "")
-
-    def _exists(self, name: str) -> bool:
-        return os.path.exists(self._folders.path(name))
+        is_own_result = not late and self._journal.has_stepped and self._journal.origin(name)
+        return bool(is_own_result) or not os.path.exists(self._folders.path(name))
 
     def _is_known_equal(self, name: str, access: str) -> bool:
         unequal = self._setup.unequal
@@ -197,8 +198,11 @@ class UseWatcher:
             yield Use(name, "read", late, status.st_size, age, digest, origin, standing)
 
     def _listed(self, folder: str) -> Iterator[Use]:
-        lacking = [n for n in self._unequal_in.get(folder, ()) if self._setup.unequal[n] == "lacks"]
-        yield from (Use(name, "not-listed") for name in lacking[:_MAX_LISTED])
+        for name in self._unequal_in.get(folder, [])[:_MAX_LISTED]:
+            if (standing := self._setup.unequal[name]) == "lacks":
+                yield Use(name, "not-listed")
+            elif standing == "outdated" and self._is_input(name, name.rpartition("/")[2]):
+                yield Use(name, "listed", standing=standing)
         if self._is_known_equal(folder, "listed"):
             return
         kinds: collections.Counter[str] = collections.Counter()

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -42,13 +41,7 @@ _OF_A_LIBRARY = re.compile(
 )
 _PATH = re.compile(r"~?[/\\]|[A-Za-z]:[/\\]")
 MAX_VALUE = 32_000
-
-
-@dataclass(frozen=True)
-class Choice:
-    travelling: dict[str, str] = field(default_factory=dict)
-    paths: tuple[str, ...] = ()
-    """Those that the job reads, and that stay because they name a place on this machine."""
+A_PATH = "a path"
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -63,7 +56,7 @@ def shown(name: str, value: str) -> str:
     """What may be sent and compared of a value. Paths may differ, and secrets stay."""
     if is_secret(name, value):
         return MASK
-    return "a path" if _PATH.match(value) else repr(value)[:1000]
+    return A_PATH if _PATH.match(value) else repr(value)[:1000]
 
 
 def named_variables(
@@ -87,10 +80,10 @@ def named_variables(
 
 def choose(
     environment: Mapping[str, str], named: Mapping[str, str], read: Collection[str], project: str
-) -> Choice:
+) -> dict[str, str]:
     """`read` are those that the job's own code is known to read."""
     inherited = _before_the_shell()
-    travelling, paths = {}, []
+    travelling = {}
     for name, value in sorted(environment.items()):
         is_wanted = name in read or bool(_OF_A_LIBRARY.fullmatch(name))
         if name in named or not _ASSIGNMENT.fullmatch(f"{name}=") or len(value) > MAX_VALUE:
@@ -99,17 +92,17 @@ def choose(
         if belongs_to_a_machine(name) or not (is_wanted or is_set_by_user):
             continue
         parts = value.split(os.pathsep) if name == "PYTHONPATH" else [value]
-        inside = [_from_project(part, project) for part in parts]
-        if any(map(_PATH.match, inside)):
-            paths += [name] * (name in read)
-        elif not is_secret(name, value) and value.isprintable():
-            travelling[name] = os.pathsep.join(inside)
-    return Choice({**travelling, **named}, tuple(paths))
+        leads_out = any(_PATH.match(p) and not Path(p).is_relative_to(project) for p in parts)
+        if value.isprintable() and not (leads_out or is_secret(name, value)):
+            travelling[name] = value
+    return {**travelling, **named}
 
 
-def _from_project(value: str, project: str) -> str:
-    is_inside = os.path.isabs(value) and Path(value).is_relative_to(project)
-    return os.path.relpath(value, project) if is_inside else value
+def moved(text: str, folders: Mapping[str, str]) -> str:
+    """With other folders at the start of the paths in it. The first that fits counts."""
+    olds = "|".join(map(re.escape, folders))
+    path = rf"(?<![^={os.pathsep},])({olds})(?![^/\\{os.pathsep},])"
+    return re.sub(path, lambda found: folders[found[1]], text)
 
 
 def _before_the_shell() -> dict[str, str]:

@@ -9,7 +9,7 @@ import os
 import sys
 from typing import Any
 
-from . import alone, calls, init
+from . import alone, calls, init, uses
 from . import call_names as names
 from .groups import group_of
 from .rank import Rank
@@ -106,6 +106,7 @@ def _noting_first_pass(function: Any, at_start: Any) -> Any:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if calls.current not in noted:
             noted[:] = [calls.current]
+            uses.before_step()
             with contextlib.suppress(Exception):
                 if calls.current is calls.active():  # not after its group has ended
                     alone.note_first_backward_pass(calls.current, at_start)

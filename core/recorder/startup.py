@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import time
 
+from . import uses
+
 TYPE_CHECKING = False  # typing is slow to import
 if TYPE_CHECKING:
     from typing import Any, Callable
@@ -25,6 +27,10 @@ AT_START = dict(os.environ), time.perf_counter()
 def start(after_import: Callable[[str, Callable[[Any], None]], None]) -> None:
     for name in _HOOKED:
         after_import(name, _hook)
+    if uses.start():
+        after_import("torch.serialization", uses.hook_serialization)
+        after_import("safetensors", uses.hook_safetensors)
+        after_import("torch._dynamo.output_graph", uses.hook_tracing)
 
 
 def _hook(module: Any) -> None:

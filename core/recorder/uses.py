@@ -27,10 +27,11 @@ WROTE = "w"
 VARIABLE = "e"
 """Its number says whether the user's own code read it."""
 
-MAX_READS = 2000
-"""For one process, before its first step and again after it."""
-MAX_BYTES = 2**23
-"""After so many, only writes are noted, and after twice as many, nothing."""
+MANY_READS, MAX_READS = 1000, 3000
+"""For one process, before its first step and again after it. Between the two, only the first few
+of each folder are noted, so that a data set does not crowd out the checkpoint."""
+MAX_BYTES = 2**20
+"""After so many, only writes are noted, and after eight times as many, nothing."""
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 _LOOKING_UP = ("__getitem__", "get", "getenv", "__contains__")
@@ -38,6 +39,7 @@ _INSTALLED = ("site-packages", "dist-packages")
 _PYTHONS_OWN = (os.path.dirname(os.__file__), "<frozen")
 
 current: Recorder | None = None
+_replaced: list[tuple[Any, str, Any]] = []
 
 
 class Recorder:
@@ -47,11 +49,14 @@ class Recorder:
         self._seen: set[tuple[str, str]] = set()
         self._variables: set[tuple[str, bool]] = set()
         self._writes: dict[str, int] = {}
+        self._beyond: dict[str, int] = {}
         self._copied: list[str] = []
         # Not a prefix that holds the project, such as /usr for /usr/src/app.
         prefixes = (os.path.join(p, "") for p in (sys.prefix, sys.base_prefix))
         own = (p for p in prefixes if not os.path.join(self._project, "").startswith(p))
-        self._ignored = (*own, _PYTHONS_OWN[0], folder, "/proc/", "/sys/", "/dev/")
+        hook = getattr(sys.modules.get("sitecustomize"), "__file__", __file__)
+        self._unhangs = (os.path.dirname(hook), os.environ.get("UNHANG_RECORDS", folder), folder)
+        self._ignored = (*own, *self._unhangs, _PYTHONS_OWN[0], "/proc/", "/sys/", "/dev/")
 
     def audit_hook(self) -> Callable[[str, Any], None]:
         handlers: dict[str, Callable[..., None]] = {
@@ -72,9 +77,15 @@ class Recorder:
         return hook
 
     def file(self, kind: str, given: Any) -> None:
-        if len(self._seen) >= MAX_READS and kind in (READ, MISSED, LISTED):
+        is_full = len(self._seen) >= MAX_READS or self._size > MAX_BYTES
+        if is_full and kind in (READ, MISSED, LISTED):
             return
         path = self._path(given)
+        if len(self._seen) >= MANY_READS and kind in (READ, MISSED, LISTED):
+            folder = os.path.dirname(os.path.dirname(path))
+            self._beyond[folder] = self._beyond.get(folder, 0) + 1
+            if self._beyond[folder] > 50:
+                return
         if path and kind == WROTE:
             self._writes[path] = self._writes.get(path, 0) + 1
             self._write(WROTE, self._writes[path], path)
@@ -97,7 +108,7 @@ class Recorder:
             frame = frame.f_back
         file = frame.f_code.co_filename
         is_own = not (file.startswith(_PYTHONS_OWN) or any(p in file for p in _INSTALLED))
-        if (name, is_own) not in self._variables and "_unhang" not in file:
+        if (name, is_own) not in self._variables and not file.startswith(self._unhangs):
             self._variables.add((name, is_own))
             self._write(VARIABLE, is_own, name)
 
@@ -147,7 +158,7 @@ class Recorder:
         return path if not os.path.isabs(path) and os.getcwd() == self._project else full
 
     def _write(self, kind: str, number: int, *paths: str) -> None:
-        if self._size > MAX_BYTES * (1 if kind in (READ, MISSED, LISTED) else 2) and kind != STEP:
+        if self._size > 8 * MAX_BYTES and kind != STEP:
             return
         line = "\0".join([kind, str(int(number)), *paths]).replace("\n", LINE_BREAK) + "\n"
         try:
@@ -197,21 +208,23 @@ class _NotingMisses:
         return _NotingMisses, (self.__wrapped__,)
 
 
-def start() -> None:
+def start() -> bool:
+    """Only where the machines were compared before the job started."""
     global current
     if current or not (folder := os.environ.get(FOLDER_VARIABLE)):
-        return
+        return False
     current = recorder = Recorder(folder)
     sys.addaudithook(recorder.audit_hook())
     stat = os.stat
-    os.stat = _NotingMisses(stat)
+    _replace(os, "stat", _NotingMisses(stat))
     for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
         if stat in able:
             able.add(os.stat)
     for name in ("exists", "isfile", "isdir"):  # on Windows, these can be compiled
         if isinstance(function := getattr(os.path, name), type(len)):
-            setattr(os.path, name, _NotingMisses(function))
+            _replace(os.path, name, _NotingMisses(function))
     _watch_variables(recorder)
+    return True
 
 
 def _watch_variables(recorder: Recorder) -> None:
@@ -228,7 +241,25 @@ def _watch_variables(recorder: Recorder) -> None:
         recorder.copying_variables(names)
         return iter(names)
 
-    kind.__getitem__, kind.__iter__ = __getitem__, __iter__
+    _replace(kind, "__getitem__", __getitem__)
+    _replace(kind, "__iter__", __iter__)
+
+
+def _replace(owner: Any, name: str, replacement: Any) -> None:
+    _replaced.append((owner, name, getattr(owner, name)))
+    setattr(owner, name, replacement)
+
+
+def hook_tracing(module: Any) -> None:
+    """torch.compile can trace a look at `os.environ` only as Python has written it."""
+    begin = module.OutputGraph.__init__
+
+    def __init__(*args: Any, **kwargs: Any) -> None:
+        while _replaced:
+            setattr(*_replaced.pop())
+        begin(*args, **kwargs)
+
+    module.OutputGraph.__init__ = __init__
 
 
 def _noting(function: Any, kind: str, place: int, keyword: str) -> Any:
@@ -242,13 +273,13 @@ def _noting(function: Any, kind: str, place: int, keyword: str) -> Any:
     return wrapper
 
 
-def hook_serialization(module: Any, at_start: Any) -> None:
+def hook_serialization(module: Any) -> None:
     """`torch.save` opens its file from compiled code. `torch.load` opens it in Python first."""
     writer = module._open_zipfile_writer_file
     writer.__init__ = _noting(writer.__init__, WROTE, 1, "name")
 
 
-def hook_safetensors(module: Any, at_start: Any) -> None:
+def hook_safetensors(module: Any) -> None:
     """It opens all its files from compiled code."""
     module.serialize_file = _noting(module.serialize_file, WROTE, 1, "filename")
     opener = module.safe_open

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import platformdirs
 
@@ -43,3 +44,14 @@ def old_python():
         from_conda_forge(folder, "python=3.8", "pytorch=1.10.2=cpu*")
 
     return install("python-3.8-torch-1.10.2", fill) / "bin" / "python"
+
+
+def deepspeed():
+    """A folder for PYTHONPATH. The rest of what it needs is in the tests' own environment."""
+
+    def fill(folder):
+        pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder]
+        packages = ["deepspeed==0.20.4", "einops", "hjson", "msgpack", "ninja", "py-cpuinfo"]
+        subprocess.run([*pip, *packages], check=True)
+
+    return install("deepspeed-0.20.4", fill)

@@ -15,8 +15,11 @@ from unhang.core.reports.export import export
 PASSWORD = "pa55 word"
 
 
-def serve(client, server, alias="trainer", shell="eval"):
-    """`client` can then log in to `alias` with a key. `shell` runs the command that it sends."""
+def serve(client, server, alias="trainer", shell="eval", greets=True):
+    """`client` can then log in to `alias` with a key. `shell` runs the command that it sends.
+
+    Neither rsync nor sftp works with a server that `greets`.
+    """
     require("ssh", "sshd")
     if not (client.home / "key").exists():
         client.sh("ssh-keygen -q -t ed25519 -N '' -f key")
@@ -29,7 +32,8 @@ def serve(client, server, alias="trainer", shell="eval"):
         f"HostKey {home}/host_key\nAuthorizedKeysFile {client.home}/key.pub\nStrictModes no\n"
         f"UsePAM no\nPidFile none\nPermitRootLogin yes\n"
         f"SetEnv HOME={home} PATH={home}/bin:/usr/bin:/bin LANG=C.UTF-8\n"
-        f'ForceCommand cd; echo "Welcome!"; {shell} "$SSH_ORIGINAL_COMMAND"\n'
+        "Subsystem sftp /usr/lib/openssh/sftp-server\n"
+        f'ForceCommand cd; {"echo Welcome!; " * greets}{shell} "$SSH_ORIGINAL_COMMAND"\n'
     )
     (home / "bin").mkdir()
     (home / "bin/unhang").symlink_to(UNHANG)

@@ -100,7 +100,7 @@ def test_a_typo_before_init_stops_the_machine_that_waits_in_init(lab):
     alpha.firewall("tcp dport 29500")
     (alpha.home / "train.py").write_text(Path(TRAIN).read_text())
     (beta.home / "train.py").write_text("pirnt(1)")
-    first, second = (start(host, "train.py") for host in (alpha, beta))
+    first, second = (start(host, "--allow-differences", "train.py") for host in (alpha, beta))
     assert "NameError" in second.wait().stderr
     assert_stopped(first, "Rank 1 on beta failed with status 1")
     alpha.assert_nothing_left()

@@ -117,18 +117,16 @@ def test_separate_models_do_not_pass(hosts):
     assert done.returncode == 1 and "num_nodes=2" in done.output
 
 
-def test_an_old_copy_of_the_script_is_reported_before_the_job_starts(hosts):
-    write(hosts, "train.py", "print('new')\n", "print('old')\n")
-    write(hosts, "models/net.py", "WIDTH = 2\n", "WIDTH = 1\n")
+def test_an_old_copy_of_the_script_is_refused_or_else_reported(hosts):
+    write(hosts, "train.py", "import net, same\nprint('new')\n", "print('old')\n")
+    write(hosts, "net.py", "WIDTH = 2\n", "WIDTH = 1\n")
     write(hosts, "same.py", "SAME = 1\n", "SAME = 1\r\n")
-    done = hosts[0].unhang(*RUN, "--json", "--", "train.py").wait()
-    assert (done.returncode, findings(valid(done.report), "warning")) == (
-        0,
-        [("job-differs", "beta")],
-    )
-    summary = finding(done.report, "job-differs")["summary"]
-    assert summary == "beta differs from alpha in the script train.py and the file models/net.py."
-    assert done.stderr.index("job-differs") < done.stderr.index("[alpha] new")
+    refused = hosts[0].unhang(*RUN, "--json", "--", "train.py").wait()
+    assert refused.returncode == 1 and "[alpha]" not in refused.stderr
+    summary = finding(valid(refused.report), "job-differs")["summary"]
+    assert summary == "beta differs from alpha in net.py and train.py."
+    done = hosts[0].unhang(*RUN, "--json", "--allow-differences", "--", "train.py").wait()
+    assert done.returncode == 0 and ("job-differs", "beta") in findings(done.report, "warning")
     assert "runs again" not in done.stderr and "Run the same command" not in done.stderr
     assert (
         "job-differs"
@@ -141,7 +139,7 @@ def test_the_first_failure_comes_last_with_its_status(hosts, how):
     fails = "import sys\nsys.excepthook = lambda *e: [sys.__excepthook__(*e), sys.exit(7)]\ntpyo\n"
     write(hosts, "train.py", "import torch.distributed as d\nd.init_process_group('gloo')\n", fails)
     hosts[0].env.update(MASTER_ADDR="alpha", MASTER_PORT="29500", WORLD_SIZE="2", RANK="0")
-    done = hosts[0].unhang(*RUN, *how, "train.py").wait(90)
+    done = hosts[0].unhang(*RUN, "--allow-differences=train.py", *how, "train.py").wait(90)
     assert done.returncode == 7, done.output
     last = done.stderr[done.stderr.index("The job failed first on beta, with status 7:") :]
     assert last.splitlines()[1] == "[beta] Traceback (most recent call last):"
@@ -153,7 +151,7 @@ def test_the_first_failure_comes_last_with_its_status(hosts, how):
 def test_a_crash_in_training_is_not_blamed_on_the_rank_that_lost_its_peer(hosts):
     start = "import torch.distributed as d\nd.init_process_group('gloo')\nd.barrier()\n"
     write(hosts, "train.py", start + "d.barrier()\n", start + "raise KeyError('label')\n")
-    done = hosts[0].unhang(*RUN, "--", "train.py").wait()
+    done = hosts[0].unhang(*RUN, "--allow-differences=train.py", "--", "train.py").wait()
     assert done.returncode == 1 and done.stderr.endswith("[beta] [rank1]: KeyError: 'label'\n")
     assert_nothing_left(*hosts)
 
@@ -163,7 +161,7 @@ def test_a_missing_folder_is_named_with_its_option(hosts):
     alpha.sh("mkdir /run/project")
     inside = ("env", "-C", "/run/project", UNHANG, *RUN, "--no-script")
     done = alpha.run(*inside, "--", "pwd")
-    assert done.returncode == 2 and "no folder /run/project on trainer" in done.stderr
+    assert done.returncode == 1 and "no folder /run/project on beta" in done.stderr
     assert "--ssh-folder" in done.stderr and not done.stdout
     done = alpha.run(*inside, "--ssh-folder", "~/bin", "--", "pwd")
     assert sorted(done.stdout.splitlines()) == ["[alpha] /run/project", f"[beta] {beta.home}/bin"]
@@ -203,8 +201,8 @@ def test_what_is_missing_on_the_other_machine_is_named(hosts):
     alpha, beta = hosts
     write([alpha], "train.py", STAYS)
     done = alpha.unhang(*RUN, "--", "train.py").wait(60)
-    assert done.returncode == 1 and "failed on alpha" not in done.stderr
-    assert "There is no script train.py on beta" in done.stderr.splitlines()[-1]
+    assert done.returncode == 1 and "train.py is on alpha, and not on beta" in done.stderr
+    write([beta], "train.py", STAYS)
 
     done = alpha.unhang(*RUN, "--no-script", "--", "nft").wait(60)
     assert done.stderr.endswith("On trainer: The program nft was not found.\n")
@@ -248,7 +246,8 @@ def test_without_ssh_other_arguments_must_be_allowed_and_secrets_are_not_sent(la
     host, join = across(alpha, beta, *commands, flags=["--allow-differences"])
     assert (host.wait().returncode, join.wait().returncode) == (3, 3)
     assert finding(host.report, "job-differs")["evidence"] == [
-        "The arguments: '--lr 0.1' on alpha, and '--lr 0.2' on beta."
+        "alpha: train.py --api-key *** --lr 0.1",
+        "beta: train.py --api-key *** --lr 0.2",
     ]
     assert "job-differs" in join.stderr and "-secret" not in host.output + join.output
     assert "[beta] up" in host.stderr and "failed first on beta" in join.stderr

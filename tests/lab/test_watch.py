@@ -68,7 +68,8 @@ def test_machines_whose_clocks_differ_share_one_timeline(lab):
     alpha, beta = lab.pair()
     beta.env["DELAY"] = "1.5"
     ahead = ("unshare", "--time", "--fork", "--monotonic", "5000")
-    host, join = across(alpha, beta, PYTHON, JOBS, "plain", flags=["--json"], before=ahead)
+    flags = ["--json", "--allow-differences=DELAY"]
+    host, join = across(alpha, beta, PYTHON, JOBS, "plain", flags=flags, before=ahead)
     assert (errors(host), host.returncode, join.returncode) == ([], 0, 0)
     timeline = host.report["timeline"]
     first, second = [call for call in timeline["calls"] if call["name"] == "barrier"]

@@ -13,6 +13,7 @@ from ...model.job import DEFAULT_STALL
 from ...model.options import DEFAULT_OUT, Options
 from ...model.report import Report
 from ...model.run import Run
+from ...project.outcome import Progress
 
 MAX_FAILURE_LINES = 200
 
@@ -31,7 +32,10 @@ class RunOptions:
     any_world: bool = False
     master: str | None = None
     max_restarts: int = 0
-    allow_differences: bool = False
+    allow_differences: Sequence[str] = ()
+    """Paths, packages and variables, or `*` for everything."""
+    copy: bool | None = None
+    env: Sequence[str] = ()
     no_script: bool = False
     stall: float = DEFAULT_STALL
     stop_on_hang: bool = False
@@ -78,7 +82,9 @@ class Client:
     on_output: Callable[[str, list[str]], None] = lambda *_: None
     """Takes a machine's label, and lines without their ends."""
     on_notice: Callable[[str], None] = lambda _: None
-    confirm: Callable[[str], bool] = lambda _: False
+    on_copying: Callable[[Progress], None] = lambda _: None
+    confirm: Callable[[str], bool | None] = lambda _: None
+    """Gives None if nobody is there to answer."""
     check_up: Callable[[Options], Report] = _no_checkup
     graphical: bool = False
     """SSH asks for a password in a dialog."""

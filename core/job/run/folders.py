@@ -22,7 +22,7 @@ from ...model.options import DEFAULT_OUT
 from ...model.report import REPORT_FILE
 from ...model.run import Run
 from ...model.timeline import Clock
-from .differences import Comparison
+from ...project.outcome import Alignment
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class Record(Value, frozen=True, kw_only=True):
     logins: dict[str, Login] = {}
     stall: float = DEFAULT_STALL
     stop_on_hang: bool = False
-    comparison: Comparison = Comparison()
+    comparison: Alignment = Alignment()
     by_host: bool = False
     """Another machine that finds this in its own folder shares that folder with the host."""
 
@@ -97,7 +97,7 @@ def make(out: Path, name: str = "") -> Path:
     except OSError as error:
         reason = f"Cannot keep the run in {out}: {error.strerror}. Name another folder with --out."
         raise UnhangError(reason) from None
-    _remember_out(out)
+    remember_out(out)
     return folder
 
 
@@ -153,7 +153,7 @@ def remembered_outs() -> list[Path]:
     return list(map(Path, load(_remembered_file(), list[str]) or ()))
 
 
-def _remember_out(out: Path) -> None:
+def remember_out(out: Path) -> None:
     outs = list(dict.fromkeys(map(str, [out.absolute(), *remembered_outs()])))
     with contextlib.suppress(OSError, UnicodeError):
         _remembered_file().parent.mkdir(parents=True, exist_ok=True)

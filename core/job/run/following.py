@@ -110,7 +110,12 @@ class Following:
                 folders.attend(self.folder)
             hung = reporter.judgement.hung and self._record.stop_on_hang
             reporter.frozen |= hung and not any(p.request.signal for p in self.parts)
-            self._ask(Request(signal.SIGTERM) if reporter.frozen else Request())
+            reporter.frozen |= reporter.differs  # no rank has work to save
+            self._ask(
+                Request(signal.SIGTERM, now=reporter.differs) if reporter.frozen else Request()
+            )
+            for part in self.parts:
+                part.cleared = reporter.cleared
             known = all(part.is_known or part.out_of_reach for part in self.parts)
             leaves = self._wishes.detach and all(p.has_all or p.out_of_reach for p in self.parts)
             if leaves or (known and not self.judged_elsewhere):

@@ -2,41 +2,53 @@
 
 import asyncio
 import contextlib
+import os
 from pathlib import Path
 
 import msgspec
 
 from ...agent.run_files import RunFiles
 from ...base.errors import BadInput, UnhangError
+from ...pairing.channel import Channel
 from ...pairing.code import parse_code
 from ...pairing.ssh import answer_on_standard_streams
 from ...pairing.ssh_worker import tell
 from ...systems.processes import find_program
-from .fingerprint import fingerprint_in_time
+from .client import RunOptions
+from .messages import Given
 from .order import ORDER_FILE, Errand, Order
-from .serving import answer_host, hello, start_for_host
+from .same_job import moved, open_project
+from .serving import answer_host, start_for_host
 
 
 def run_for_host(code: str, folder: Path) -> None:
     """`folder` holds what came through SSH."""
     errand = msgspec.json.decode((folder / ORDER_FILE).read_bytes(), type=Errand)
+    order = errand.order
     try:
-        if errand.order and not errand.order.script:
-            find_program(errand.order.command)
+        # One in the project is looked for when the projects are compared.
+        if order and not order.script and not order.command[0].startswith("."):
+            find_program(order.command)
     except BadInput as error:
         return tell(error=str(error))
     asyncio.run(_serve(code, errand))
 
 
+async def _start(channel: Channel, order: Order, errand: Errand) -> RunFiles:
+    places = [Path.home() / os.path.expanduser(place) for place in errand.folders]
+    folder = next(filter(Path.is_dir, places), places[0]).resolve()
+    order, given = moved(order, await channel.receive(Given), folder)
+    options = RunOptions(command=order.command, out=Path(errand.out))
+    project = open_project(order, folder, given)
+    return await start_for_host(channel, order, project, options, logged_in=True)
+
+
 async def _serve(code: str, errand: Errand) -> None:
-    order: Order | None = errand.order
-    taking = order and asyncio.create_task(fingerprint_in_time(order))
     channel = await answer_on_standard_streams(parse_code(code))
     reason = "it has finished."
     try:
-        if order and taking:
-            own = hello(await taking, stop_on_hang=False, allows_differences=False)
-            files = await start_for_host(channel, own, order, Path(errand.out))
+        if errand.order:
+            files = await _start(channel, errand.order, errand)
         else:
             files = RunFiles(str(Path(errand.out, "runs", errand.run).absolute()), errand.label)
         await answer_host(channel, files, lambda _: None)

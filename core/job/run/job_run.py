@@ -1,6 +1,7 @@
 """`JobRun`: the one engine behind `run`, `status`, `attach`, `stop`, `host --` and the window."""
 
 import asyncio
+import dataclasses
 import signal
 from collections.abc import Coroutine
 from pathlib import Path
@@ -10,13 +11,12 @@ from ...agent.stopping import LONGER_SECONDS, Request
 from ...base.tasks import first_of
 from ...model.job import checked_stall
 from ...model.options import Options
+from ...project.variables import named_variables
 from . import starting
 from .client import Cancelled, Client, JobState, RunOptions
-from .fingerprint import Fingerprint
 from .following import Following, Manner, Wishes
 from .logins import Logins
 from .order import typed_order
-from .serving import hello
 
 T = TypeVar("T")
 
@@ -53,12 +53,14 @@ class JobRun:
     def start(self, options: RunOptions) -> JobState:
         """On every machine, over SSH."""
         checked_stall(options.stall)
+        named, command = named_variables(options.env, options.command)
+        options = dataclasses.replace(options, command=command)
         order, remotes = starting.prepare(options, self._client)
 
         async def run() -> JobState:
             logins = Logins(self._client, may_install=options.ssh_install)
             try:
-                work = starting.over_ssh(order, remotes, options, self._client, logins)
+                work = starting.over_ssh(order, named, remotes, options, self._client, logins)
                 started = await self._unless_cancelled(work)
             except BaseException:
                 await logins.close()
@@ -71,10 +73,9 @@ class JobRun:
     def start_here(self, options: RunOptions, cwd: Path) -> JobState:
         """On this machine alone, as the command is."""
         order = typed_order(options.command, cwd)
-        own = hello(Fingerprint(), stop_on_hang=options.stop_on_hang, allows_differences=True)
 
         async def run() -> JobState:
-            started = await starting.host(order, own, (), options, self._client, cwd=cwd)
+            started = await starting.alone(order, options, self._client, cwd)
             return await self._following(started).until(lambda _: False)
 
         return asyncio.run(run())
@@ -84,10 +85,11 @@ class JobRun:
         from . import paired
 
         paired.check(pairing)
-        order = typed_order(options.command, Path())
+        named, command = named_variables((), options.command)
+        order = typed_order(command, Path())
 
         async def run() -> JobState:
-            meeting = paired.meet(pairing, order, options, self._client)
+            meeting = paired.meet(pairing, order, named, options, self._client)
             started, host = await self._unless_cancelled(meeting)
             following = self._following(started)
             if host:

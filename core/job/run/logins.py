@@ -63,4 +63,4 @@ class Logins:
         await together(login.close() for login in self._open.values())
 
     async def _install(self, question: str) -> bool:
-        return self._may_install or await in_thread(lambda: self._client.confirm(question))
+        return self._may_install or bool(await in_thread(lambda: self._client.confirm(question)))

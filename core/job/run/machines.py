@@ -1,15 +1,18 @@
-"""Which machines `unhang run` logs in to."""
+"""Which machines `unhang run` logs in to, and which earlier checkup was of them."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...base.errors import BadInput
 from ...base.text import counted, listed
 from ...base.values import MAX_MACHINES
+from ...machine.interpreters import choose_interpreter
 from ...model.plan import Plan
 from ...pairing.ssh import parse_destination
 from ...pairing.targets import remembered_targets
-from .order import own_node
+from .folders import remembered_outs
+from .order import LaunchScript, own_node, validated_script
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,27 @@ class Remote:
     destination: str
     folder: str | None = None
     """By default, the same as here."""
+
+
+def of_another_project(typed: Sequence[str]) -> LaunchScript | None:
+    """The latest checkup of the same machines, with the interpreter that one here would test."""
+    known = {target.destination: target.hostname for target in remembered_targets()}
+    wanted = sorted(known.get(d, "") for d in set(map(parse_destination, typed or [*known])))
+    for out in remembered_outs() if wanted else ():
+        script = validated_script([out])
+        if script and script.plan and (own := own_node(script.plan)):
+            others = sorted(node.hostname for node in script.plan.nodes if node is not own)
+            if others == wanted and _same_program(own.python, choose_interpreter(None)):
+                return script
+    return None
+
+
+def _same_program(one: str, other: str) -> bool:
+    """A venv's python is a link to its base, so the folder counts too."""
+    return all(
+        os.path.realpath(part(one)) == os.path.realpath(part(other))
+        for part in (os.path.dirname, str)
+    )
 
 
 def choose_remotes(typed: Sequence[str], folders: Sequence[str], plan: Plan | None) -> list[Remote]:

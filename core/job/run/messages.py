@@ -11,22 +11,35 @@ from ...base.values import MAX_MACHINES, Name, Text, Value
 from ...model.findings import Finding, Fix
 from ...model.job import MachineSnapshot, Seconds
 from ...model.report import Report
+from ...model.uses import MAX_USES, Uses
+from ...project.outcome import Alignment
 from .client import JobState
-from .differences import Comparison
-from .fingerprint import Fingerprint
 
 SILENCE = 120.0
 """A connection is kept for so long without a sign of life. A new one may need a password."""
+
+MAX_WORDS = 500
 
 RunName = Annotated[str, Meta(pattern=r"\A[0-9-]{1,40}\Z")]
 Position = Annotated[int, Meta(ge=0, lt=10**18)]
 
 
+class Given(Value, frozen=True, tag="job-given"):
+    """Only within an SSH login. It is no part of the order, because that lies in a file."""
+
+    variables: dict[str, str]
+    folder: str
+    home: str
+    """These two are the host's."""
+
+
 class Hello(Value, frozen=True, tag="job-hello"):
     name: Name
-    fingerprint: Fingerprint
+    folder: Text = ""
+    words: Annotated[tuple[Text, ...], Meta(max_length=MAX_WORDS)] = ()
+    """Those of its command that must be the same on every machine."""
     stop_on_hang: bool = False
-    allows_differences: bool = False
+    allowed: Annotated[tuple[Text, ...], Meta(max_length=MAX_USES)] = ()
     harm_at_logout: Text = ""
 
 
@@ -36,12 +49,12 @@ class Start(Value, frozen=True, tag="job-start"):
     label: Name
     """What the host calls the machine that gets this."""
     stall: Annotated[float, Meta(gt=0, lt=1e9)]
-    comparison: Comparison
+    comparison: Alignment
 
 
 class Refuse(Value, frozen=True, tag="job-refuse"):
     reason: Text
-    comparison: Comparison
+    comparison: Alignment
 
 
 class Seen(Value, frozen=True):
@@ -50,6 +63,7 @@ class Seen(Value, frozen=True):
     snapshot: MachineSnapshot
     epoch: Seconds
     """The time of day there, when the clock of the snapshot was at zero."""
+    uses: Uses | None = None
 
 
 class Ask(Value, frozen=True, tag="job-ask"):
@@ -60,6 +74,8 @@ class Ask(Value, frozen=True, tag="job-ask"):
     request: Request | None = None
     told: JobState | None = None
     """When it has changed."""
+    cleared: bool = False
+    """What the ranks have used has been compared, and the first step may be taken."""
 
 
 class Answer(Value, frozen=True, tag="job-answer"):

@@ -72,6 +72,8 @@ class Errand(Value, frozen=True):
     out: str = ""
     run: str = ""
     label: str = ""
+    folders: tuple[str, ...] = ()
+    """The project is the first of these that exists, or else is to be made at the first."""
 
 
 def read_script(path: Path) -> LaunchScript | None:

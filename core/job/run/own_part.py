@@ -7,6 +7,7 @@ import os
 import socket
 import tempfile
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import psutil
@@ -22,7 +23,7 @@ from ...systems import detached
 from ...systems.processes import kill_tree
 from ...systems.program import module_command
 from ..watch.records import prepare, variables_for
-from .folders import decoded, is_running, read_state
+from .folders import decoded, is_running, read_state, store
 from .messages import Answer, Ask
 from .order import Order
 
@@ -30,7 +31,9 @@ OUTPUT_AT_ONCE = 2**19
 _STREAMS = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
 
 
-async def start(order: Order, files: RunFiles, cwd: Path, *, starts_all: bool = True) -> None:
+async def start(
+    order: Order, files: RunFiles, cwd: Path, given: Mapping[str, str], *, starts_all: bool = True
+) -> None:
     """Returns when the agent has taken over. A launch script has one, and others get one."""
     command, has_agent = order.started_in(Path(files.folder)), order.has_agent
     records = _records_folder()
@@ -41,7 +44,9 @@ async def start(order: Order, files: RunFiles, cwd: Path, *, starts_all: bool = 
         open_private(files.path("log")).close()
         with open(files.path("log"), "ab") as log:
             recorded = variables_for(records) if records else {}
-            process = detached.start([*agent, *command], variables | recorded, cwd, log)
+            process = detached.start(
+                [*agent, *command], {**given, **variables, **recorded}, cwd, log
+            )
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise UnhangError(f"Cannot start the job on {files.label}: {reason}.") from None
@@ -54,6 +59,7 @@ async def start(order: Order, files: RunFiles, cwd: Path, *, starts_all: bool = 
         files.write("state", state)
         files.ask(Request())
     watcher, variables = module_command("unhang.core.job.run.watcher")
+    variables = {n: v for n, v in given.items() if not n.startswith("PYTHON")} | variables
     with contextlib.suppress(OSError), open_private(files.path("watcher")) as mark:
         arguments = [files.folder, files.label, str(records or "")]
         pid = detached.start([*watcher, *arguments], variables, cwd, None).pid
@@ -86,6 +92,8 @@ def answer(files: RunFiles, ask: Ask) -> Answer:
     if ask.request and state and running:
         files.ask(ask.request)
         _stop_without_agent(files, state)
+    if ask.cleared and running and not files.read("cleared"):
+        store(Path(files.path("cleared")), b"1")
     watched = bool(state and _is_watched(files, state))  # before what it saves
     seen_at = 0
     with contextlib.suppress(OSError):

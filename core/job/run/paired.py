@@ -1,7 +1,7 @@
 """`host -- COMMAND` and `join -- COMMAND`: the machines pair, and each runs its own command."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ...base.errors import BadInput, UnhangError
@@ -17,10 +17,10 @@ from ...pairing.loop import STOPPED, Pairing
 from ...pairing.peers import Side, parse_peer
 from . import starting
 from .client import Client, JobState, RunOptions
-from .fingerprint import fingerprint_in_time
 from .following import Following
 from .order import Order
-from .serving import answer_host, hello, start_for_host
+from .same_job import open_project
+from .serving import answer_host, start_for_host
 from .starting import Started
 
 _LOOKUP_PATIENCE = 1.0
@@ -33,17 +33,15 @@ def check(pairing: Options) -> None:
 
 
 async def meet(
-    pairing: Options, order: Order, options: RunOptions, client: Client
+    pairing: Options, order: Order, named: Mapping[str, str], options: RunOptions, client: Client
 ) -> tuple[Started, Channel | None]:
     """On a joiner, it also returns the channel to the host."""
-    taking = asyncio.create_task(fingerprint_in_time(order))
+    project = open_project(order, Path.cwd(), named)
     channels = await _pair(pairing, client.on_notice)
-    allows = options.allow_differences or "--allow-differences" in order.command[: -len(order.job)]
-    own = hello(await taking, stop_on_hang=options.stop_on_hang, allows_differences=allows)
     try:
         if pairing.role == "host":
-            return await starting.host(order, own, channels, options, client), None
-        files = await start_for_host(channels[0], own, order, options.out)
+            return await starting.host(order, project, channels, options, client), None
+        files = await start_for_host(channels[0], order, project, options, logged_in=False)
     except BaseException:
         await together(channel.close("the job was not started.") for channel in channels)
         raise

@@ -54,6 +54,7 @@ class Part:
         """Why it cannot be asked."""
         self.request = Request()
         self.told: JobState | None = None
+        self.cleared = False
         self._sent: tuple[Request, JobState | None] = Request(), None
         self._lines = Lines(0) if from_start else None
         self._position: int | None = 0 if from_start else None
@@ -129,7 +130,8 @@ class Part:
             news = self.request, self.told
             request = None if self.request == self._sent[0] else self.request
             told = None if self.told is self._sent[1] else self.told
-            ask, asked = Ask(self._position, self._seen_at, request, told), time.time()
+            ask = Ask(self._position, self._seen_at, request, told, self.cleared)
+            asked = time.time()
             if channel:
                 channel.send(ask)
                 answer: Answer = await channel.receive(Answer)

@@ -6,9 +6,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...base.text import counted
+from ...model import codes
 from ...model.evidence import Check
 from ...model.report import REPORT_FILE, Report
 from ...model.run import Run
+from ...project import divergence
 from ..watch.judging import Judge, Judgement, crash_report
 from . import folders
 from .client import Failure, JobState
@@ -31,6 +33,8 @@ class Reporter:
         self.judgement = Judgement(Report(command=record.command))
         self.frozen = False
         """The job is being stopped for the hang that the judgement names."""
+        self.differs = self.cleared = False
+        """What the ranks have used before their first step stops the job, or lets it go on."""
 
     @property
     def is_kept(self) -> bool:
@@ -44,11 +48,14 @@ class Reporter:
         if not final:
             return JobState(run, report)
         failure = self._first_failure() if run.state == "failed" else None
-        return JobState(run, report, failure.status if failure else self._status(run), failure)
+        return JobState(
+            run, report, failure.status if failure else self._status(run, report), failure
+        )
 
     def _report(self, run: Run) -> Report:
         self._judge_news()
         report, found = self.judgement.report, self._record.comparison
+        news = [finding.summary for finding in report.findings]
         gaps = [
             Check(f"The job on {machine.name}", "not-checked", machine.reason)
             for machine in run.machines
@@ -63,7 +70,7 @@ class Reporter:
             report,
             command=self._record.command,
             summary=self._summary(report, run),
-            findings=(*report.findings, *found.findings),
+            findings=(*report.findings, *(f for f in found.findings if f.summary not in news)),
             checks=(*report.checks, *found.checks, *gaps),
         )
 
@@ -84,7 +91,29 @@ class Reporter:
             judgement = Judgement(crash_report(error))
         clocks = tuple(part.clock for part, _ in seen if part.clock.uncertainty)
         timeline = judgement.report.timeline and replace(judgement.report.timeline, clocks=clocks)
-        self.judgement = Judgement(replace(judgement.report, timeline=timeline), judgement.hung)
+        report = self._with_differences(replace(judgement.report, timeline=timeline))
+        self.judgement = Judgement(report, judgement.hung)
+
+    def _with_differences(self, report: Report) -> Report:
+        """One that changes the result is the cause of whatever else has gone wrong."""
+        seen = {part.label: part.seen for part in self._parts if part.seen}
+        used = [(n, uses) for n in self._record.labels if n in seen and (uses := seen[n].uses)]
+        if len(used) < max(2, len(self._record.labels)):
+            self.cleared = len(seen) == len(self._record.labels)
+            return report
+        errors = (member.error for each in seen.values() for member in each.snapshot.members)
+        trouble = " ".join(filter(None, [*(f.summary for f in report.errors), *errors]))
+        ended = all(each.snapshot.status is not None for each in seen.values())
+        found = divergence.diverged(used, trouble=trouble * bool(report.errors), has_ended=ended)
+        self.differs = divergence.must_stop(used, found)
+        self.cleared = divergence.may_go_on(used, found)
+        if not (found and found[0].severity == "error"):
+            return replace(report, findings=(*report.findings, *found))
+        cause = replace(found[0], symptoms=tuple(f.summary for f in report.errors))
+        others = (finding for finding in report.findings if finding.severity != "error")
+        stopped = " No rank had taken a step." * self.differs
+        summary = f"The machines do not run the same job. {cause.summary}{stopped}"
+        return replace(report, summary=summary, findings=(cause, *found[1:], *others))
 
     def _summary(self, report: Report, run: Run) -> str:
         unknown = [machine.name for machine in run.machines if machine.state == "unknown"]
@@ -97,8 +126,9 @@ class Reporter:
             sentences.append(f"It has had {counted(run.restarts, 'restart')}.")
         return " ".join(filter(None, sentences))
 
-    def _status(self, run: Run) -> int:
-        if self.frozen or run.state in ("unknown", "failed"):
+    def _status(self, run: Run, report: Report) -> int:
+        differs = any(finding.code == codes.JOB_DIFFERS for finding in report.errors)
+        if self.frozen or differs or run.state in ("unknown", "failed"):
             return 1
         asked = (part.state.status for part in self._parts if part.state and part.state.asked)
         return next(filter(None, asked), 0) if run.state == "stopped" else 0

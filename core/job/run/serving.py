@@ -8,39 +8,56 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
+from ...agent import commands
 from ...agent.run_files import RunFiles
+from ...base.values import TEXT_LIMIT
 from ...model.report import REPORT_FILE, Report
+from ...project import peers
+from ...project.findings import EVERYTHING
+from ...project.local import LocalProject
+from ...project.names import sendable
 from ...systems.detached import harm_at_logout
 from . import folders, own_part
-from .client import JobState, NotStarted
-from .fingerprint import Fingerprint
-from .messages import SILENCE, Ask, Hello, Refuse, Start, trusted_part, without_commands
+from .client import JobState, NotStarted, RunOptions
+from .messages import MAX_WORDS, SILENCE, Ask, Hello, Refuse, Start, trusted_part, without_commands
 from .order import Order
 
 if TYPE_CHECKING:
     from ...pairing.channel import Channel
 
 
-def hello(fingerprint: Fingerprint, *, stop_on_hang: bool, allows_differences: bool) -> Hello:
-    name = socket.gethostname()
-    return Hello(name, fingerprint, stop_on_hang, allows_differences, harm_at_logout())
+def hello(order: Order, folder: Path, options: RunOptions) -> Hello:
+    words = commands.shared_words(order.job)[:MAX_WORDS]
+    allowed = [*options.allow_differences]
+    allowed += [EVERYTHING] * ("--allow-differences" in order.command[: -len(order.job)])
+    return Hello(
+        socket.gethostname(),
+        sendable(str(folder)),
+        tuple(word.encode(errors="replace").decode()[:TEXT_LIMIT] for word in words),
+        options.stop_on_hang,
+        tuple(allowed),
+        harm_at_logout(),
+    )
 
 
-async def start_for_host(channel: "Channel", own: Hello, order: Order, out: Path) -> RunFiles:
+async def start_for_host(
+    channel: "Channel", order: Order, project: LocalProject, options: RunOptions, *, logged_in: bool
+) -> RunFiles:
     """The order is this machine's own, or has come through the user's SSH."""
-    channel.silence = SILENCE
-    channel.send(own)
+    channel.silence, cwd = SILENCE, Path(project.folders.project)
+    channel.send(hello(order, cwd, options))
+    await peers.answer_host(channel, project, logged_in=logged_in)
     told: Start | Refuse = await channel.receive(Start | Refuse)
     comparison = replace(told.comparison, findings=without_commands(told.comparison.findings))
     if isinstance(told, Refuse):
         raise NotStarted(told.reason, Report(command="watch", findings=comparison.findings))
-    folder = folders.make(out, told.run)
+    folder = folders.make(cwd / options.out, told.run)
     if not (folder / folders.RECORD_FILE).exists():
         record = folders.Record(labels=told.labels, stall=told.stall, comparison=comparison)
         folders.store(folder / folders.RECORD_FILE, msgspec.json.encode(record))
     folders.attend(folder)
     files = RunFiles(str(folder), told.label)
-    await own_part.start(order, files, Path.cwd())
+    await own_part.start(order, files, cwd, project.for_the_job)
     return files
 
 

@@ -8,26 +8,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from ...agent import commands
 from ...agent.run_files import RunFiles
-from ...base.errors import BadInput
-from ...base.tasks import together
+from ...base.errors import BadInput, UnhangError
+from ...base.tasks import in_thread, together
 from ...base.text import listed
 from ...model.options import DEFAULT_OUT, Options
 from ...model.report import Report
 from ...model.state import SshTarget
 from ...pairing import ssh
 from ...pairing.targets import remember_targets
+from ...project.alignment import User, align
+from ...project.local import LocalProject
+from ...project.names import on_disk
+from ...project.outcome import Alignment
+from ...project.peers import Peer
 from ...systems.processes import find_program
 from . import folders, order, own_part
 from .client import Client, NotStarted, RunOptions
-from .differences import Comparison, compare
-from .fingerprint import fingerprint_in_time
 from .logins import Logins
-from .machines import Remote, choose_remotes
+from .machines import Remote, choose_remotes, of_another_project
 from .messages import SILENCE, Hello, Refuse, Start
 from .order import Errand, Order
+from .same_job import choose_variables, different_commands, open_project
 from .serving import hello
 
 if TYPE_CHECKING:
@@ -51,6 +56,7 @@ def prepare(options: RunOptions, client: Client) -> tuple[Order, list[Remote]]:
     order.refuse_mistakes(command)
     typed = order.read_script(Path(command[0]))
     script = typed or order.validated_script([options.out, DEFAULT_OUT, Path()])
+    script = script or of_another_project(options.ssh)
     if typed and not command[1:]:
         raise BadInput(f"Give your training script too: -- {command[0]} train.py")
     remotes = choose_remotes(options.ssh, options.ssh_folders, script.plan if script else None)
@@ -90,59 +96,71 @@ def _check_up(options: RunOptions, remotes: Sequence[Remote], client: Client) ->
 
 
 async def over_ssh(
-    job: Order, remotes: Sequence[Remote], options: RunOptions, client: Client, logins: Logins
+    job: Order,
+    named: Mapping[str, str],
+    remotes: Sequence[Remote],
+    options: RunOptions,
+    client: Client,
+    logins: Logins,
 ) -> Started:
     """Every machine gets this machine's script, so that none can run an older one."""
     node = job.plan and order.own_node(job.plan)
     python = node.python if node else ""
     here, out = Path.cwd(), options.out.absolute()
-    errand = Errand(
-        job, (out.relative_to(here) if out.is_relative_to(here) else DEFAULT_OUT).as_posix()
-    )
+    there = (out.relative_to(here) if out.is_relative_to(here) else DEFAULT_OUT).as_posix()
+    project = open_project(job, here, named)
+    choosing = asyncio.create_task(in_thread(lambda: choose_variables(project, named, client)))
 
     async def log_in(remote: Remote) -> tuple["Channel", folders.Login]:
         places = [remote.folder] if remote.folder else ssh.same_place(here)
+        errand = Errand(job, there, folders=tuple(places))
         try:
-            channel, folder = await logins.open(remote.destination, places, python, errand)
-        except ssh.NoSuchFolder as error:
-            raise BadInput(
-                f"{error} Copy the project there, or name its folder there with --ssh-folder DIR."
-            ) from None
-        return channel, folders.Login(remote.destination, folder, errand.out, python)
+            channel, _ = await logins.open(remote.destination, [*places, "~"], python, errand)
+        except UnhangError as error:
+            if options.ssh or not str(error).startswith("SSH to"):
+                raise
+            how = "If that machine has a new address, give it once: unhang run --ssh USER@ADDRESS"
+            raise UnhangError(f"{str(error).rstrip('.')}. {how} -- ...") from None
+        channel.send(await asyncio.shield(choosing))
+        return channel, folders.Login(remote.destination, "", there, python)
 
-    taking = asyncio.create_task(fingerprint_in_time(job))
     channels, found = zip(*await together(map(log_in, remotes)), strict=True)
-    own = hello(await taking, stop_on_hang=options.stop_on_hang, allows_differences=True)
-    return await host(job, own, channels, options, client, found)
+    return await host(job, project, channels, options, client, found)
 
 
 async def host(
     job: Order,
-    own: Hello,
+    project: LocalProject,
     channels: Sequence["Channel"],
     options: RunOptions,
     client: Client,
     logins: Sequence[folders.Login] = (),
-    cwd: Path | None = None,
 ) -> Started:
     """Compares the machines, and starts the job. Without `logins`, each has its own order."""
-    hellos: list[Hello] = [own, *await together(channel.receive(Hello) for channel in channels)]
+    hellos = [hello(job, Path.cwd(), options)]
+    hellos += await together(channel.receive(Hello) for channel in channels)
     names = [each.name for each in hellos]
     labels = tuple(f"{n[:90]}-{at}" if names.count(n) > 1 else n for at, n in enumerate(names))
+    for channel, label in zip(channels, labels[1:], strict=True):
+        channel.name, channel.silence = label, SILENCE
+    logins = [
+        replace(x, folder=on_disk(h.folder)) for x, h in zip(logins, hellos[1:], strict=False)
+    ]
     if logins:
         remember_targets(
             [SshTarget(x.destination, n) for x, n in zip(logins, names[1:], strict=True)]
         )
+    greeted = dict(zip(labels, hellos, strict=True))
+    comparison = await _align(job, project, greeted, channels, logins, options, client)
     command = "run" if logins else "watch"
-    comparison = compare({n: each.fingerprint for n, each in zip(labels, hellos, strict=True)})
-    if reason := _objection(dict(zip(labels, hellos, strict=True)), comparison, options, client):
+    if reason := _objection(greeted, comparison, options, client):
         for channel in channels:
             channel.send(Refuse(reason, comparison))
         await together(channel.close() for channel in channels)
+        findings, checks = comparison.findings, comparison.checks
         raise NotStarted(
-            reason, Report(command=command, summary=reason, findings=comparison.findings)
+            reason, Report(command=command, summary=reason, findings=findings, checks=checks)
         )
-    folder = folders.make(options.out)
     record = folders.Record(
         command=command,
         labels=labels,
@@ -152,25 +170,73 @@ async def host(
         comparison=comparison,
         by_host=True,
     )
+    return await _start(job, record, channels, options, client, Path.cwd(), project.for_the_job)
+
+
+async def alone(job: Order, options: RunOptions, client: Client, cwd: Path) -> Started:
+    own = hello(job, cwd, options)
+    _objection({own.name: own}, Alignment(), options, client)
+    record = folders.Record(
+        command="watch",
+        labels=(own.name,),
+        stall=options.stall,
+        stop_on_hang=options.stop_on_hang,
+        by_host=True,
+    )
+    return await _start(job, record, (), options, client, cwd, {})
+
+
+async def _align(
+    job: Order,
+    project: LocalProject,
+    hellos: Mapping[str, Hello],
+    channels: Sequence["Channel"],
+    logins: Sequence[folders.Login],
+    options: RunOptions,
+    client: Client,
+) -> Alignment:
+    async def ask(question: str) -> bool | None:
+        return await in_thread(lambda: client.confirm(question))
+
+    own, *others = hellos
+    nodes = job.plan.nodes if job.plan else ()
+    addresses = {node.hostname: node.endpoint.address for node in nodes}
+    destinations = [login.destination for login in logins] or [""] * len(others)
+    peers = [Peer(own, project)]
+    for label, channel, destination in zip(others, channels, destinations, strict=True):
+        peers.append(Peer(label, channel, destination, addresses.get(label, "")))
+    allowed = tuple(dict.fromkeys(name for each in hellos.values() for name in each.allowed))
+    user = User(options.copy, allowed, ask, client.on_notice, client.on_copying)
+    return await align(peers, user, () if logins else different_commands(hellos, allowed))
+
+
+async def _start(
+    job: Order,
+    record: folders.Record,
+    channels: Sequence["Channel"],
+    options: RunOptions,
+    client: Client,
+    cwd: Path,
+    variables: Mapping[str, str],
+) -> Started:
+    folder, labels = folders.make(options.out), record.labels
     folders.store(folder / folders.RECORD_FILE, msgspec.json.encode(record))
     folders.attend(folder)
     for channel, label in zip(channels, labels[1:], strict=True):
-        channel.name, channel.silence = label, SILENCE
-        channel.send(Start(folder.name, labels, label, options.stall, comparison))
+        channel.send(Start(folder.name, labels, label, options.stall, record.comparison))
     client.on_notice(f"Starting the job on {listed(labels)}, as run {folder.name}.")
-    await own_part.start(
-        job, RunFiles(str(folder), labels[0]), cwd or Path.cwd(), starts_all=bool(channels)
-    )
+    files = RunFiles(str(folder), labels[0])
+    await own_part.start(job, files, cwd, variables, starts_all=bool(channels))
     return Started(folder, labels[0], dict(zip(labels[1:], channels, strict=True)))
 
 
 def _objection(
-    hellos: Mapping[str, Hello], comparison: Comparison, options: RunOptions, client: Client
+    hellos: Mapping[str, Hello], comparison: Alignment, options: RunOptions, client: Client
 ) -> str:
-    if comparison.commands_differ and not any(each.allows_differences for each in hellos.values()):
+    if not comparison.may_start:
         return (
-            "The machines were given different commands, so the job was not started. If that is "
-            "meant, add --allow-differences."
+            "The machines would not run the same job, so it was not started. If that is meant, "
+            "add --allow-differences."
         )
     for place, (label, each) in enumerate(hellos.items()):
         if each.harm_at_logout:

@@ -15,6 +15,7 @@ from pathlib import Path
 import msgspec
 
 from ...agent.run_files import RunFiles
+from ...model.job import MachineSnapshot
 from ...systems.detached import yield_to_job
 from . import folders
 from .client import Client
@@ -50,12 +51,23 @@ def _follow_unattended(folder: Path) -> bool:
 
 
 def _save_snapshots(files: RunFiles, records: str) -> None:
+    from ...project.uses import UseWatcher
     from ..watch.following import Follower
     from ..watch.records import clock
+
+    uses = UseWatcher.of(os.environ, lambda: bool(files.read("cleared")))
+    seen: Seen | None = None
+
+    def save(snapshot: MachineSnapshot) -> None:
+        nonlocal seen
+        seen = Seen(snapshot, time.time() - clock(), uses.uses if uses else None)
+        folders.store(Path(files.path("seen")), msgspec.json.encode(seen))
 
     def wait(seconds: float) -> int | None:
         end = time.monotonic() + seconds
         while True:
+            if seen and uses and uses.uses != seen.uses:
+                save(seen.snapshot)
             state = folders.read_state(files)
             if state and state.asked and not follower.interruptions:
                 follower.interrupt()
@@ -69,8 +81,9 @@ def _save_snapshots(files: RunFiles, records: str) -> None:
         if (state := folders.read_state(files)) and state.processes:
             follower = Follower(Path(records) if records else None, state.processes[0][0], wait)
             for snapshot in follower.snapshots():
-                seen = Seen(snapshot, time.time() - clock())
-                folders.store(Path(files.path("seen")), msgspec.json.encode(seen))
+                if uses and snapshot.status is not None:
+                    uses.finish()
+                save(snapshot)
     finally:
         shutil.rmtree(records, ignore_errors=True)
         with contextlib.suppress(OSError):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.conftest import cannot_run
 from tests.core.project.machines import Machines
-from unhang.core.project import transfer, uses
+from unhang.core.project import transfer
 
 SFTP_SERVER = "/usr/lib/openssh/sftp-server"
 
@@ -22,7 +22,6 @@ def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(home / ".state"))
     monkeypatch.setenv("PATH", f"{home}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("HF_HUB_CACHE", raising=False)
-    monkeypatch.setattr(uses, "HOLD_SECONDS", 0)
 
 
 @pytest.fixture

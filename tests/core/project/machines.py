@@ -74,7 +74,6 @@ class Machines:
         self.pythons = [None] * number
         self.command = ["train.py"]
         self.told, self.questions = [], []
-        self._runs = 0
 
     def write(self, files):
         for folder in self.folders:
@@ -94,14 +93,12 @@ class Machines:
             pairs = zip(ends, others, strict=True)
             answering = (answer_host(end[1], other, logged_in=ssh) for end, other in pairs)
             try:
-                alignment, *starts = await together([align(peers, run, user), *answering])
+                alignment, *starts = await together([align(peers, user), *answering])
             finally:
                 await together(channel.close() for end in ends for channel in end)
             assert set(starts) == {alignment.may_start}
             return alignment
 
-        self._runs += 1
-        run = f"run-{self._runs:03}"
         each = zip(self.folders, self.pythons, self.variables, strict=True)
         self.projects = [LocalProject(f, self.command, p, v) for f, p, v in each]
         for project in self.projects:
@@ -117,7 +114,7 @@ class Machines:
         watchers, ranks = [], []
         for rank, project in enumerate(self.projects):
             environment = {**project.environment, **project.for_the_job, "RANK": str(rank)}
-            watchers.append(UseWatcher.of(environment))
+            watchers.append(UseWatcher.of(environment, lambda: True))
             ranks.append(
                 subprocess.Popen(
                     [sys.executable, "-S", "-c", START, *self.command],

@@ -7,6 +7,7 @@ import pytest
 from tests.core.project.machines import Machines, contents, kept, write
 from unhang.core.base.errors import UnhangError
 from unhang.core.project import copying, files, receiving
+from unhang.core.project.local import LocalProject
 
 ODD_NAMES = [
     *("with space.txt", "-rf", "--delete", "#hash", ";semi", "données/模型.bin", "a[1]*?.txt"),
@@ -17,8 +18,8 @@ ODD_NAMES = [
 
 def test_a_project_reaches_a_machine_that_has_none(machines, either_tool):
     project = {name: os.urandom(50) for name in ODD_NAMES} | {"train.py": b"", "d/empty": b""}
+    write(machines.alpha, project | {"line\nbreak": b"x"})
     project |= {"line\nbreak": b"x"} if either_tool == "rsync" else {}
-    write(machines.alpha, project)
     (machines.alpha / "train.py").chmod(0o755)
     (machines.alpha / "checkpoints").mkdir()
     assert machines.align(copy=True).findings == ()
@@ -32,6 +33,7 @@ def test_a_project_reaches_a_machine_that_has_none(machines, either_tool):
 def test_environments_credentials_caches_and_logs_stay(machines):
     stay = [".env", "conf/.netrc", "id_ed25519", "server.pem", ".git/config", "wandb/run/x"]
     stay += ["myenv/pyvenv.cfg", "myenv/lib/x.py", "a/__pycache__/x.pyc", "train.log"]
+    stay += ["results/runs/20260101-120000/alpha.request"]
     go = ["train.py", "secrets.py", "tokenizer.json", ".gitignore", "data/ignored.bin"]
     write(machines.alpha, dict.fromkeys([*stay, *go], b"x"))
     (machines.alpha / "harmless").symlink_to(machines.alpha / ".env")
@@ -105,7 +107,9 @@ def test_links(machines, tmp_path):
     assert not os.listdir(tmp_path / "elsewhere") and not (beta / "up").exists()
     machines.told.clear()
     machines.align()
-    assert machines.told == []
+    assert machines.told == [
+        "beta lacks the version here of logs/a.txt. That is reported if the job reads it there."
+    ]
 
 
 def test_a_cut_copy_shows_nothing_and_goes_on(machines, either_tool, monkeypatch):
@@ -130,6 +134,29 @@ def test_a_cut_copy_shows_nothing_and_goes_on(machines, either_tool, monkeypatch
     machines.align()
     assert contents(machines.beta) == contents(machines.alpha)
     assert batches[1:] == [{"big.bin": 100_000, "other.bin": 31}, {"other.bin": 0}]
+
+
+def test_a_file_that_keeps_changing_is_left_and_the_job_starts(machines, monkeypatch):
+    write(machines.alpha, {"train.py": "1", "output.txt": "1"})
+    real = copying.Copier._damaged
+
+    async def grown(self, changes, source):
+        (staged,) = machines.beta.glob(".unhang/*/output.txt")
+        staged.write_text("12")
+        return await real(self, changes, source)
+
+    monkeypatch.setattr(copying.Copier, "_damaged", grown)
+    assert machines.align(copy=True).may_start
+    assert contents(machines.beta) == {"train.py": b"1"}
+    assert machines.told[-2].startswith("output.txt could not be copied.")
+
+
+@pytest.mark.parametrize(
+    "word", ["/tmp", "/usr/bin/env", "/etc/hosts", "/var/log", "/", "~/", ".."]
+)
+def test_the_system_is_no_part_of_a_job_even_if_an_argument_names_it(machines, word):
+    project = LocalProject(machines.alpha, ["train.py", word], None, {})
+    assert project.description.needs.places == (".",)
 
 
 def test_free_space_is_checked_first(machines, monkeypatch):

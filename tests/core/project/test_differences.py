@@ -172,6 +172,23 @@ def test_shards_are_gathered_and_removed_ones_do_not_come_back(machines):
     assert "out/3/1" in kept(machines.beta)
 
 
+def test_damage_in_a_data_set_is_found_before_the_file_is_read(machines):
+    script = "import glob\nopen(sorted(glob.glob('set/*/*.jpg'))[0])\nstep()"
+    machines.write({"train.py": script, "set/cat/1.jpg": "1", "set/dog/2.jpg": "22"})
+    write(machines.beta, {"set/dog/2.jpg": "2"})
+    (finding,) = machines.run()
+    assert "lists set/dog/2.jpg on beta, where it is not as on alpha" in finding.summary
+
+
+def test_a_file_of_credentials_that_the_job_reads_is_named_and_not_copied(machines):
+    script = "import os\nos.path.isfile('.env') and open('.env')\nstep()"
+    write(machines.alpha, {"train.py": script, ".env": "KEY=1"})
+    (finding,) = machines.run(copy=True)
+    assert finding.severity == "warning" and "secret .env, which alpha has" in finding.summary
+    machines.align()
+    assert ".env" not in contents(machines.beta)
+
+
 def test_each_machine_may_list_its_own_shard(machines):
     machines.write({"train.py": "import glob\nfor f in glob.glob('d/*.bin'): open(f)\nstep()"})
     write(machines.alpha, {"d/part-0.bin": "0"})

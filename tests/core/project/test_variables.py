@@ -28,7 +28,7 @@ def _shell(monkeypatch):
 def test_what_the_user_set_travels(assignment):
     name, value = assignment.split("=")
     read = ["PROMPT", "NAME"]
-    assert choose({name: value}, {}, read, "/p").travelling == {name: value}
+    assert choose({name: value}, {}, read, "/p") == {name: value}
 
 
 @pytest.mark.parametrize(
@@ -43,14 +43,16 @@ def test_what_the_user_set_travels(assignment):
 )
 def test_what_belongs_to_a_machine_and_secrets_stay(assignment):
     name, value = assignment.split("=")
-    assert choose({name: value}, {}, [], "/p").travelling == {}
+    assert choose({name: value}, {}, [], "/p") == {}
 
 
-def test_a_path_in_the_project_travels_as_a_relative_one():
+def test_a_path_in_the_project_travels_and_follows_the_project():
     environment = {"PYTHONPATH": "/p/src:/p", "OLD": "1", "DATA": "/data"}
     choice = choose(environment, {"HF_TOKEN": TOKEN}, ["OLD", "DATA"], "/p")
-    assert choice.travelling == {"PYTHONPATH": "src:.", "OLD": "1", "HF_TOKEN": TOKEN}
-    assert choice.paths == ("DATA",)
+    assert choice == {"PYTHONPATH": "/p/src:/p", "OLD": "1", "HF_TOKEN": TOKEN}
+    texts = ["/p/src:/p", "--data=/p/a", "/pp", "/a/p", "s3://p/a"]
+    moved = [variables.moved(text, {"/p": "/q"}) for text in texts]
+    assert moved == ["/q/src:/q", "--data=/q/a", *texts[2:]]
 
 
 @pytest.mark.parametrize("front", [[], ["env"], ["/usr/bin/env"]])
