@@ -46,7 +46,6 @@ class JobTerminal:
             )
         )
         self._state: JobState | None = None
-        self._told: set[object] = set()
         self._signal = 0
         self._copying = CopyPrinter()
         self._over = threading.Event()
@@ -116,9 +115,6 @@ class JobTerminal:
 
     def _show_state(self, state: JobState) -> None:
         self._state = state
-        for machine in state.run.machines if state.status is None else ():
-            if machine.state != "unknown" and machine.reason:
-                self._once(machine.reason, f"unhang: {machine.reason}")
         if self._follows:
             self._printer.show([f for f in state.report.findings if f.code == codes.JOB_DIFFERS])
             self._printer.update(_of_the_job(state.report))
@@ -126,11 +122,6 @@ class JobTerminal:
     def _show_copying(self, progress: Progress) -> None:
         if line := self._copying.show(progress):
             tell(line)
-
-    def _once(self, key: object, text: str) -> None:
-        if key not in self._told:
-            self._told.add(key)
-            tell(text)
 
     def _show_deadline(self) -> None:
         shown, since = 0.0, math.inf

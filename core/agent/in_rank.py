@@ -12,6 +12,8 @@ from typing import Any, Iterator
 from . import notes, waiting
 from .notes import OWN
 
+_PLANNED_WORLD = os.environ.get("WORLD_SIZE")
+
 
 def _local_ranks() -> int:
     spawned = os.environ.get("UNHANG_SPAWNED", "").partition(" ")[2]
@@ -22,12 +24,13 @@ def _local_ranks() -> int:
 
 @contextlib.contextmanager
 def _joining(world_size: object) -> Iterator[None]:
-    """A world that the ranks of this machine can fill waits for no other machine."""
+    """Only the world that the launcher has planned is sure to need every machine."""
     pid, ranks = os.getpid(), _local_ranks()
     OWN.add(notes.RANK, pid)
     if world_size in (None, -1):
         world_size = os.environ.get("WORLD_SIZE")
-    if str(world_size) not in map(str, range(1, ranks + 1)):
+    fits_here = str(world_size) in map(str, range(1, ranks + 1))
+    if not fits_here and _PLANNED_WORLD in (None, str(world_size)):
         OWN.add(notes.JOINING, pid, ranks)
     try:
         yield

@@ -37,10 +37,10 @@ class Peers:
                 del self._links[node]
                 for lost in [node] if node else self._others():
                     self._lose(lost, error)
-        over = [node for node, ending in self._endings.items() if ending != "unknown"]
-        return self._request.plus(
-            Request(gone=tuple(r for n in over for r in self.plan.ranks_of(n)))
-        )
+        # One that has finished has made all its calls. It is missed only if it never came to init.
+        over = {node: how for node, how in self._endings.items() if how != "unknown"}
+        ranks = (self.plan.ranks_of(n) if how != "finished" else [-1] for n, how in over.items())
+        return self._request.plus(Request(gone=tuple(rank for each in ranks for rank in each)))
 
     def endings(self) -> dict[str, str]:
         """By label. It is empty for a machine whose ranks still run."""

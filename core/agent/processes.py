@@ -23,6 +23,7 @@ class _Started:
         self.shares_terminal, self._notes, self._on_end = shares_terminal, told, on_end
         self.children: list[subprocess.Popen[bytes]] = []
         self._ranks: set[int] = set()
+        self.knows_ranks = False
 
     def _start(self, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
         def reap() -> None:
@@ -40,6 +41,7 @@ class _Started:
         """Those that are alive. The others are forgotten, since their ids will be used again."""
         self._ranks = set()
         for pid in ranks:
+            self.knows_ranks = True
             if birth(pid):
                 self._ranks.add(pid)
             else:
@@ -113,9 +115,9 @@ else:
             with contextlib.suppress(OSError):
                 pids = map(int, filter(str.isdigit, os.listdir("/proc")))
                 found = {pid: stat for pid in pids for stat in [_stat(pid)] if stat}
-            self._sessions |= {found[pid][1] for pid in self._ranks & found.keys()}
-            self._sessions &= {session for _, session, _ in found.values()} - {os.getsid(0)}
-            known = {pid for pid, (_, session, _) in found.items() if session in self._sessions}
+            self._sessions &= {session for _, session, _ in found.values()}
+            sessions = self._sessions | {found[pid][1] for pid in self._ranks & found.keys()}
+            known = {pid for pid, stat in found.items() if stat[1] in sessions - {os.getsid(0)}}
             more = {*known, *self.running(), *((self._ranks | self._known) & found.keys())}
             while more:
                 known |= more

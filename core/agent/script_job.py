@@ -89,6 +89,7 @@ class ScriptJob(Supervisor):
         """While the machines meet."""
         super()._listen({})
         if number := self.stop.request.signal:
+            self.state.asked, self.state.stopping_since = True, time.time()
             raise Refusal("", 128 + number)
         if self.stop.request.gone:
             raise Refusal("")

@@ -35,7 +35,7 @@ class Request:
     """Allow at least so many seconds, from the signal."""
     now: bool = False
     gone: tuple[int, ...] = ()
-    """Ranks that have ended on other machines. -1 stands for those whose number is not known."""
+    """Ranks that have ended on other machines. -1 stands for any that init would wait for."""
 
     def plus(self, other: Request) -> Request:
         return Request(

@@ -118,8 +118,8 @@ class Supervisor:
     def _ranks_are_over(self, facts: Facts, ranks: set[int]) -> bool:
         if self.processes.running():
             return self.own_torchrun and notes.FINISHED in facts
-        if self.stop.began is not None:
-            return not self.processes.remaining()
+        if self.stop.began is not None:  # a shell may have ended before the program that it ran
+            return not (ranks if self.processes.knows_ranks else self.processes.remaining())
         return self.processes.shares_terminal or not ranks
 
     def _status(self, facts: Facts) -> int:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import re
 import sys
 import threading
 import time
@@ -17,6 +18,7 @@ from . import notes
 from .notes import OWN
 
 LOOK_SECONDS = 1.0
+_DDP_SETUP = ("_verify_param_shape_across_processes", "_sync_params_and_buffers")
 
 
 def start(local_ranks: int) -> None:
@@ -28,7 +30,7 @@ def _run(thread: int, local_ranks: int) -> None:
     before: object = None
     while True:
         time.sleep(LOOK_SECONDS)
-        if gone := set(notes.values(OWN.read(), notes.GONE)):
+        if gone := set(notes.values(OWN.read(), notes.GONE)) - {-1}:
             waits = False
             with contextlib.suppress(Exception):
                 before, waits = _look(sys._current_frames()[thread], before, gone)
@@ -47,17 +49,20 @@ def _look(frame: Any, before: object, gone: set[int]) -> tuple[object, bool]:
 
 def _open_groups(c10d: Any, frame: Any) -> Iterator[Any]:
     """Point-to-point calls do not count, since they may be with a rank that is alive."""
-    caller, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
-    in_call = caller in (c10d.__name__, "torch.distributed.utils")
-    if in_call and "send" not in function and "recv" not in function:
-        for name in {"group", "process_group"} & set(frame.f_code.co_varnames):
+    module, code = frame.f_globals.get("__name__", ""), frame.f_code
+    is_collective = module == c10d.__name__ and "work" in code.co_varnames
+    if (is_collective or code.co_name in _DDP_SETUP) and not re.search("send|recv", code.co_name):
+        for name in {"group", "process_group"} & set(code.co_varnames):
             yield frame.f_locals.get(name) or c10d.GroupMember.WORLD
     native = sys.modules["torch._C._distributed_c10d"]
     for name in {"_dump_fr_trace", "_dump_nccl_trace"} & set(dir(native)):
-        by_name = {group_name: group for group, group_name in c10d._world.pg_names.items()}
-        for entry in pickle.loads(getattr(native, name)(True, False, True)).get("entries", ()):
-            if not (entry["retired"] or entry["is_p2p"]):
-                yield by_name[entry["process_group"][0]]
+        entries = pickle.loads(getattr(native, name)(True, False, False)).get("entries", ())
+        # Of the parts of a coalesced call, only the last is ever marked as done.
+        latest = {entry["process_group"][0]: entry for entry in entries if not entry["is_p2p"]}
+        for group, group_name in c10d._world.pg_names.items():
+            entry = latest.get(group_name)
+            if entry and not (entry["retired"] or entry["state"] == "completed"):
+                yield group
 
 
 def _bytes_written() -> list[str]:

@@ -267,3 +267,13 @@ def test_the_script_of_an_earlier_release_still_trains(hosts, release):
     done = hosts[0].unhang(*RUN, "--", *typed, TRAIN).wait()
     assert done.returncode == 0 and done.stdout.count("trained in a world of 2") == 2, done.output
     assert "An older unhang wrote that script" in done.stderr
+
+
+@long
+def test_a_project_that_cannot_be_written_to(hosts):
+    for host in hosts:
+        host.sh("mkdir project; mount -t tmpfs -o ro none project")
+    inside = ("env", "-C", "project", UNHANG)
+    job = ("--no-script", "--detach", "--", "sleep", "600")
+    assert hosts[0].run(*inside, *RUN, *job).returncode == 0
+    assert states(hosts[0].run(*inside, "stop", "--json").report) == ["stopped"] * 3

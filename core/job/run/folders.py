@@ -1,10 +1,13 @@
 """The folders of runs: what unhang adds to the agents' files there, and how a run is found."""
 
 import contextlib
+import errno
 import os
 import secrets
+import shutil
 import socket
 import time
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -30,6 +33,7 @@ RECORD_FILE = "run"
 ATTENDED_SECONDS = 5.0
 """Whoever follows a run says so more often than this."""
 MAX_REMEMBERED = 200
+MIN_ROOM = 2**19
 
 
 class Login(Value, frozen=True):
@@ -92,13 +96,23 @@ def store(path: Path, content: bytes) -> None:
 
 
 def make(out: Path, name: str = "") -> Path:
-    try:
-        folder = Path(new_folder(str(out.absolute()), name))
-    except OSError as error:
-        reason = f"Cannot keep the run in {out}: {error.strerror}. Name another folder with --out."
-        raise UnhangError(reason) from None
-    remember_out(out)
-    return folder
+    """A project on a disk that is full or read-only has its runs in the user's own folder."""
+    for place in out.absolute(), _spare_out(Path.cwd()):
+        try:
+            place.mkdir(parents=True, exist_ok=True)
+            if shutil.disk_usage(place).free < MIN_ROOM:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            folder = Path(new_folder(str(place), name))
+        except OSError as error:
+            problem = error.strerror
+        else:
+            remember_out(place)
+            return folder
+    raise UnhangError(f"Cannot keep the run in {out}: {problem}. Name another folder with --out.")
+
+
+def _spare_out(project: Path) -> Path:
+    return _remembered_file().with_name("projects") / f"{zlib.crc32(os.fsencode(project)):08x}"
 
 
 def is_running(state: State) -> bool:
@@ -175,7 +189,12 @@ def project_runs(out: Path | None) -> list[Path]:
 
 def _project_outs() -> Iterator[list[Path]]:
     here, known = Path.cwd(), remembered_outs()
-    yield [here / DEFAULT_OUT, here, *(out for out in known if out.parent == here)]
+    yield [
+        here / DEFAULT_OUT,
+        here,
+        _spare_out(here),
+        *(out for out in known if out.parent == here),
+    ]
     yield from ([folder / DEFAULT_OUT] for folder in here.parents)
 
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ...agent.run_files import RunFiles
 from ...agent.stopping import Request
 from ...base.tasks import cancel_all, together
+from ...base.text import listed
 from ...model.report import REPORT_FILE
 from ...model.run import Run
 from . import folders, own_part
@@ -71,7 +72,8 @@ class Following:
             self.parts.append(part)
         self.patience = 0.0 if manner == "look" else ABSENT_SECONDS
         self.judged_elsewhere = False
-        self._reasons: dict[str, str] = {}
+        self._absent: set[str] = set()
+        self._failed: set[Part] = set()
         self._alone_since: float | None = None
 
     @property
@@ -157,21 +159,30 @@ class Following:
         awaited = [p.label for p in absent if p.label in unknown and (p.connect or p.channel)]
         if awaited and self.patience and self._alone_since is None:
             self._alone_since = time.monotonic()
-            waits = f"Waiting up to {self.patience:g} s to hear from {' and '.join(awaited)}."
+            waits = f"Waiting up to {self.patience:g} s to hear from {listed(awaited)}."
             self._client.on_notice(f"The job has ended on the other machines. {waits}")
         return not awaited or time.monotonic() - (self._alone_since or 0) > self.patience
 
-    def _publish(self, state: JobState, before: JobState | None, *, saves: bool) -> None:
+    def _announce(self) -> None:
+        """A launch script tells of a failure itself."""
         for part in self.parts:
-            reason = (
-                part.out_of_reach
-                if self._manner == "attached" and (part.connect or part.heard)
-                else ""
-            )
-            if bool(reason) != bool(self._reasons.get(part.label)):
+            reason = part.out_of_reach if part.connect or part.heard else ""
+            if bool(reason) != (part.label in self._absent):
+                self._absent ^= {part.label}
                 lost = f"{part.label} is out of reach, which stops nothing there. {reason}"
                 self._client.on_notice(lost if reason else f"{part.label} answers again.")
-            self._reasons[part.label] = reason
+            state, working = (
+                part.state,
+                [p.label for p in self.parts if p.running and p is not part],
+            )
+            if state and state.reason and working and not state.others and part not in self._failed:
+                self._failed.add(part)
+                goes_on = f"The ranks on {listed(working)} may be saving, so they go on"
+                self._client.on_notice(f"{state.reason} {goes_on} until they end or wait for it.")
+
+    def _publish(self, state: JobState, before: JobState | None, *, saves: bool) -> None:
+        if self._manner == "attached":
+            self._announce()
         if before and _essence(state) == _essence(before):
             if state.report.timeline is not before.report.timeline:
                 self._client.on_state(state)

@@ -15,6 +15,7 @@ from ...pairing.ssh import answer_on_standard_streams
 from ...pairing.ssh_worker import tell
 from ...systems.processes import find_program
 from .client import RunOptions
+from .folders import find_run
 from .messages import Given
 from .order import ORDER_FILE, Errand, Order
 from .same_job import moved, open_project
@@ -24,6 +25,7 @@ from .serving import answer_host, start_for_host
 def run_for_host(code: str, folder: Path) -> None:
     """`folder` holds what came through SSH."""
     errand = msgspec.json.decode((folder / ORDER_FILE).read_bytes(), type=Errand)
+    (folder / ORDER_FILE).unlink()  # its command may hold a secret
     order = errand.order
     try:
         # One in the project is looked for when the projects are compared.
@@ -50,7 +52,7 @@ async def _serve(code: str, errand: Errand) -> None:
         if errand.order:
             files = await _start(channel, errand.order, errand)
         else:
-            files = RunFiles(str(Path(errand.out, "runs", errand.run).absolute()), errand.label)
+            files = RunFiles(str(find_run(errand.run, Path(errand.out))), errand.label)
         await answer_host(channel, files, lambda _: None)
     except UnhangError as error:
         reason = str(error)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.lab.hosts import wait_for
-from unhang.core.agent import stopping
+from unhang.core.agent import notes, stopping
 from unhang.core.agent.processes import birth
 from unhang.core.agent.run_files import RunFiles, State
 from unhang.core.agent.stopping import Action, Ranks, Request, Stop
@@ -123,6 +123,20 @@ def test_a_stop_waits_for_the_save(job, tmp_path):
     (tmp_path / "saved").touch()
     job.thread.join(30)
     assert (tmp_path / "signals").read_text() == "1"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's signals")
+def test_what_a_rank_has_left_running_is_neither_awaited_nor_killed(tmp_path):
+    agent = Supervisor(State("alpha"), str(tmp_path))
+    line = "(trap '' TERM; touch ready; exec sleep 60) & echo $! > pid; wait"
+    agent.processes.start(["sh", "-c", line], os.environ, cwd=tmp_path)
+    agent.notes.add(notes.RANK, agent.processes.children[0].pid)
+    wait_for((tmp_path / "ready").exists)
+    agent.ask(TERM)
+    assert agent.run() == 128 + signal.SIGTERM
+    left = int((tmp_path / "pid").read_text())
+    assert birth(left)
+    os.kill(left, signal.SIGKILL)
 
 
 def test_a_second_ctrl_c_ends_it_now(job):
