@@ -25,7 +25,7 @@ _MILESTONE = re.compile(
     r"|(?P<served>POST /\S* HTTP/[0-9.]+\W{1,3}200"
     r"|gen\w* throughput[ (token/s)]*: (?!0\.0+\b)[0-9])"
     r"|(?P<rejected>POST /\S* HTTP/[0-9.]+\W{1,3}4[0-9]{2})"
-    r"|(?P<stopping>Shutting down FastAPI|INFO: Shutting down|SIGTERM received|^\^C)"
+    r"|(?P<stopping>Shutting down FastAPI|INFO: Shutting down|SIGTERM received|\[shutdown\]|^\^C)"
     r"|(?P<done>(?i:\b(?:training|run|job) (?:is |has )?(?:complete|finished|done)"
     r"|\b(?:finished|done|completed) training|\btraining time:? [0-9]|^\W*(?:all )?done\W*$))"
 )

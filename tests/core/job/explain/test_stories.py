@@ -92,6 +92,10 @@ ANSWERS = {
         "beta: ModuleNotFoundError: No module named 'a'\npdsh@a: beta: ssh exited with exit code 1",
         "error job-differs?",
     ),
+    "a worker's exit code": (
+        SERVING + DIED.replace("ly,", "ly (exit code: -11),") + CANCELLED,
+        "error rank-crashed",
+    ),
     "waits after a silence": (ONE + WAITS * 2, "warning nccl-p2p-broken?"),
     "an interrupt at the queue": (
         traceback("KeyboardInterrupt", "/v/vllm/shm_broadcast.py", "wait_until_ready"),
