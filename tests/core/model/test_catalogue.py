@@ -36,12 +36,13 @@ def test_the_source_names_codes_by_their_constants():
 def test_the_rules_and_signatures_use_every_code_and_no_other():
     used = codes_used_in("core")
     for signature in signatures():
-        used |= {signature.code, *signature.confirms, *signature.follows} - {"", "*"}
+        used |= {signature.code, *signature.confirms} - {""}
     assert used == catalogue().keys()
 
 
 def test_a_code_follows_from_known_codes():
-    assert {cause for entry in catalogue().values() for cause in entry.follows} <= set(catalogue())
+    causes = {c for entry in catalogue().values() for c in (*entry.follows, *entry.explained_by)}
+    assert causes <= set(catalogue())
 
 
 def test_the_wizard_has_a_step_for_all_that_a_checkup_can_find():
