@@ -2,6 +2,7 @@
 
 from rich.console import Console
 
+from ...core.base.text import rate
 from ...core.model.sweep import Sweep
 from ...core.speedup import words
 from ...core.speedup.estimate import Estimate, times
@@ -26,7 +27,7 @@ def print_sweep_news(out: Console, sweep: Sweep, told: Sweep | None) -> None:
         bus = sweep.bus_mbps(point)
         share = f"{bus / sweep.link_mbps:.0%}" if sweep.link_mbps else ""
         size, latency = words.message_size(point.size), words.duration(point.seconds)
-        say_verbatim(out, _SWEEP_ROW.format(size, latency, words.rate(bus), share).rstrip())
+        say_verbatim(out, _SWEEP_ROW.format(size, latency, rate(bus), share).rstrip())
     if sweep.state != "running":
         say(out, words.outcome(sweep), "bold" if sweep.state == "finished" else "yellow")
 

@@ -79,3 +79,11 @@ def keep_copy(path: Path, content: bytes) -> None:
     with contextlib.suppress(FileNotFoundError):
         if path.read_bytes() != content:
             path.rename(next(name for name in names if not os.path.lexists(name)))
+
+
+def read_or_nothing(path: str | Path) -> str:
+    """For the files of /proc and /sys, and others that need not be there."""
+    try:
+        return Path(path).read_bytes().decode(errors="replace")
+    except OSError:
+        return ""

@@ -1,7 +1,7 @@
 """Small helpers for the sentences that unhang writes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _CONTROL = re.compile(f"[{_CONTROLS}]")
@@ -38,3 +38,14 @@ def counted(number: int, singular: str, plural: str = "") -> str:
 
 def numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"[0-9]{1,9}", version)]
+
+
+def scaled(value: float, units: Sequence[tuple[str, float]]) -> str:
+    """In the largest unit that leaves at least 1, to three figures."""
+    rounded = float(f"{value:.3g}")
+    unit, scale = next((unit for unit in reversed(units) if rounded >= unit[1]), units[0])
+    return f"{float(f'{value / scale:.3g}'):g} {unit}"
+
+
+def rate(mbps: float) -> str:
+    return scaled(mbps, (("Mbit/s", 1), ("Gbit/s", 1e3)))

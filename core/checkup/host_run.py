@@ -49,7 +49,8 @@ class HostRun:
             await first_of(*(request.wait() for request in requests), self._probes.until_open())
             if self.retest.is_set():
                 for index, handle in enumerate(self._handles):
-                    self._update(index, adapters=(await handle.perform(op.Describe())).adapters)
+                    now = await handle.perform(op.Describe())
+                    self._update(index, adapters=now.adapters, rdma=now.rdma)
                 await self.check_up()
             elif self.sweep_wanted.is_set():
                 await self.sweep()

@@ -17,10 +17,12 @@ from ..machine.adapters import read_adapters
 from ..machine.engines import read_engines
 from ..machine.facts import gather_facts
 from ..machine.ports import busy_ports
+from ..machine.rdma import rdma_ports
 from ..model import operations as op
-from ..model.machine import Machine, Torch, reachable_addresses
+from ..model.machine import Machine, RdmaPort, Torch, reachable_addresses
 from ..model.operations import OperationFailed
 from ..model.trial import Lane
+from ..probes.perftest import Perftest
 from ..probes.prober import Prober
 from ..reports.export import StagedScripts
 from ..speedup.sweeper import Sweeper
@@ -43,6 +45,7 @@ class LocalMachine:
         remove_abandoned(temporary := Path(tempfile.gettempdir()), _SCRATCH)
         self._folder = Scratch(temporary, _SCRATCH)
         self._prober = Prober(self._folder.path)
+        self._perftest = Perftest(self._folder.path)
         self._supervisor = Supervisor(inputs.python, inputs.variables, self._folder.path)
         self._sweeper = Sweeper(inputs.variables, self._folder.path)
         self._one_job = asyncio.Lock()
@@ -59,7 +62,7 @@ class LocalMachine:
 
     async def __aexit__(self, *_: object) -> None:
         await cancel_all([self._torch, self._facts])
-        await asyncio.gather(self._supervisor.close(), self._prober.close())
+        await asyncio.gather(self._supervisor.close(), self._prober.close(), self._perftest.close())
         self.staged.discard()
         self._folder.remove()
 
@@ -110,7 +113,8 @@ class LocalMachine:
         machine, me = await self.facts(), self._store.state.me
         match operation:
             case op.Describe():
-                return replace(machine, adapters=read_adapters())
+                adapters = read_adapters()
+                return replace(machine, adapters=adapters, rdma=rdma_ports(adapters))
             case op.DescribeTorch():
                 return await asyncio.shield(self._torch)
             case op.Listen(ports, token):
@@ -119,6 +123,7 @@ class LocalMachine:
                 closed = [port for port in ports if port not in opened]
                 return op.Listening(opened, data, await in_thread(lambda: busy_ports(closed)))
             case op.StopListening():
+                await self._perftest.close()
                 return await self._prober.stop_listening()
             case op.Connect(targets):
                 results = await self._prober.connect(targets, machine.adapters)
@@ -128,6 +133,10 @@ class LocalMachine:
                 return await self._prober.measure(target, round_trips)
             case op.MeasureThroughput(target, outward):
                 return await self._prober.throughput(target, outward)
+            case op.ServeRdma(name):
+                return await self._perftest.serve(_rdma_port(name))
+            case op.MeasureRdma(name, address, port):
+                return await self._perftest.measure(_rdma_port(name), address, port)
             case op.ReadFirewall(needs):
                 self.firewall.check_request(needs, machine)
                 return await self.firewall.read(needs, machine)
@@ -138,8 +147,8 @@ class LocalMachine:
             case op.RunRanks():
                 await asyncio.shield(self._torch)
                 return await self._supervisor.run_ranks(operation, me, self.on_lanes)
-            case op.RunScript(digest):
-                return await self._run_script(digest, machine, me)
+            case op.RunScript(digest, on_gpu):
+                return await self._run_script(digest, machine, me, on_gpu)
             case op.StopTrial():
                 return self._supervisor.stop_trial()
             case op.RunSweep(digest):
@@ -152,7 +161,9 @@ class LocalMachine:
             case op.StopSweep():
                 return self._sweeper.stop()
 
-    async def _run_script(self, digest: str, machine: Machine, me: int) -> tuple[Lane, ...]:
+    async def _run_script(
+        self, digest: str, machine: Machine, me: int, on_gpu: bool
+    ) -> tuple[Lane, ...]:
         plan = self._store.state.plan
         if plan is None or plan.digest != digest:
             raise UnhangError("the machines made different plans. Do their versions differ?")
@@ -163,4 +174,12 @@ class LocalMachine:
         files = scripts.render(plan)
         script = self.staged.stage(files) / scripts.script_to_validate(machine.system)
         self._store.offer_scripts(digest, files)
-        return await self._supervisor.run_script(script, plan, claimed[0], me, self.on_lanes)
+        return await self._supervisor.run_script(
+            script, plan, claimed[0], me, self.on_lanes, on_gpu
+        )
+
+
+def _rdma_port(name: str) -> RdmaPort:
+    if port := next((port for port in rdma_ports(read_adapters()) if port.name == name), None):
+        return port
+    raise UnhangError("it has no such RDMA port.")

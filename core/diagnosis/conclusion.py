@@ -9,14 +9,17 @@ from ..launch.scripts import script_to_validate
 from ..model import codes
 from ..model.evidence import AS_IS_CHECK, Check, Evidence
 from ..model.report import MachineSummary, Report, Verdict
-from ..model.trial import Rung, Trial
+from ..model.trial import Trial
 from ..plan.engines import own_address
+from . import transport
 from .rules import unpaired
 from .situation import Situation
+from .trials import blames_the_gpu
 from .verdict import Diagnosis, diagnose
 
 _NAMED_MACHINES = 4
 _NAMED_PYTHONS = 2
+_LOSSES = (codes.RDMA_UNUSED, codes.CABLE_UNUSED, codes.SLOW_LINK)
 
 
 def conclude(command: str, evidence: Evidence, interruption: str | None = None) -> Report:
@@ -28,6 +31,11 @@ def conclude(command: str, evidence: Evidence, interruption: str | None = None) 
     verdict, summary = ("unfinished", interruption) if interruption else _verdict(s, diagnosis)
     if verdict == "unfinished" and not summary.endswith(tested := _what_was_tested(s)):
         summary += tested
+    if verdict in ("works", "fixed"):
+        trial = evidence.trial("as-is") if verdict == "works" else s.planned_trial
+        summary = " ".join(
+            filter(None, [summary, transport.description(s, trial), _loss(diagnosis)])
+        )
     validated = not interruption and _passed(s.planned_trial)
     return Report(
         command=command,
@@ -44,12 +52,14 @@ def conclude(command: str, evidence: Evidence, interruption: str | None = None) 
     )
 
 
+def _loss(diagnosis: Diagnosis) -> str:
+    """What the job loses in speed belongs in its verdict."""
+    warnings = (finding for finding in diagnosis.findings if finding.severity == "warning")
+    return next((finding.summary for finding in warnings if finding.code in _LOSSES), "")
+
+
 def _passed(trial: Trial | None) -> bool:
     return trial is not None and trial.state == "passed"
-
-
-def _failed(s: Situation, rung: Rung) -> bool:
-    return any(trial.rung == rung and trial.state == "failed" for trial in s.evidence.trials)
 
 
 def _tried(s: Situation, backend: BackendTraits) -> str:
@@ -97,7 +107,7 @@ def _verdict(s: Situation, diagnosis: Diagnosis) -> tuple[Verdict, str]:
         )
     if s.passed_as_is and not errors:
         return "works", f"Your current settings work: a test job has just trained {where}."
-    if errors and (s.obstacle or _failed(s, "gloo-cuda")):
+    if errors and (s.obstacle or any(map(blames_the_gpu, s.evidence.trials))):
         summary = "Your job cannot train on the GPUs until you fix the cause."
         if not _passed(s.planned_trial):
             return "blocked", summary + _what_was_tested(s)
@@ -142,6 +152,8 @@ def _checks(s: Situation, diagnosis: Diagnosis) -> Iterator[Check]:
     yield _trial_check(AS_IS_CHECK, s.evidence.trial("as-is"))
     yield from (_trial_check(trial.title, trial) for trial in s.evidence.trials if trial.rung)
     yield _trial_check("launch script", s.planned_trial)
+    if used := transport.description(s, s.planned_trial):
+        yield Check("transport", "passed", used)
 
 
 def _network_checks(s: Situation) -> Iterator[Check]:

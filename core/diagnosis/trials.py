@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..backends.rdma import active_ports
 from ..base.text import listed
 from ..model import codes
 from ..model.findings import Finding, Fix
@@ -24,8 +25,6 @@ _LAYER_ADVICE = {
     "nccl-local": "NCCL fails inside one machine, so the network is not the cause.",
     "gloo": "Gloo fails between the machines. A job that uses only NCCL may still train.",
     "nccl": "CUDA works on every machine, so read the lines from NCCL's log.",
-    "gloo-cuda": "Gloo works with CPU tensors, so the network is not the cause. Some builds of "
-    "torch crash with CUDA tensors over gloo. Install another version on every machine.",
 }
 _ABOUT_SHARED_MEMORY = (codes.SHARED_MEMORY_FULL, codes.NCCL_SHM_BROKEN)
 
@@ -61,9 +60,9 @@ def facts_about(code: str, machine: Machine) -> Iterator[str]:
     if code in _ABOUT_SHARED_MEMORY and machine.shared_memory_mb is not None:
         yield f"/dev/shm on {machine.label} has {machine.shared_memory_mb} MB free."
     if code in (codes.MEMLOCK_TOO_LOW, codes.NCCL_IB_BROKEN):
-        limit = "unlimited" if machine.memlock_kb is None else f"{machine.memlock_kb} kB"
-        ports = listed(port.name for port in machine.rdma) or "none"
-        yield f"On {machine.label}, ulimit -l is {limit}. Its active RDMA ports: {ports}."
+        limit = "any amount of" if machine.memlock_kb is None else f"{machine.memlock_kb} kB of"
+        ports = listed(port.device for port in active_ports(machine)) or "none"
+        yield f"{machine.label} may lock {limit} memory. Its active RDMA ports: {ports}."
     for gpu in machine.gpus if code == codes.GPU_OUT_OF_MEMORY else ():
         if gpu.used_mb is not None:
             yield f"Before the test, {gpu.used_mb} of {gpu.memory_mb} MB of {gpu.name} were in use."
@@ -71,6 +70,16 @@ def facts_about(code: str, machine: Machine) -> Iterator[str]:
 
 def first_in_trouble(trial: Trial) -> Lane | None:
     return min((lane for lane in trial.lanes if lane.state != "passed"), key=_blame, default=None)
+
+
+def blames_the_gpu(trial: Trial) -> bool:
+    """Whether gloo failed at a step that has CUDA tensors, and not while the ranks were meeting."""
+    first = (
+        first_in_trouble(trial) if (trial.rung, trial.state) == ("gloo-cuda", "failed") else None
+    )
+    if first and first.stage == "start":  # the launchers meet in this stage too
+        return first.state == "failed" and "take_gpu" in first.stack
+    return first is not None and first.stage in ("all-reduce", "ddp-step")
 
 
 def unexplained(s: Situation, trial: Trial) -> Finding:
@@ -83,12 +92,15 @@ def unexplained(s: Situation, trial: Trial) -> Finding:
         evidence += [*first.notes, *([first.error] if _gist(first.error) != first.error else [])]
         evidence += [f"Its stack:\n{first.stack.rstrip()}"] if first.stack else []
     advice = _LAYER_ADVICE.get(trial.rung or "", "")
+    if trial.rung == "gloo-cuda" or (trial.rung and first and first.stage == "store"):
+        advice = "The ranks did not meet, so the GPUs were not tested. Run the checkup again."
     if trial.kind == "as-is" and s.planned_trial and s.planned_trial.state == "passed":
         advice = "The launch script passed, so start the job with that."
     fix = Fix(advice or "Please send report.json with a bug report, so that a rule can be added.")
     machine = first.machine if first and first.state == "failed" else None
-    if trial.rung == "gloo-cuda":
+    if blames_the_gpu(trial):
         summary = "Gloo trains with CPU tensors, but fails with CUDA tensors."
+        advice = "Some builds of torch crash with CUDA tensors over gloo."
         commands = () if machine is None else (_upgrade(s.machines[machine]),)
         return s.finding(codes.GPU_ERROR, machine, summary, evidence, Fix(advice, commands))
     return s.finding(codes.UNEXPLAINED_FAILURE, machine, summary, evidence, fix)

@@ -25,8 +25,10 @@ from .rules import (
     names,
     nccl,
     ranks,
+    rdma,
     rendezvous,
     software,
+    speed,
     unpaired,
 )
 from .situation import Situation
@@ -44,6 +46,8 @@ _SUBJECTS = (
     engines,
     firewalls,
     links,
+    rdma,
+    speed,
 )
 RULES = tuple(r for subject in _SUBJECTS for r in vars(subject).values() if isinstance(r, Rule))
 
@@ -159,7 +163,7 @@ def _untried(s: Situation, finding: Finding) -> bool:
 
 
 def _stops_the_job(s: Situation, failed: Trial) -> bool:
-    if failed.rung == "gloo-cuda":  # Where there is no NCCL, that is how GPUs train.
+    if trials.blames_the_gpu(failed):  # Where there is no NCCL, that is how GPUs train.
         return not TRAITS[s.machines[0].system].has_nccl
     return not s.passed_as_is and failed.rung != OPTIONAL_RUNG
 
@@ -171,8 +175,10 @@ def _could_cause(rule: Rule, finding: Finding, failed: Trial) -> bool:
     if failed.kind != "as-is" and finding.code in _PLAN_AVOIDS and not rule.outlasts_plan:
         return False
     stage = lane.stage if (lane := trials.first_in_trouble(failed)) else "start"
-    if failed.rung in (*LOCAL_RUNGS, "gloo-cuda"):
+    if failed.rung in LOCAL_RUNGS or trials.blames_the_gpu(failed):
         return rule.outlasts_plan and stage != "start"
+    if failed.rung and finding.code == codes.BACKEND_UNAVAILABLE:
+        return False
     if stage == "start" and failed.kind != "planned":  # whose launchers connect in this stage
         return False
     return stage not in ("start", "store") or finding.code not in _OF_THE_BACKEND

@@ -1,12 +1,13 @@
 """This machine's network adapters."""
 
+import os
 import socket
 
 import psutil
 from msgspec.structs import replace
 
 from ..base.addresses import canonical, is_loopback, needs_scope, parse_ip
-from ..model.machine import MAX_ADDRESSES, Adapter, Address
+from ..model.machine import MAX_ADDRESSES, Adapter, Address, NetworkTool
 from ..systems.local import SYSTEM
 
 MAX_ADAPTERS = 256
@@ -31,6 +32,13 @@ def read_adapters() -> tuple[Adapter, ...]:
     # A container host has hundreds of adapters without an address; those are the ones to lose.
     adapters.sort(key=lambda a: all(needs_scope(address.ip) for address in a.addresses))
     return tuple(adapters[:MAX_ADAPTERS])
+
+
+def network_tool() -> NetworkTool | None:
+    """Where both are there, netplan leaves the adapters to NetworkManager."""
+    if os.path.isdir("/run/NetworkManager"):
+        return "NetworkManager"
+    return "netplan" if os.path.isdir("/etc/netplan") else None
 
 
 def _prefix(address: str, netmask: str | None) -> int:

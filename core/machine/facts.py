@@ -14,8 +14,9 @@ from ..model.machine import Lookup, Machine, Preferences, reachable_addresses
 from ..systems.local import SYSTEM
 from ..systems.traits import TRAITS
 from . import gpus
-from .adapters import read_adapters
+from .adapters import network_tool, read_adapters
 from .names import look_up, look_up_backwards
+from .rdma import memlock_kb, rdma_ports
 
 
 async def gather_facts(
@@ -49,9 +50,11 @@ async def gather_facts(
         gpu_driver_error=driver.error,
         nccl_files=gpus.nccl_file_settings() if TRAITS[SYSTEM.name].has_nccl else {},
         shared_memory_mb=gpus.shared_memory_mb(),
-        memlock_kb=gpus.memlock_kb(),
-        rdma=gpus.rdma_ports(),
         default_source=await in_thread(SYSTEM.default_source),
+        memlock_kb=memlock_kb(),
+        rdma=rdma_ports(adapters),
+        has_perftest=shutil.which("ib_write_bw") is not None,
+        network_tool=network_tool(),
         sudo=shutil.which("sudo") is not None,
         preferences=preferences,
     )

@@ -1,16 +1,16 @@
 """What a job on GPUs depends on, as far as it can be read without torch."""
 
 import os
-import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from ..base.files import read_or_nothing
 from ..base.text import printable
 from ..base.values import MAX_PROCS
-from ..model.machine import Gpu, RdmaPort
+from ..model.machine import Gpu
 from ..model.variables import MAX_VALUE_LENGTH, OF_NCCL
 from ..systems.processes import capture
 
@@ -52,7 +52,7 @@ def nccl_file_settings(release: tuple[int, ...] = (2, 29)) -> dict[str, str]:
     settings = {}
     for path in ("/etc/nccl.conf", named or os.path.expanduser(f"~{user}/.nccl.conf")):
         # Within one file, the first line for a name wins.
-        for line in reversed(_read(Path(path)).split("\n")):
+        for line in reversed(read_or_nothing(path).split("\n")):
             name, is_setting, value = line.removesuffix(ending).partition("=")
             if is_setting and name in OF_NCCL:
                 settings[name] = value.partition("\0")[0][:MAX_VALUE_LENGTH]
@@ -66,43 +66,13 @@ def shared_memory_mb() -> int | None:
         return None
 
 
-def memlock_kb() -> int | None:
-    limit = re.search(r"Max locked memory +(\d+)", _read(Path("/proc/self/limits")))
-    return int(limit[1]) // 2**10 if limit else None
-
-
-def rdma_ports() -> tuple[RdmaPort, ...]:
-    ports = sorted(_SYSFS.glob("class/infiniband/*/ports/*"))
-    return tuple(
-        RdmaPort(f"{port.parent.parent.name}:{port.name}", _routable_gid(port))
-        for port in ports[:MAX_PROCS]
-        if _read(port / "state").startswith("4:")  # active
-    )
-
-
-def _routable_gid(port: Path) -> int | None:
-    routable = (
-        int(gid.name)
-        for gid in port.glob("gids/*")
-        if _read(gid).startswith("0000:0000:0000:0000:0000:ffff:")
-        if _read(port / "gid_attrs/types" / gid.name).startswith("RoCE v2")
-    )
-    return min(routable, default=None)
-
-
 def _has_nvidia_card() -> bool:
     return any(
-        _read(device / "vendor").startswith("0x10de") and _read(device / "class").startswith("0x03")
+        read_or_nothing(device / "vendor").startswith("0x10de")
+        and read_or_nothing(device / "class").startswith("0x03")
         for device in _SYSFS.glob("bus/pci/devices/*")
     )
 
 
 def _number(text: str) -> int | None:
     return int(text) if text.isdecimal() else None
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_bytes().decode(errors="replace")
-    except OSError:
-        return ""

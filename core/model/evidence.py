@@ -8,7 +8,7 @@ from ..base.values import MAX_MACHINES, Ip, Name, Text, Value
 from .firewall import OutdatedRule, Reading
 from .machine import Machine
 from .plan import Choices
-from .probes import Probe, Quality
+from .probes import Probe, Quality, RdmaTest
 from .sweep import Sweep
 from .trial import Trial, TrialKind
 
@@ -63,10 +63,12 @@ class Evidence(Value, frozen=True):
     choices: Choices = field(default_factory=Choices)
     sweep: Sweep | None = None
     """Measured on request, after the verdict. No rule reads it."""
+    rdma_tests: tuple[RdmaTest, ...] = ()
 
     def __post_init__(self) -> None:
         before = self.before or Before((), ())
-        between: list[Probe | Quality] = [*self.probes, *before.probes, *self.qualities]
+        between: list[Probe | Quality | RdmaTest] = [*self.probes, *before.probes]
+        between += [*self.qualities, *self.rdma_tests]
         named = [
             *(index for probe in between for index in (probe.source, probe.target)),
             *(reading.machine for reading in (*self.readings, *before.readings)),

@@ -20,6 +20,7 @@ Backend = Literal["gloo", "nccl"]
 AdapterKind = Literal["wired", "wifi", "vpn", "virtual", "loopback"]
 KIND_ORDER: tuple[AdapterKind, ...] = ("wired", "wifi", "vpn", "virtual", "loopback")
 """From the likeliest way between two machines to the least likely."""
+NetworkTool = Literal["NetworkManager", "netplan"]
 Enclosure = Literal["none", "container", "wsl2-nat", "wsl2-mirrored"]
 
 
@@ -39,6 +40,10 @@ class Adapter(Value, frozen=True):
     description: Name = ""
     index: int = 0
     """The system's number for it, which is the order in which NCCL meets the adapters."""
+    nominal_speed: bool = False
+    """It has no hardware, and gives one fixed speed."""
+    is_part: bool = False
+    """It belongs to a bridge, a bond or a VLAN, which has the addresses."""
 
     @property
     def usual_address(self) -> str | None:
@@ -70,18 +75,35 @@ class Gpu(Value, frozen=True):
     name: Name
     uuid: Name = ""
     architecture: Name = ""
-    """From torch, as it names its kernels: sm_86 or gfx1100."""
+    """As torch names its kernels: sm_86 or gfx1100."""
     memory_mb: int | None = None
     used_mb: int | None = None
     """These two come from the driver."""
 
 
 class RdmaPort(Value, frozen=True):
-    """An InfiniBand or RoCE port that is active."""
+    """An InfiniBand or RoCE port."""
 
     name: Name
+    """The device and the port's number, as in mlx5_0:1."""
     gid_index: int | None = None
-    """On RoCE, the entry for version 2 over IPv4, which is the one that routers pass on."""
+    """On RoCE, the first entry for version 2 over IPv4, which is the one that NCCL looks for."""
+    gids: tuple[int, ...] = ()
+    """All the entries for version 2 that routers pass on."""
+    active: bool = True
+    adapter: Name = ""
+    speed_mbps: int | None = None
+    infiniband: bool = False
+    can_open: bool = True
+    """Its file in /dev/infiniband is there, and this user may use it."""
+
+    @property
+    def device(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def number(self) -> str:
+        return self.name.partition(":")[2]
 
 
 class NcclPick(Value, frozen=True):
@@ -137,6 +159,9 @@ class Torch(Value, frozen=True):
     nccl_pick: NcclPick | None = None
     nccl_files: dict[Name, Text] | None = None
     """What this version of NCCL reads from its configuration files."""
+    python: Name = ""
+    """The interpreter's version, such as 3.12. This and the next are known without torch too."""
+    processor: Name = ""
 
 
 class Engines(Value, frozen=True):
@@ -202,12 +227,17 @@ class Machine(Value, frozen=True):
     shared_memory_mb: int | None = None
     """Free in /dev/shm."""
     memlock_kb: int | None = None
-    """None if there is no limit."""
+    """None if there is no limit, or if it does not bind this user."""
     rdma: tuple[RdmaPort, ...] = ()
     engines: Engines = field(default_factory=Engines)
     default_source: Ip | None = None
     """The address that the default route leaves from, or `NO_ROUTE`. None if it was not read."""
     line_ends: WindowsLineEnds | None = None
+    gpu_may_be_off: bool = False
+    """Its card is of the kind that an integrated mode switches off, as in an Optimus laptop."""
+    has_perftest: bool = False
+    network_tool: NetworkTool | None = None
+    """What keeps this Linux machine's addresses."""
 
     def adapter(self, name: str) -> Adapter | None:
         return next((adapter for adapter in self.adapters if adapter.name == name), None)

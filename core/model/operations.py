@@ -86,6 +86,18 @@ class MeasureThroughput(_Operation, Returns[Samples], frozen=True):
     outward: bool
 
 
+class ServeRdma(_Operation, Returns[Port], frozen=True):
+    """Have perftest wait for one client on this RDMA port, until `StopListening`."""
+
+    rdma_port: Name
+
+
+class MeasureRdma(_Operation, Returns[float], frozen=True):
+    rdma_port: Name
+    address: Ip
+    port: Port
+
+
 class ReadFirewall(_Operation, Returns[tuple[Reading, ...]], frozen=True):
     needs: Annotated[tuple[Need, ...], Meta(max_length=4 * MAX_MACHINES)]
 
@@ -105,8 +117,6 @@ class RunRanks(_Operation, Returns[Lanes], frozen=True):
     ranks: Annotated[tuple[dict[Name, Text], ...], Meta(max_length=MAX_PROCS)]
     world_size: int
     until: TrialStage = "ddp-step"
-    on_gpu: bool = False
-    """With gloo too, which otherwise gets tensors on the CPU."""
 
     def __post_init__(self) -> None:
         if any(name not in KNOWN for variables in self.ranks for name in variables):
@@ -117,6 +127,8 @@ class RunScript(_Operation, Returns[Lanes], frozen=True):
     """Render the launch script from this machine's own copy of the plan, and run it."""
 
     plan_digest: Name
+    on_gpu: bool = False
+    """With gloo too, which otherwise gets tensors on the CPU."""
 
 
 class StopTrial(_Operation, Returns[None], frozen=True):
@@ -145,6 +157,8 @@ Operation = (
     | Connect
     | Measure
     | MeasureThroughput
+    | ServeRdma
+    | MeasureRdma
     | ReadFirewall
     | ReviewRules
     | OfferFix

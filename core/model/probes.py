@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ..base.values import Index, Ip, Port, Value
+from ..base.values import Index, Ip, Name, Port, Text, Value
 
 Outcome = Literal["open", "dropped", "refused", "rejected", "nobody", "no-route", "stranger"]
 """`refused` is a reset, `rejected` an ICMP error, and `nobody` an address that no machine on
@@ -67,3 +67,14 @@ class Quality(Value, frozen=True):
         """The slower direction, which is what an all-reduce gets."""
         means = [sum(s) / len(s) for s in (self.mbps_out, self.mbps_back) if s]
         return min(means, default=None)
+
+
+class RdmaTest(Value, frozen=True):
+    """What perftest wrote from one RDMA port to another. Without a speed, `error` says why."""
+
+    source: Index
+    port: Name
+    target: Index
+    peer: Name
+    mbps: float | None = None
+    error: Text = ""

@@ -40,6 +40,12 @@ class Lane(Value, frozen=True):
     """Where a failed or stalled rank was."""
     notes: tuple[Text, ...] = ()
     """Lines of the backend's log that say which interface and transport it used."""
+    network: Name = ""
+    """NCCL's name for its transport between machines: IB, Socket, or that of a plug-in."""
+    devices: tuple[Name, ...] = ()
+    """The adapters or RDMA devices that NCCL used, or the addresses that gloo used."""
+    mbps: float | None = None
+    """What the link carried for this rank in a large all-reduce."""
 
     @property
     def stage(self) -> TrialStage:
@@ -69,3 +75,11 @@ class Trial(Value, frozen=True):
     @property
     def remedies(self) -> tuple[str, ...]:
         return tuple(filter(None, (self.remedy, self.second_remedy)))
+
+    @property
+    def networks(self) -> set[str]:
+        return {lane.network for lane in self.lanes} - {""}
+
+    @property
+    def mbps(self) -> float | None:
+        return min((lane.mbps for lane in self.lanes if lane.mbps), default=None)

@@ -1,5 +1,7 @@
 """The job that the machines are set up for: its backend, ranks, master and ports."""
 
+from functools import cached_property
+
 from ..backends import GLOO, BackendTraits, choose_backend, gpus
 from ..backends.nccl import nccl_setting
 from ..base.addresses import is_loopback
@@ -9,6 +11,7 @@ from ..model.plan import Endpoint
 from . import as_is
 from .engines import engines_of
 from .network import Network
+from .rdma import RdmaLinks
 
 _SPARE_PORTS = (*range(as_is.DEFAULT_PORT, as_is.DEFAULT_PORT + 6), as_is.DEFAULT_PORT + 2000)
 """The last is far off, because Windows reserves ports by the hundred."""
@@ -37,6 +40,10 @@ class JobLayout:
         self.master_as_is = order[0]
         self.master = order[0] if evidence.choices.master is None else evidence.choices.master
         self.order = sorted(order, key=lambda index: index != self.master)
+
+    @cached_property
+    def rdma(self) -> RdmaLinks:
+        return RdmaLinks(self.evidence, self.network)
 
     @property
     def port_preferences(self) -> list[int]:

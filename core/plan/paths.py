@@ -8,21 +8,19 @@ from ..base.addresses import needs_scope, version
 from ..model.machine import KIND_ORDER, AdapterKind, Machine
 from ..model.plan import Endpoint, NetworkPath, endpoint_at
 from .layout import JobLayout
+from .speeds import adapters_at, is_faster, rating
 
 Endpoints = tuple[Endpoint, ...]
 
-_AS_FAST = 0.6
-"""Measurements are short, so paths within this ratio count as equally fast."""
-_FAST_ENOUGH_MBPS = 2000.0
-"""Above this, a short measurement shows the processors' load more than the link."""
+_MAX_COMPARED = 64
 _STATES = ("open", "one-way", "not-checked", "blocked", "dead")
 
 
 def find_paths(layout: JobLayout) -> tuple[NetworkPath, ...]:
     """Best first, with one path for each combination of adapters."""
     judged = [judge(layout, endpoints) for endpoints in dict.fromkeys(_candidates(layout))]
-    fastest = max((path.mbps or 0 for path in judged if path.usable), default=0)
-    judged.sort(key=lambda path: _preference(layout, path, min(fastest, _FAST_ENOUGH_MBPS)))
+    usable = [path for path in judged if path.usable][:_MAX_COMPARED]
+    judged.sort(key=lambda path: _preference(layout, path, usable))
     best: dict[tuple[str, ...], NetworkPath] = {}
     for path in judged:
         best.setdefault(tuple(endpoint.interface for endpoint in path.endpoints), path)
@@ -32,6 +30,29 @@ def find_paths(layout: JobLayout) -> tuple[NetworkPath, ...]:
 def path_as_is(layout: JobLayout) -> Endpoints | None:
     advertised = [layout.advertised(index) for index in range(len(layout.machines))]
     return tuple(endpoints[0] for endpoints in advertised) if all(advertised) else None
+
+
+def equals_of(
+    layout: JobLayout, path: NetworkPath, paths: Sequence[NetworkPath]
+) -> list[Endpoints]:
+    """This path, and those of other cables that are as fast. NCCL spreads its data over them."""
+    machines, found = layout.machines, [path.endpoints]
+    rated = rating(adapters_at(machines, path.endpoints))
+    for other in paths if rated and not layout.alone else ():
+        if (
+            other.state == "open"
+            and rating(adapters_at(machines, other.endpoints)) == rated
+            and not is_faster(machines, path, other)
+            and not any(quality.lossy for quality in layout.network.qualities(other.endpoints))
+            and version(other.endpoints[0].address) == version(path.endpoints[0].address)
+            and all(
+                one.interface != two.interface
+                for taken in found
+                for one, two in zip(taken, other.endpoints, strict=True)
+            )
+        ):
+            found.append(other.endpoints)
+    return found
 
 
 def meets_block(layout: JobLayout, endpoints: Endpoints, source: int, target: int) -> bool:
@@ -57,9 +78,7 @@ def port_for(layout: JobLayout, endpoints: Endpoints) -> int | None:
 
 
 def kinds(layout: JobLayout, endpoints: Endpoints) -> list[AdapterKind]:
-    pairs = zip(layout.machines, endpoints, strict=True)
-    adapters = (machine.adapter(endpoint.interface) for machine, endpoint in pairs)
-    return [adapter.kind if adapter else "virtual" for adapter in adapters]
+    return [a.kind if a else "virtual" for a in adapters_at(layout.machines, endpoints)]
 
 
 def judge(layout: JobLayout, endpoints: Endpoints) -> NetworkPath:
@@ -136,7 +155,9 @@ def _endpoints(machines: Sequence[Machine], addresses: Sequence[str | None]) -> 
     return tuple(found) if len(found) == len(machines) and all(e.interface for e in found) else None
 
 
-def _preference(layout: JobLayout, path: NetworkPath, fastest: float) -> tuple[object, ...]:
+def _preference(
+    layout: JobLayout, path: NetworkPath, usable: Sequence[NetworkPath]
+) -> tuple[object, ...]:
     pairs = list(zip(layout.machines, path.endpoints, strict=True))
     found = kinds(layout, path.endpoints)
     named = sum(layout.backend.is_named(machine, endpoint.interface) for machine, endpoint in pairs)
@@ -149,7 +170,7 @@ def _preference(layout: JobLayout, path: NetworkPath, fastest: float) -> tuple[o
         path.state != "open",
         layout.alone and found != ["loopback"],
         any(quality.lossy for quality in layout.network.qualities(path.endpoints)),
-        (path.mbps or 0) < _AS_FAST * fastest,
+        0 if layout.alone else sum(is_faster(layout.machines, other, path) for other in usable),
         "wifi" in found,
         path.endpoints != path_as_is(layout),
         path.endpoints[layout.master].address not in master_addresses,

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from ..backends import GLOO, NCCL
 from ..backends.gloo import gloo_address, gloo_choice, script_pins
 from ..backends.nccl import file_settings
-from ..backends.remedies import REMEDIES
 from ..base.addresses import version
 from ..base.text import listed
 from ..model.machine import Machine
@@ -13,7 +12,9 @@ from ..model.plan import Endpoint, NetworkPath, Node, Plan, Setting
 from ..model.variables import DEBUG_LEVELS, TUNING
 from .engines import own_address
 from .layout import JobLayout
-from .paths import path_as_is, port_for
+from .paths import Endpoints, equals_of, path_as_is, port_for
+from .remedies import REMEDIES
+from .speeds import is_faster
 
 _CLEARED = {
     "GLOO_DEVICE_TRANSPORT": "Each build of torch has one transport, and picks it by itself.",
@@ -31,12 +32,20 @@ def make_plan(layout: JobLayout, path: NetworkPath, others: Sequence[NetworkPath
     one_system = len({machine.system for machine in layout.machines}) == 1
     if not (path.usable and port and has_backend and one_system):
         return None
+    ways = [path.endpoints] if _is_asked_for(layout, path) else equals_of(layout, path, others)
     return Plan(
         backend=layout.backend.name,
         backend_reason=layout.backend_reason,
         path_reason=_path_reason(layout, path, others),
         port=port,
-        nodes=tuple(_node(layout, path, port, n) for n in range(len(layout.machines))),
+        nodes=tuple(_node(layout, path, ways, port, n) for n in range(len(layout.machines))),
+    )
+
+
+def _is_asked_for(layout: JobLayout, path: NetworkPath) -> bool:
+    return bool(layout.evidence.choices.path) or any(
+        machine.preferences.interface or layout.backend.is_named(machine, endpoint.interface)
+        for machine, endpoint in zip(layout.machines, path.endpoints, strict=True)
     )
 
 
@@ -53,12 +62,16 @@ def _path_reason(layout: JobLayout, path: NetworkPath, others: Sequence[NetworkP
         why = "your settings already use it, and it connects"
     elif any(machine.preferences.interface for machine in layout.machines):
         why = "it is the closest to --interface of the paths that connect"
+    elif all(is_faster(layout.machines, path, o) for o in others if o.usable and o != path):
+        why = "it is the fastest of the paths that connect"
     else:
         why = "it is the best of the paths that connect"
     return f"{where}, because {why}."
 
 
-def _node(layout: JobLayout, path: NetworkPath, port: int, index: int) -> Node:
+def _node(
+    layout: JobLayout, path: NetworkPath, ways: Sequence[Endpoints], port: int, index: int
+) -> Node:
     machine, endpoint = layout.machines[index], path.endpoints[index]
     node_rank = layout.order.index(index)
     first_rank = layout.first_rank(index)
@@ -67,9 +80,10 @@ def _node(layout: JobLayout, path: NetworkPath, port: int, index: int) -> Node:
         *_kept(machine),
         *_agreed(layout),
         *_gloo(machine, endpoint),
-        *_nccl(layout, machine, endpoint),
         *_engines(layout, machine, endpoint),
-        *_workarounds(layout, machine),
+        *_nccl(layout, machine, [way[index] for way in ways]),
+        *(layout.rdma.settings(index) if layout.uses(NCCL) and layout.rdma.ready else ()),
+        *_workarounds(layout, index),
         *_chosen(layout, index),
     ]
     return Node(
@@ -161,7 +175,8 @@ def _gloo(machine: Machine, endpoint: Endpoint) -> Iterator[Setting]:
         yield Setting("GLOO_SOCKET_IFNAME", None, reason)
 
 
-def _nccl(layout: JobLayout, machine: Machine, endpoint: Endpoint) -> Iterator[Setting]:
+def _nccl(layout: JobLayout, machine: Machine, endpoints: list[Endpoint]) -> Iterator[Setting]:
+    endpoint, names = endpoints[0], [endpoint.interface for endpoint in endpoints]
     name, address = endpoint.interface, endpoint.address
     if layout.uses(NCCL) or {NCCL.interface_variable, NCCL.family_variable} & set(
         machine.variables
@@ -169,6 +184,10 @@ def _nccl(layout: JobLayout, machine: Machine, endpoint: Endpoint) -> Iterator[S
         reason = f"Makes NCCL use {name}. Without the = it would match every name with this start."
         if (pattern := NCCL.selector(machine, endpoint) or f"={name}") != f"={name}":
             reason = f"NCCL cannot be given the name {name}, so this excludes all the others."
+        elif len(names) > 1 and all(
+            NCCL.selector(machine, e) == f"={e.interface}" for e in endpoints
+        ):
+            pattern, reason = "=" + ",".join(names), "These are equally fast, and NCCL can use all."
         yield Setting("NCCL_SOCKET_IFNAME", pattern, reason)
         family = "AF_INET" if version(address) == 4 else "AF_INET6"
         yield Setting("NCCL_SOCKET_FAMILY", family, f"The path is IPv{version(address)}.")
@@ -186,11 +205,14 @@ def _engines(layout: JobLayout, machine: Machine, endpoint: Endpoint) -> Iterato
         yield Setting(engine.address_variable, endpoint.address, reason)
 
 
-def _workarounds(layout: JobLayout, machine: Machine) -> Iterator[Setting]:
+def _workarounds(layout: JobLayout, index: int) -> Iterator[Setting]:
     for trial in layout.evidence.trials if layout.uses(NCCL) else ():
-        for name in trial.remedies if trial.state == "passed" else ():
-            if name in REMEDIES and (value := REMEDIES[name].value(machine)):
-                yield Setting(name, value, f'"{trial.title}" passed, and it failed without this.')
+        reason = f'"{trial.title}" passed, and it failed without this.'
+        for remedy in filter(None, map(REMEDIES.get, trial.remedies)):
+            for name, value in (
+                remedy.settings(layout, index).items() if trial.state == "passed" else ()
+            ):
+                yield Setting(name, value, reason)
 
     if lacking := [m.label for m in layout.machines if m.torch and m.torch.libuv is False]:
         reason = f"The torch on {listed(lacking)} was built without the libuv store."

@@ -5,14 +5,21 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from ..base.addresses import version
 from ..base.tasks import together
+from ..model.machine import Machine
+from ..model.operations import MachineHandle, MeasureRdma, OperationFailed, ServeRdma
 from ..model.plan import NetworkPath
-from ..model.probes import Probe, Quality
+from ..model.probes import Probe, Quality, RdmaTest
 from ..plan.network import Network
+from ..plan.rdma import RdmaLink
+from ..plan.speeds import AS_FAST, PROBE_FILLS_MBPS
 from .survey import NetworkSurvey
 
 _MAX_PATHS = 4
 _FAR_SLOWER = 0.5
+_REPEATS = 3
+_MAX_RDMA_TESTS = 8
 
 
 async def measure_links(
@@ -51,6 +58,51 @@ async def measure_links(
             all_tried = number > 0 or count % 2 == 0
             if all_tried and speeds and min(speeds) > _FAR_SLOWER * max(speeds):
                 break
+
+    # A busy processor can only lower a measurement. So where fast paths compete, each is measured
+    # again, and those that are behind for longer.
+    def speed_of(path: dict[tuple[int, int], Probe]) -> float:
+        return min(filter(None, (results[probe].mbps for probe in path.values())), default=0)
+
+    fast = [path for path in links if speed_of(path) > PROBE_FILLS_MBPS]
+    for repeat in range(_REPEATS if len(fast) > 1 else 0):
+        best = max(map(speed_of, fast))
+        for path in (path for path in fast if not repeat or speed_of(path) < AS_FAST * best):
+            for probe in (probe for probe in path.values() if results[probe].mbps):
+                old = results[probe]
+                out = max(old.mbps_out, await survey.throughput(probe, outward=True), key=_mean)
+                back = max(old.mbps_back, await survey.throughput(probe, outward=False), key=_mean)
+                results[probe] = replace(old, mbps_out=out, mbps_back=back)
+        record(tuple(results.values()))
+
+
+def _mean(samples: Sequence[float]) -> float:
+    return sum(samples) / max(len(samples), 1)
+
+
+async def measure_rdma(
+    handles: Sequence[MachineHandle],
+    machines: Sequence[Machine],
+    links: Sequence[RdmaLink],
+    addresses: Sequence[str],
+) -> tuple[RdmaTest, ...]:
+    """Perftest's two ends meet over TCP and IPv4, at `addresses`."""
+    tests = []
+    testable = {
+        (source, port.name, target): peer.name
+        for source, port, target, peer, _ in reversed(links)
+        if source < target and machines[source].has_perftest and machines[target].has_perftest
+        if port.can_open and peer.can_open and version(addresses[target]) == 4
+    }
+    for (source, port, target), peer in sorted(testable.items())[:_MAX_RDMA_TESTS]:
+        test = RdmaTest(source, port, target, peer)
+        try:
+            number = await handles[target].perform(ServeRdma(peer))
+            mbps = await handles[source].perform(MeasureRdma(port, addresses[target], number))
+            tests.append(replace(test, mbps=mbps))
+        except OperationFailed as error:
+            tests.append(replace(test, error=str(error)[:1000]))
+    return tuple(tests)
 
 
 def _rounds(count: int) -> list[list[tuple[int, int]]]:

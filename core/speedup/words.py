@@ -1,16 +1,7 @@
-"""Sizes, times and rates as they are shown, in a form that can be typed in again."""
+"""Sizes and times as they are shown, in a form that can be typed in again."""
 
-from collections.abc import Sequence
-
-from ..base.text import counted
+from ..base.text import counted, rate, scaled
 from ..model.sweep import Sweep
-
-
-def _scaled(value: float, units: Sequence[tuple[str, float]]) -> str:
-    """In the largest unit that leaves at least 1, to three figures."""
-    rounded = float(f"{value:.3g}")
-    unit, scale = next((unit for unit in reversed(units) if rounded >= unit[1]), units[0])
-    return f"{float(f'{value / scale:.3g}'):g} {unit}"
 
 
 def message_size(size: int) -> str:
@@ -19,15 +10,11 @@ def message_size(size: int) -> str:
 
 
 def model_size(size: float) -> str:
-    return _scaled(size, (("bytes", 1), ("kB", 1e3), ("MB", 1e6), ("GB", 1e9), ("TB", 1e12)))
+    return scaled(size, (("bytes", 1), ("kB", 1e3), ("MB", 1e6), ("GB", 1e9), ("TB", 1e12)))
 
 
 def duration(seconds: float) -> str:
-    return _scaled(seconds, (("ms", 1e-3), ("s", 1)))
-
-
-def rate(mbps: float) -> str:
-    return _scaled(mbps, (("Mbit/s", 1), ("Gbit/s", 1e3)))
+    return scaled(seconds, (("ms", 1e-3), ("s", 1)))
 
 
 def communication(all_reduce: float, waiting: float) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from ..base.files import read_or_nothing
 from ..base.values import PortRange
 from ..model.machine import NO_ROUTE, Adapter, AdapterKind, Address, Enclosure, System
 from .processes import capture
@@ -17,6 +18,7 @@ from .processes import capture
 _TOOL_PATIENCE = 3.0
 _PUBLIC_ADDRESSES = ("8.8.8.8", "2001:4860:4860::8888")
 """Those whose route the model servers look up."""
+_VETH_MBPS = 10000
 _VPN_NAMES = ("wg", "tailscale", "zt", "tun", "ppp", "nordlynx", "ham", "nebula", "cscotun")
 _VIRTUAL_NAMES = (
     *("docker", "br-", "virbr", "vboxnet", "vmnet", "veth", "vnet", "lxcbr", "lxdbr", "incusbr"),
@@ -30,16 +32,16 @@ class Linux:
 
     def devices(self) -> dict[str, Adapter]:
         indices = {name: index for index, name in socket.if_nameindex()}
-        return {
-            name: Adapter(name, _kind(name), s.isup, (), s.mtu, s.speed, index=indices.get(name, 0))
-            for name, s in psutil.net_if_stats().items()
-        }
+        stats = psutil.net_if_stats().items()
+        return {name: _adapter(name, s.isup, s.mtu, indices.get(name, 0)) for name, s in stats}
 
     def in_gloo_order(self, addresses: Sequence[Address]) -> tuple[Address, ...]:
         return tuple(addresses)
 
     def ephemeral_ports(self) -> PortRange:
-        low, high = (_read("/proc/sys/net/ipv4/ip_local_port_range") or "32768 60999").split()
+        low, high = (
+            read_or_nothing("/proc/sys/net/ipv4/ip_local_port_range") or "32768 60999"
+        ).split()
         return int(low), int(high)
 
     def enclosure(self) -> Enclosure:
@@ -55,7 +57,7 @@ class Linux:
         )
 
     def neighbours(self) -> set[str] | None:
-        table = _read("/proc/net/arp")
+        table = read_or_nothing("/proc/net/arp")
         if not table:
             return None
         rows = (line.split() for line in table.splitlines()[1:])
@@ -78,9 +80,18 @@ class Linux:
         return [*on_path, *map(str, sorted(Path.home().glob(".pyenv/versions/3*/bin/python")))]
 
 
+def _adapter(name: str, up: bool, mtu: int, index: int) -> Adapter:
+    folder = Path("/sys/class/net", name)
+    text = read_or_nothing(folder / "speed").strip()  # NCCL goes by this file too
+    speed = int(text) if text.isdecimal() else None
+    has_hardware = (folder / "device").exists() or any(folder.glob("lower_*"))
+    nominal, is_part = speed == _VETH_MBPS and not has_hardware, any(folder.glob("upper_*"))
+    return Adapter(name, _kind(name), up, (), mtu, speed, "", index, nominal, is_part)
+
+
 def _kind(name: str) -> AdapterKind:
     folder = Path("/sys/class/net", name)
-    device_type = _read(folder / "uevent")
+    device_type = read_or_nothing(folder / "uevent")
     if name == "lo":
         return "loopback"
     if "DEVTYPE=wlan" in device_type or name.startswith("wl"):
@@ -93,10 +104,3 @@ def _kind(name: str) -> AdapterKind:
     if "DEVTYPE=bridge" in device_type and not any((folder / "brif").glob("*")):
         return "virtual"
     return "wired"
-
-
-def _read(path: str | Path) -> str:
-    try:
-        return Path(path).read_text()
-    except OSError:
-        return ""

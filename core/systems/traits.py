@@ -2,12 +2,37 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 from ..base import quoting
 from ..model.findings import Fix
-from ..model.machine import Machine, System
+from ..model.machine import Machine, NetworkTool, System
 
 _AS_ADMINISTRATOR = "in a PowerShell that runs as administrator"
+_IF_CABLED = "If a cable joins the machines there, give this end its address"
+_ADDRESSING: dict[NetworkTool | None, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "netplan": (
+        (
+            "netplan set --origin-hint 60-cable ethernets.{name}.addresses=[{address}]",
+            "netplan set --origin-hint 60-cable ethernets.{name}.optional=true",
+            "netplan apply",
+        ),
+        ("rm /etc/netplan/60-cable.yaml", "netplan apply"),
+    ),
+    "NetworkManager": (
+        (
+            "nmcli connection add type ethernet con-name cable-{name} ifname {name} ipv4.method "
+            "manual ipv4.addresses {address} connection.autoconnect-priority 10",
+            "nmcli connection up cable-{name}",
+        ),
+        ("nmcli connection delete cable-{name}",),
+    ),
+    None: (
+        ("ip address add {address} dev {name}", "ip link set dev {name} up"),
+        ("ip address del {address} dev {name}",),
+    ),
+}
+"""The commands, and those that undo them."""
 
 
 class Traits(ABC):
@@ -50,6 +75,10 @@ class Traits(ABC):
     def set_mtu(self, machine: Machine, adapter: str, address: str, mtu: int) -> str: ...
 
     @abstractmethod
+    def give_addresses(self, machine: Machine, addresses: Mapping[str, str]) -> Fix:
+        """For each adapter, an address with its prefix."""
+
+    @abstractmethod
     def make_gloo_use(
         self, machine: Machine, adapter: str, address: str, *, takes_name: bool
     ) -> Fix:
@@ -77,6 +106,28 @@ class _Linux(Traits):
 
     def set_mtu(self, machine: Machine, adapter: str, address: str, mtu: int) -> str:
         return f"{'sudo ' if machine.sudo else ''}ip link set dev {quoting.sh(adapter)} mtu {mtu}"
+
+    def give_addresses(self, machine: Machine, addresses: Mapping[str, str]) -> Fix:
+        def lines(*templates: str) -> tuple[str, ...]:
+            filled = (
+                self.command(
+                    *["sudo"] * machine.sudo, *(w.format(name=name, address=address) for w in words)
+                )
+                for words in map(str.split, templates)
+                for name, address in addresses.items()
+            )
+            return tuple(dict.fromkeys(filled))
+
+        do, undo = _ADDRESSING[machine.network_tool]
+        advice = f"{_IF_CABLED} with {machine.network_tool}, and test again."
+        if not machine.network_tool:
+            kept = (
+                f"With {tool}: {'; '.join(lines(*_ADDRESSING[tool][0]))}."
+                for tool in _ADDRESSING
+                if tool
+            )
+            advice = f"{_IF_CABLED} and test again. These last until a reboot. {' '.join(kept)}"
+        return Fix(advice, lines(*do), lines(*undo))
 
     def make_gloo_use(
         self, machine: Machine, adapter: str, address: str, *, takes_name: bool
@@ -124,6 +175,18 @@ class _Windows(Traits):
             f"Set-NetIPInterface -InterfaceAlias {self.quote(adapter)} -NlMtuBytes {mtu} "
             f"-AddressFamily IPv{6 if ':' in address else 4} -PolicyStore ActiveStore"
         )
+
+    def give_addresses(self, machine: Machine, addresses: Mapping[str, str]) -> Fix:
+        commands, undo = [], []
+        for adapter, address in addresses.items():
+            alias, (ip, _, prefix) = (
+                f"-InterfaceAlias {self.quote(adapter)}",
+                address.partition("/"),
+            )
+            commands.append(f"New-NetIPAddress {alias} -IPAddress {ip} -PrefixLength {prefix}")
+            undo.append(f"Remove-NetIPAddress {alias} -IPAddress {ip} -Confirm:$false")
+            undo.append(f"Set-NetIPInterface {alias} -Dhcp Enabled")
+        return Fix(f"{_IF_CABLED} {_AS_ADMINISTRATOR}, and test again.", (*commands,), (*undo,))
 
     def make_gloo_use(
         self, machine: Machine, adapter: str, address: str, *, takes_name: bool

@@ -1,15 +1,16 @@
 """The layers of a job on GPUs, tried one at a time, so that a failure points to one of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from ..backends.nccl import nccl_setting
-from ..backends.remedies import REMEDIES, Remedy
+from ..backends.nccl import file_settings
 from ..base.text import listed
 from ..model.catalogue import entry_for
 from ..model.machine import Machine
-from ..model.operations import RunRanks
-from ..model.plan import Node, Plan
+from ..model.operations import RunRanks, RunScript
+from ..model.plan import Plan
 from ..model.trial import LOCAL_RUNGS, OPTIONAL_RUNG, Rung, Trial, TrialStage
+from ..plan.layout import JobLayout
+from ..plan.remedies import REMEDIES, Remedy
 from .failures import errors_in
 
 TITLES: dict[Rung, str] = {
@@ -19,7 +20,6 @@ TITLES: dict[Rung, str] = {
     "nccl": "NCCL between the machines",
     "gloo-cuda": "gloo with CUDA tensors",
 }
-_UNTIL: dict[Rung, TrialStage] = {"cuda": "start", "gloo-cuda": "ddp-step"}
 
 
 def rungs(machines: Sequence[Machine]) -> tuple[Rung, ...]:
@@ -28,10 +28,11 @@ def rungs(machines: Sequence[Machine]) -> tuple[Rung, ...]:
     return (*LOCAL_RUNGS, OPTIONAL_RUNG, "nccl") if several else LOCAL_RUNGS
 
 
-def trial_of(rung: Rung, machines: Sequence[Machine], remedies: Sequence[Remedy] = ()) -> Trial:
+def trial_of(rung: Rung, layout: JobLayout, remedies: Sequence[Remedy] = ()) -> Trial:
+    everyone = range(len(layout.machines))
     settings = listed(
-        f"{remedy.variable}={next(filter(None, map(remedy.value, machines)))}"
-        for remedy in remedies
+        f"{r.variable}={next(filter(None, (r.value(layout, n) for n in everyone)))}"[:80]
+        for r in remedies
     )
     first, second, *_ = [*(remedy.variable for remedy in remedies), "", ""]
     return Trial(
@@ -44,29 +45,40 @@ def trial_of(rung: Rung, machines: Sequence[Machine], remedies: Sequence[Remedy]
     )
 
 
-def next_remedies(failed: Sequence[Trial], machines: Sequence[Machine]) -> tuple[Remedy, ...]:
+def next_remedies(failed: Sequence[Trial], layout: JobLayout, plan: Plan) -> tuple[Remedy, ...]:
     """What to try after these failures of one rung, of which the first had no remedy.
 
-    A remedy can lead to a second fault. The two are set together only when each has failed alone.
+    Two are set together only when each has failed alone: if one led to a second fault, or if both
+    are for the same fault. RDMA is given up last.
     """
-    called_for = [list(_called_for(trial, machines)) for trial in failed]
-    singles = [(remedy,) for remedies in called_for for remedy in remedies]
-    pairs = [
-        (REMEDIES[trial.remedy], remedy)
-        for trial, remedies in zip(failed, called_for, strict=True)
-        for remedy in remedies
-        if len(trial.remedies) == 1 and remedy not in called_for[0]
-    ]
+    called_for = [list(_called_for(trial, layout, plan)) for trial in failed]
+    choices: list[tuple[Remedy, ...]] = [(r,) for remedies in called_for for r in remedies]
+    for trial, remedies in zip(failed, called_for, strict=True):
+        for remedy in remedies if len(trial.remedies) == 1 else ():
+            first = REMEDIES[trial.remedy]
+            alike = remedy.answers[0] == first.answers[0] and not (
+                remedy.gives_up_rdma or first.gives_up_rdma
+            )
+            choices += [(first, remedy)] if alike or remedy not in called_for[0] else []
+    choices.sort(key=lambda choice: any(remedy.gives_up_rdma for remedy in choice))
     tried = [set(trial.remedies) for trial in failed]
-    return next((c for c in [*singles, *pairs] if {r.variable for r in c} not in tried), ())
+    return next((c for c in choices if {r.variable for r in c} not in tried), ())
 
 
-def _called_for(trial: Trial, machines: Sequence[Machine]) -> Iterator[Remedy]:
+def _called_for(trial: Trial, layout: JobLayout, plan: Plan) -> Iterator[Remedy]:
     named = {e.code for e in errors_in(trial) if entry_for(e.code).subject == "software"}
+    planned = [
+        {**file_settings(machine), **_variables(plan, index)}
+        for index, machine in enumerate(layout.machines)
+    ]
+    # Where only some machines use RDMA, each reads the others' messages as nonsense.
+    is_mixed = len(trial.networks) > 1 or not layout.rdma.ready
     for remedy in REMEDIES.values():
-        guess = not named and remedy.guess_at == trial.rung and any(map(remedy.suits, machines))
+        may_guess = remedy.guess_at == trial.rung and any(map(remedy.suits, layout.machines))
+        guess = may_guess and (not named or (is_mixed and remedy.gives_up_rdma))
         is_new = any(
-            remedy.value(m) not in (None, nccl_setting(m, remedy.variable)) for m in machines
+            remedy.value(layout, index) not in (None, variables.get(remedy.variable))
+            for index, variables in enumerate(planned)
         )
         if (
             is_new
@@ -76,25 +88,25 @@ def _called_for(trial: Trial, machines: Sequence[Machine]) -> Iterator[Remedy]:
             yield remedy
 
 
-def orders(
-    trial: Trial, plan: Plan, machines: Sequence[Machine], local_ports: Sequence[int]
-) -> dict[int, RunRanks]:
-    """By machine."""
-    assert trial.rung
-    found = {}
-    for index, (node, machine) in enumerate(zip(plan.nodes, machines, strict=True)):
-        remedies = {name: REMEDIES[name].value(machine) for name in trial.remedies}
-        variables = _variables(node, remedies)
+def orders(trial: Trial, plan: Plan, layout: JobLayout) -> dict[int, RunRanks | RunScript]:
+    """By machine. On Windows only the script can give gloo its address, so it starts that rung."""
+    if trial.rung == "gloo-cuda":
+        return dict.fromkeys(range(len(plan.nodes)), RunScript(plan.digest, on_gpu=True))
+    found: dict[int, RunRanks | RunScript] = {}
+    for index, (node, machine) in enumerate(zip(plan.nodes, layout.machines, strict=True)):
+        variables = _variables(plan, index)
+        for name in trial.remedies:
+            variables |= REMEDIES[name].settings(layout, index)
         first, procs, world = node.first_rank, node.procs, plan.world_size
         if trial.rung == "nccl-local":
             first, procs = 0, 1 if _shares_gpu(machine) else procs
-            world = procs
-            variables.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(local_ports[index]))
+            world, port = procs, next(iter(layout.free_ports(index)), 0)
+            variables.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
         ranks = tuple(
             {**variables, "WORLD_SIZE": str(world), "RANK": str(first + n)} for n in range(procs)
         )
-        until, on_gpu = _UNTIL.get(trial.rung, "all-reduce"), trial.rung == "gloo-cuda"
-        found[index] = RunRanks(trial.backend, ranks, world, until, on_gpu)
+        until: TrialStage = "start" if trial.rung == "cuda" else "all-reduce"
+        found[index] = RunRanks(trial.backend, ranks, world, until)
     return found
 
 
@@ -102,6 +114,5 @@ def _shares_gpu(machine: Machine) -> bool:
     return bool(machine.torch and machine.torch.shares_gpu)
 
 
-def _variables(node: Node, remedies: Mapping[str, str | None]) -> dict[str, str]:
-    planned = [(setting.name, setting.value) for setting in node.settings]
-    return {name: value for name, value in [*planned, *remedies.items()] if value is not None}
+def _variables(plan: Plan, index: int) -> dict[str, str]:
+    return {s.name: s.value for s in plan.nodes[index].settings if s.value is not None}

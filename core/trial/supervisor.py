@@ -78,7 +78,7 @@ class Supervisor:
 
     async def run_ranks(self, order: RunRanks, me: int, progress: Progress) -> tuple[Lane, ...]:
         folder, began = self._begin()
-        job = _job(folder, order.backend, order.world_size, order.until, order.on_gpu)
+        job = _job(folder, order.backend, order.world_size, order.until)
         ranks: list[psutil.Process | None] = []
         children: list[Process | None] = []
         blanks = [Lane(me, n, _number(v.get("RANK"))) for n, v in enumerate(order.ranks)]
@@ -102,11 +102,11 @@ class Supervisor:
             await asyncio.sleep(_POLL)  # for the kernel to free the master port
 
     async def run_script(
-        self, script: Path, plan: Plan, node: Node, me: int, progress: Progress
+        self, script: Path, plan: Plan, node: Node, me: int, progress: Progress, on_gpu: bool
     ) -> tuple[Lane, ...]:
         """Run it as its user will: with the variables that they have now still set."""
         folder, began = self._begin()
-        job = _job(folder, plan.backend, plan.world_size, "ddp-step")  # it names this process
+        job = _job(folder, plan.backend, plan.world_size, "ddp-step", on_gpu)  # it names us
         arguments = ["--allow-differences", _WORKER, "rank", *job]
         log = folder / "launcher.log"
         process = await self._start(

@@ -33,6 +33,9 @@ _IMPORTING_TICKS = 25
 """Stacks are taken less often in the stages that import, which they would slow down."""
 _ELEMENTS = {"gloo": 2**16, "nccl": 2**22}
 """Many full packets; and for NCCL, which connects lazily, enough to use every channel."""
+_TIMED_ELEMENTS = {"gloo": (2**16, 2**20, 2**20), "nccl": (2**22, 2**22, 2**24, 2**24, 2**24)}
+"""At most 64 MB: where the GPU shares the main memory, a large test can freeze the machine."""
+_TIMING_SECONDS = {"gloo": 0.01, "nccl": 0.3}
 
 
 def describe(error: BaseException) -> str:
@@ -209,6 +212,7 @@ class Rank:
         self.backend, self.device, self.until, self.boss = backend, device, until, int(boss)
         self.world_size = int(world_size)
         self.stage = "start"
+        self.results: dict[str, Any] = {}
         self.local_rank = int(os.environ.get("LOCAL_RANK", "0"))
         self.files = os.path.join(folder, str(self.local_rank))
 
@@ -219,13 +223,14 @@ class Rank:
         faulthandler.enable(log)
         if self.backend == "nccl":
             os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_FILE=self.files + ".nccl")
+            os.environ["NCCL_DEBUG_SUBSYS"] = "INIT,BOOTSTRAP,ENV,NET"
         threading.Thread(target=self.watch, daemon=True).start()
         try:
             self.note(stage="start")
             for finished in self.stages():
                 if finished == self.until:
                     break
-            self.note(passed=True)
+            self.note(passed=True, **self.results)
         except BaseException as error:
             self.note(
                 error=describe(error), stack="".join(traceback.format_tb(error.__traceback__))
@@ -306,7 +311,30 @@ class Rank:
         model(torch.full((1, 16), rank + 1.0, device=device)).sum().backward()
         torch.optim.SGD(model.parameters(), lr=0.1).step()
         self.check(layer.weight.grad, total / self.world_size, "the averaged gradient")
+        if world > 1:
+            self.results["mbps"] = self.measure(torch, device)
+        if self.backend == "gloo":  # The store listens on all addresses.
+            own = {address.split("%")[0] for address, _ in listening_addresses()}
+            self.results["addresses"] = sorted(own - {"0.0.0.0", "::"})
         yield "ddp-step"
+
+    def measure(self, torch: Any, device: Any) -> float:
+        """The best Mbit/s on a link of the ring. All ranks stop together once it takes too long."""
+        best = spent = 0.0
+        for number, elements in enumerate(_TIMED_ELEMENTS[self.backend]):
+            values = torch.zeros(elements, device=device)
+            values[-1].item()  # waits for the GPU
+            began = time.perf_counter()
+            torch.distributed.all_reduce(values)
+            values[-1].item()
+            slowest = torch.tensor([time.perf_counter() - began], device=device)
+            torch.distributed.all_reduce(slowest, torch.distributed.ReduceOp.MAX)
+            seconds = slowest.item()
+            best = max(best, elements * 32 * 2 * (1 - 1 / self.world_size) / seconds / 1e6)
+            spent += seconds
+            if spent > _TIMING_SECONDS[self.backend] * (1 if number else 10):
+                break
+        return round(best, 1)
 
     def check(self, values: Any, expected: float, what: str) -> None:
         wrong = values[~((values - expected).abs() < 0.01)]

@@ -11,6 +11,7 @@ from tests.lab import nccl
 from tests.lab.hosts import SYSTEM_PATH, plain_torch_trains
 from tests.lab.rows import assert_script_trains, checkup, finding, findings, idle_adapters
 from tests.lab.stand_in import OLD_CARD, RADEON, RTX, fault, fit
+from tests.lab.stand_in.rdma import Port, plug_in
 from tests.lab.wizard import Wizard
 
 long = pytest.mark.long
@@ -151,13 +152,7 @@ def test_a_fault_inside_one_machine_gets_its_remedy_and_no_bridge_is_blamed(pair
 def test_a_roce_fault_gets_each_machines_own_gid_index(pair):
     for host, index in zip(pair, ("3", "5"), strict=True):
         fit(host, faults=[fault(ROCE, unless=("NCCL_IB_GID_INDEX", index), between=True)])
-        host.sh(
-            "cp -a /sys/class/net /run; mount -t tmpfs tmpfs /sys/class; cp -a /run/net /sys/class;"
-            "port=/sys/class/infiniband/mlx5_0/ports/1; mkdir -p $port/gids $port/gid_attrs/types;"
-            "cd $port; echo '4: ACTIVE' > state;"
-            f"echo 0000:0000:0000:0000:0000:ffff:c0a8:4d0a | tee gids/2 gids/{index};"
-            f"echo 'IB/RoCE v1' > gid_attrs/types/2; echo 'RoCE v2' > gid_attrs/types/{index}"
-        )
+        plug_in(host, [Port("mlx5_0", "eth0", host.address, gid_index=int(index))])
     report, _ = checkup(*pair)
     assert (report["verdict"], findings(report)[0][0]) == ("fixed", "nccl-ib-broken")
     assert [settings(report, n)["NCCL_IB_GID_INDEX"] for n in (0, 1)] == ["3", "5"]

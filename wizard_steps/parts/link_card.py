@@ -3,8 +3,8 @@
 import statistics
 from typing import NamedTuple
 
+from ...core.base.text import rate
 from ...core.model.probes import Quality
-from ...core.speedup.words import rate
 from ..widgets.layout import Card, Slot, row
 from ..widgets.legend import legend_entry
 from ..widgets.plots import Curves, Plot

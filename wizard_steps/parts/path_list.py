@@ -5,9 +5,8 @@ from functools import partial
 
 from PySide6.QtWidgets import QButtonGroup, QRadioButton, QWidget
 
-from ...core.base.text import counted, listed
+from ...core.base.text import counted, listed, rate
 from ...core.model.plan import NetworkPath
-from ...core.speedup.words import rate
 from ..widgets.controls import Fold
 from ..widgets.icons import Glyph
 from ..widgets.layout import Card, Part, column, heading, holder, row

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from PySide6.QtWidgets import QWidget
 
+from ...core.base.text import rate
 from ...core.model.sweep import Sweep
 from ...core.speedup import words
 from ..widgets.layout import Part, Slot, column, holder, row, tiled
@@ -38,7 +39,7 @@ class SweepPlots(QWidget):
             BySize((times,), sizes, True, None), f"{words.duration(times[-1])} at {largest}"
         )
         self.bandwidth.plot(
-            BySize((rates,), sizes, False, sweep.link_mbps), f"{words.rate(rates[-1])} at {largest}"
+            BySize((rates,), sizes, False, sweep.link_mbps), f"{rate(rates[-1])} at {largest}"
         )
         self._legend.fill((sweep.backend, sweep.link_mbps), lambda: _legend(sweep))
 
@@ -46,5 +47,5 @@ class SweepPlots(QWidget):
 def _legend(sweep: Sweep) -> Iterator[Part]:
     entries = [legend_entry(0, f"All-reduce with {sweep.backend}")]
     if sweep.link_mbps:
-        entries.append(legend_entry(1, f"The raw link, {words.rate(sweep.link_mbps)}"))
+        entries.append(legend_entry(1, f"The raw link, {rate(sweep.link_mbps)}"))
     yield row(*entries, None, gap=20)

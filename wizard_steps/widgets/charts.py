@@ -9,7 +9,8 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QFontMetrics, QHelpEvent, QPainter, QWheelEvent
 from PySide6.QtWidgets import QStyleOptionGraphicsItem, QToolTip
 
-from ...core.speedup.words import duration, message_size, rate
+from ...core.base.text import rate
+from ...core.speedup.words import duration, message_size
 from .icons import draw
 from .legend import LINE_STYLES, series_pen
 from .plots import AXIS_HEIGHT, Bar, BySize, Curves, Lanes

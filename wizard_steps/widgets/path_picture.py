@@ -7,9 +7,8 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QFont, QFontMetrics, QHelpEvent, QPainter, QPainterPath, QPaintEvent, QPen
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from ...core.base.text import printable
+from ...core.base.text import printable, rate
 from ...core.model.machine import Adapter
-from ...core.speedup.words import rate
 from .icons import draw
 from .text import tooltip
 from .theme import Mark, colour, font, tint

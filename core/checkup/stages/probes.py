@@ -15,7 +15,7 @@ from ...model import operations as op
 from ...model.evidence import Before
 from ...model.operations import MachineHandle, OperationFailed
 from ...plan.engines import probed_ports
-from ...probes.links import measure_links
+from ...probes.links import measure_links, measure_rdma
 from ...probes.survey import NetworkSurvey
 from ..state_store import StateStore
 
@@ -49,13 +49,18 @@ class ProbeRunner:
         s = self._store.situation
         ports = [s.slots[s.master_as_is].port or 0, *s.free_ports(s.master)[:2], s.ephemeral_spare]
         probes = await self._survey.probe(s.evidence, s.master, list(dict.fromkeys(ports)))
-        self._store.record(probes=probes, qualities=(), readings=())
+        self._store.record(probes=probes, qualities=(), readings=(), rdma_tests=())
 
     async def _measure(self) -> None:
         s = self._store.situation
         await measure_links(
             self._survey, s.network, s.paths, lambda q: self._store.record(qualities=q)
         )
+        s = self._store.situation
+        if s.backend.uses_gpus and s.path and s.path.state == "open":
+            addresses = [endpoint.address for endpoint in s.path.endpoints]
+            tests = await measure_rdma(self._handles, s.machines, s.rdma.links, addresses)
+            self._store.record(rdma_tests=tests)
 
     async def _review_rules(self) -> None:
         found = await together(handle.perform(op.ReviewRules()) for handle in self._handles)

@@ -1,17 +1,17 @@
 """The stages in which the host has real torch run: as it is set up, and as planned."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from ...backends import BACKENDS, gpus
-from ...backends.remedies import Remedy
 from ...base.tasks import together
 from ...diagnosis.rules.names import SLOW_LOOKUP
 from ...model import operations as op
 from ...model.operations import MachineHandle, OperationFailed
 from ...model.trial import OPTIONAL_RUNG, Rung, Trial
 from ...plan.as_is import rank_environments
+from ...plan.remedies import Remedy
 from ...trial import ladder
 from ...trial.across_machines import run_trial, start_patience
 from ..state_store import StateStore
@@ -88,9 +88,10 @@ class TrialRunner:
             remedies: Sequence[Remedy] = ()
             while not await self._try_rung(rung, remedies) and rung != OPTIONAL_RUNG:
                 tried = [trial for trial in store.evidence.trials if trial.rung == rung]
-                if not tried or not self._plans_nccl() or tried[-1].state != "failed":
+                s = store.situation
+                if not (s.plan and self._plans_nccl() and tried and tried[-1].state == "failed"):
                     return False
-                if not (remedies := ladder.next_remedies(tried, store.evidence.machines)):
+                if not (remedies := ladder.next_remedies(tried, s, s.plan)):
                     self._give_up(tried[0])
                     return False
         return True
@@ -99,16 +100,15 @@ class TrialRunner:
         s = self._store.situation
         if not s.plan:
             return False
-        ports = [next(iter(s.free_ports(index)), 0) for index in range(len(s.machines))]
-        trial = ladder.trial_of(rung, s.machines, remedies)
+        trial = ladder.trial_of(rung, s, remedies)
         self._store.begin("planned", f"Testing {trial.title}")
-        await self._run(trial, ladder.orders(trial, s.plan, s.machines, ports), s.master)
+        await self._run(trial, ladder.orders(trial, s.plan, s), s.master)
         return self._store.evidence.trials[-1].state == "passed"
 
     async def _run(
         self,
         trial: Trial,
-        orders: dict[int, op.RunRanks] | dict[int, op.RunScript],
+        orders: Mapping[int, op.RunRanks | op.RunScript],
         master: int,
         *,
         explained: bool = False,

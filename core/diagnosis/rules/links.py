@@ -1,4 +1,4 @@
-"""Paths that connect, and still fail or are slow."""
+"""Paths that connect, and still fail."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,30 +7,24 @@ from ...model import codes
 from ...model.findings import Finding, Fix, Severity
 from ...model.machine import Machine, reachable_addresses
 from ...model.probes import Quality
-from ...plan.paths import judge, kinds, path_as_is
 from ...systems.traits import TRAITS
 from .. import wsl
 from ..rule import rule
 from ..situation import Situation
-
-_SLOW_MBPS = 150
-"""A cable that negotiated 100 Mbit/s, or weak Wi-Fi."""
-_GIGABIT = 1000
-_FAR_FASTER = 3
 
 
 def _used_qualities(s: Situation) -> list[Quality]:
     return list(dict.fromkeys(q for way in s.ways_in_use for q in s.network.qualities(way)))
 
 
-def _between(s: Situation, quality: Quality) -> str:
+def between(s: Situation, quality: Quality) -> str:
     return (
         f"{s.label(quality.source)} ({quality.source_address}) and "
         f"{s.label(quality.target)} ({quality.address})"
     )
 
 
-def _common_machine(s: Situation, qualities: list[Quality]) -> int | None:
+def common_machine(s: Situation, qualities: list[Quality]) -> int | None:
     """The one machine that several bad links share."""
     shared = set.intersection(*({quality.source, quality.target} for quality in qualities))
     return shared.pop() if len(shared) == 1 else None
@@ -135,7 +129,7 @@ def _black_hole(s: Situation, index: int, holes: list[Quality]) -> Finding:
         )
     summary = f"Small messages pass, but packets of more than {limit} bytes are lost."
     evidence = [
-        f"Between {_between(s, q)}, {q.mtu_limit} bytes passed, and larger packets never did."
+        f"Between {between(s, q)}, {q.mtu_limit} bytes passed, and larger packets never did."
         for q in holes
     ]
     return s.finding(codes.MTU_BLACK_HOLE, index, summary, evidence, s.with_detour(fix))
@@ -146,47 +140,12 @@ def packet_loss(s: Situation) -> Iterator[Finding]:
     if lossy := [quality for quality in _used_qualities(s) if quality.lossy]:
         yield s.finding(
             codes.PACKET_LOSS,
-            _common_machine(s, lossy),
+            common_machine(s, lossy),
             "The path loses packets, and every loss delays all the ranks.",
             [
-                f"Between {_between(s, q)}, {q.resent} of {q.round_trips} messages were resent."
+                f"Between {between(s, q)}, {q.resent} of {q.round_trips} messages were resent."
                 for q in lossy
             ],
             Fix("Use a cable instead of Wi-Fi, or try another cable or switch port."),
             "warning",
-        )
-
-
-@rule()
-def slow_link(s: Situation) -> Iterator[Finding]:
-    endpoints = path_as_is(s)
-    used = judge(s, endpoints) if endpoints and s.network.probed else None
-    if not (used := used if used and used.usable else s.path) or not used.usable or s.alone:
-        return
-    speed, on_wifi = used.mbps or 0, "wifi" in kinds(s, used.endpoints)
-    evidence = [f"{s.way(used.endpoints)} carried {speed:.0f} Mbit/s."] if speed else []
-    for other in s.paths:
-        if not other.usable or not other.mbps or other.endpoints == used.endpoints:
-            continue
-        cable = on_wifi and set(kinds(s, other.endpoints)) == {"wired"}
-        if (0 < speed < min(_GIGABIT, other.mbps / _FAR_FASTER)) or (
-            cable and other.mbps > speed / 2
-        ):
-            slow = "Wi-Fi, although there is a cable" if cable else "a path that is not the fastest"
-            evidence.append(f"{s.way(other.endpoints)} carried {other.mbps:.0f} Mbit/s.")
-            fix = Fix(f"Use {s.way(other.endpoints)}: name it with --interface on each machine.")
-            if s.path and s.path.endpoints == other.endpoints:
-                fix = Fix(f"Use {s.way(other.endpoints)}, as the launch script does.")
-            yield s.finding(
-                codes.SLOW_LINK, None, f"The job uses {slow}.", evidence, fix, "warning"
-            )
-            return
-    if slow_links := [
-        q for q in s.network.qualities(used.endpoints) if 0 < (q.mbps or 0) < _SLOW_MBPS
-    ]:
-        summary = f"The path carries {speed:.0f} Mbit/s, so gradients may take most of each step."
-        evidence = [f"Between {_between(s, q)}: {q.mbps:.0f} Mbit/s." for q in slow_links]
-        fix = Fix("Use a gigabit cable or better, or accumulate gradients over several steps.")
-        yield s.finding(
-            codes.SLOW_LINK, _common_machine(s, slow_links), summary, evidence, fix, "warning"
         )

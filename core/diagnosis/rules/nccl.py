@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from ...backends import NCCL
 from ...backends.nccl import file_settings, libraries_differ, library_of, nccl_setting
-from ...backends.remedies import REMEDIES
 from ...base.text import listed
 from ...model import codes
 from ...model.catalogue import entry_for
 from ...model.findings import Finding, Fix, Severity
 from ...model.machine import Machine
+from ...plan.remedies import REMEDIES
 from ...trial.failures import errors_in
 from ..reinstall import install_like, pip
 from ..rule import rule
@@ -117,7 +117,7 @@ def comm_id_in_a_file(s: Situation) -> Iterator[Finding]:
             yield s.finding(codes.SETTING_INVALID, index, summary, evidence, fix, "warning")
 
 
-@rule(NCCL, certain=True)
+@rule(NCCL)
 def remedies(s: Situation) -> Iterator[Finding]:
     for trial in (t for t in s.evidence.trials if t.state == "passed"):
         failures = [t for t in s.evidence.trials if t.rung == trial.rung and t.state == "failed"]
@@ -129,8 +129,11 @@ def remedies(s: Situation) -> Iterator[Finding]:
             evidence = [f'"{trial.title}" passed, after the same test had failed without it.']
             if error:
                 evidence += [error.line, *facts_about(code, s.machines[error.lane.machine])]
-            values = listed(filter(None, map(remedy.value, s.machines)), "or")
-            advice = f"Set {remedy.variable}={values} on every machine, as the launch script does."
+            values = [remedy.value(s, n) for n in range(len(s.machines))]
+            where = f"={values[0]} on every machine"
+            if len(set(values)) > 1:
+                where = " to " + listed(f"{v} on {s.label(n)}" for n, v in enumerate(values) if v)
+            advice = f"Set {remedy.variable}{where}, as the launch script does."
             if error and code != remedy.answers[0]:
                 advice += f" Or fix the cause: {entry_for(code).fix}"
             yield s.finding(code, index, summary, evidence, Fix(advice))

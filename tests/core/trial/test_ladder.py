@@ -3,14 +3,16 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from tests.core.builders import found, planned, probed, report
-from tests.core.diagnosis.test_gpus import gpu_machine
+from tests.core.diagnosis.test_gpus import CUDA, H100, gpu_machine
 from unhang.core.checkup.stages.trials import TrialRunner
 from unhang.core.checkup.state_store import StateStore
-from unhang.core.model.machine import Preferences, RdmaPort
+from unhang.core.model.machine import BusyPort, Preferences, RdmaPort
 from unhang.core.model.operations import RunRanks, RunScript
 from unhang.core.model.trial import Lane, Span, Trial
+from unhang.core.plan.layout import JobLayout
 from unhang.core.trial import ladder
 from unhang.core.trial.across_machines import patience
 
@@ -19,22 +21,22 @@ ROCE = {"rdma": (RdmaPort("mlx5_0:1", 3),)}
 
 
 class Machine:
-    def __init__(self, works):
-        self._works = works
+    def __init__(self, works, stage):
+        self._works, self._stage = works, stage
 
     async def perform(self, order):
         """`works` gives True, False for a stall, or the text of an error."""
-        result = isinstance(order, RunScript) or self._works(order)
+        result = (isinstance(order, RunScript) and not order.on_gpu) or self._works(order)
         ranks = order.ranks if isinstance(order, RunRanks) else [{"RANK": "0"}]
         state = {True: "passed", False: "stalled"}.get(result, "failed")
-        spans, error = (Span("all-reduce", 0, 1),), result if state == "failed" else ""
+        spans, error = (Span(self._stage, 0, 1),), result if state == "failed" else ""
         return tuple(Lane(0, n, int(r["RANK"]), state, spans, error) for n, r in enumerate(ranks))
 
 
-def climb(works, **facts):
+def climb(works, stage="all-reduce", **facts):
     store = StateStore(lambda _: None)
     store.replace_evidence(probed(gpu_machine(0, gpus=2, **facts), gpu_machine(1, **facts)))
-    asyncio.run(TrialRunner(store, [Machine(works), Machine(works)]).plan())
+    asyncio.run(TrialRunner(store, [Machine(works, stage) for _ in range(2)]).plan())
     steps = [(t.rung or t.kind, "+".join(t.remedies), t.state) for t in store.evidence.trials]
     return steps, store.evidence
 
@@ -137,14 +139,14 @@ def test_a_remedy_that_does_not_help_is_not_kept():
 
 
 def test_the_local_rung_keeps_each_machine_to_itself():
-    evidence = probed(gpu_machine(0), gpu_machine(1, gpus=2))
-    trial = ladder.trial_of("nccl-local", evidence.machines)
-    orders = ladder.orders(trial, report(evidence).plan, evidence.machines, [29500, 29503])
+    evidence = probed(gpu_machine(0), gpu_machine(1, gpus=2, busy_ports=(BusyPort(29500),)))
+    layout = JobLayout(evidence)
+    orders = ladder.orders(ladder.trial_of("nccl-local", layout), report(evidence).plan, layout)
     names = ("MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE")
     assert [" ".join(map(r.get, names)) for order in orders.values() for r in order.ranks] == [
         "127.0.0.1 29500 0 1",
-        "127.0.0.1 29503 0 2",
-        "127.0.0.1 29503 1 2",
+        "127.0.0.1 29501 0 2",
+        "127.0.0.1 29501 1 2",
     ]
 
 
@@ -166,9 +168,28 @@ def test_cuda_tensors_are_tried_over_gloo(system, verdict, code):
     steps, evidence = climb(lambda _: True, **facts)
     assert steps == [("planned", "", "passed"), ("gloo-cuda", "", "passed")]
     assert "gloo on the CPU and the GPU" in report(evidence).summary
-    concluded = report(climb(lambda order: not order.on_gpu or "It crashed.", **facts)[1])
+    concluded = report(climb(lambda order: "It crashed.", **facts)[1])
     assert (concluded.verdict, concluded.findings[0].code) == (verdict, code)
     assert concluded.validated
+
+
+@pytest.mark.parametrize("stage", ["start", "store", "init", "barrier"])
+def test_the_gpu_is_not_blamed_before_the_ranks_have_met(stage):
+    _, evidence = climb(lambda _: False, stage, system="windows")
+    concluded = report(evidence)
+    assert "GPUs until" not in concluded.summary and found(evidence) == [
+        ("unexplained-failure", None)
+    ]
+    assert not concluded.findings[0].fix.commands
+
+
+@pytest.mark.parametrize(("nccl", "tried"), [("2.21.5", 1), ("2.28.9", 2)])
+def test_wsl2s_cuda_failure_999_is_about_device_memory(nccl, tried):
+    error = "include/alloc.h:102 NCCL WARN Cuda failure 999 'unknown error'"
+    torch = replace(CUDA, nccl=nccl, gpus=(H100,))
+    steps, evidence = climb(nccl_needs(("NCCL_CUMEM_ENABLE", error)), torch=torch)
+    assert remedies(steps) == ["NCCL_CUMEM_HOST_ENABLE", "NCCL_CUMEM_ENABLE"][-tried:]
+    assert found(evidence)[0][0] == "nccl-cumem-broken"
 
 
 def test_a_failing_gloo_does_not_stop_nccl():

@@ -6,7 +6,7 @@ from unhang.core.backends import GLOO
 from unhang.core.model.trial import Lane, Span, Trial
 from unhang.core.systems.workers import IMPORT_PATIENCE
 from unhang.core.trial.across_machines import patience
-from unhang.core.trial.lanes import nccl_notes, read_lane
+from unhang.core.trial.lanes import nccl_notes, nccl_transport, read_lane
 
 HERE = Path(__file__).parent
 
@@ -46,3 +46,14 @@ def test_an_explained_stall_is_cut_short_but_a_slow_import_is_not(stages, explai
     assert (
         patience(trial, explained=explained, slow_lookups=0, starting=IMPORT_PATIENCE) == expected
     )
+
+
+def test_the_channels_say_which_of_the_devices_were_used():
+    log = (
+        "a:1:1 [0] NCCL INFO NET/IB : Using [0]mlx5_0:1/RoCE [1]mlx5_1:1/RoCE [2]irdma0:1/RoCE ; "
+        "OOB eth0:10.0.0.1<0>\na:1:1 [0] NCCL INFO Using network IB\n"
+    )
+    assert nccl_transport(log) == ("IB", ("mlx5_0", "mlx5_1", "irdma0"))
+    log += "a:1:1 [0] NCCL INFO NET/IB : Made virtual device [3] name=mlx5_0+mlx5_1 speed=200000\n"
+    log += "a:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/3/GDRDMA\n"
+    assert nccl_transport(log) == ("IB", ("mlx5_0", "mlx5_1"))

@@ -24,6 +24,7 @@ def seeds():
         op.MeasureThroughput(TARGET, outward=True),
         op.ReadFirewall((Need("in", TARGET.address, ((1024, 2048),), "eth0", "fd00::1"),)),
         op.RunRanks("gloo", ({"RANK": "0", "MASTER_ADDR": "alpha"},), 2, "init"),
+        op.MeasureRdma("mlx5_0:1", TARGET.address, 18515),
         op.RunScript("digest"),
         op.RunSweep("digest"),
     ):
