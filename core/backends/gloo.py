@@ -71,6 +71,14 @@ def interfaces_to_try(adapters: Sequence[Adapter], variables: Mapping[str, str])
     return [name for name in names if name][:_MAX_TRIED]
 
 
+def gloo_is_broken(machine: Machine) -> bool:
+    """Torch was built without it, or it can open no adapter."""
+    if not (torch := machine.torch) or not torch.version:
+        return False
+    opens_none = gloo_choice(machine).error and all(pick.error for pick in torch.gloo_picks)
+    return GLOO.name not in torch.backends or bool(opens_none)
+
+
 def gloo_choice(machine: Machine) -> GlooPick:
     """What gloo picks by itself."""
     return gloo_address(machine, "")

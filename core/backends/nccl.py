@@ -12,6 +12,7 @@ from .traits import BackendTraits
 
 _SKIPS_IDLE_ADAPTERS = (2, 28)
 """From this release on, NCCL passes over libvirt's bridges and adapters without a link."""
+_COMPARES_VERSIONS = (2, 23, 4)
 _FAMILIES = {"AF_INET": (4,), "AF_INET6": (6,)}
 _TROUBLES: dict[gpus.Trouble, str] = {
     "absent": "{} has no GPU",
@@ -72,6 +73,13 @@ def library_of(machine: Machine) -> str:
 
 def libraries_differ(machines: Sequence[Machine]) -> bool:
     return len(set(filter(None, map(library_of, machines)))) > 1
+
+
+def libraries_clash(machines: Sequence[Machine]) -> bool:
+    """Before NCCL compared versions, the patch releases of one version could connect."""
+    names = set(filter(None, map(library_of, machines)))
+    lenient = all(release_of(name) < _COMPARES_VERSIONS for name in names)
+    return len({name.rpartition(".")[0] if lenient else name for name in names}) > 1
 
 
 def release_of(text: str) -> tuple[int, ...]:

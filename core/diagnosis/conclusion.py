@@ -11,10 +11,10 @@ from ..model.evidence import AS_IS_CHECK, Check, Evidence
 from ..model.report import MachineSummary, Report, Verdict
 from ..model.trial import Trial
 from ..plan.engines import own_address
+from ..trial.failures import blames_the_gpu
 from . import transport
 from .rules import unpaired
 from .situation import Situation
-from .trials import blames_the_gpu
 from .verdict import Diagnosis, diagnose
 
 _NAMED_MACHINES = 4

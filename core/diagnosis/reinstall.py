@@ -1,9 +1,17 @@
-"""Commands that install another torch, and keep its build for the GPU."""
+"""The advice to install another torch, from the one choice of builds."""
 
-import re
+from collections.abc import Iterator
 
-from ..model.machine import Machine, Torch
+from msgspec.structs import replace
+
+from ..backends import gpus
+from ..base.text import listed
+from ..model.findings import Fix
+from ..model.machine import Machine
 from ..systems.traits import TRAITS
+from .build_choice import Wish, choose_builds
+from .known_builds import Build
+from .situation import Situation
 
 _BUILDS = "https://download.pytorch.org/whl"
 """Without this, pip takes the CPU build on Windows, and one fixed version of CUDA on Linux."""
@@ -13,29 +21,47 @@ def pip(machine: Machine, *arguments: str) -> str:
     return TRAITS[machine.system].command(machine.python, "-m", "pip", *arguments)
 
 
-def release_of(torch: Torch | None) -> str:
-    return torch.version.partition("+")[0] if torch else ""
+def to_change(s: Situation) -> list[int]:
+    """The machines that need another build."""
+    return [n for n, build in enumerate(s.builds or ()) if build != s.wishes[n].installed]
 
 
-def gpu_build_of(torch: Torch | None) -> str:
-    """Such as cu128 or rocm6.4. A peer's text must not become an option or an address for pip."""
-    if torch is None:
-        return ""
-    tags = (torch.version.partition("+")[2], "cu" + torch.cuda.replace(".", ""))
-    return next((tag for tag in tags if re.fullmatch(r"cu[0-9]{2,3}|rocm[0-9.]{3,7}", tag)), "")
+def install_fix(s: Situation, index: int) -> Fix:
+    if s.builds is None:
+        return Fix(" ".join(_why_there_is_none(s)))
+    machine, build, own = s.machines[index], s.builds[index], s.wishes[index].installed
+    others = [f"{s.builds[n].name} on {s.label(n)}" for n in to_change(s) if n != index]
+    if build == own:
+        return Fix(f"Keep this build{f', and install torch {listed(others)}' if others else ''}.")
+    too = f" The job also needs {listed(others[:4])}." if others else ""
+    undo = (_install(machine, own),) if own and own.installable else ()
+    return Fix(f"Install torch {build.name}.{too}", (_install(machine, build),), undo)
 
 
-def install_torch(machine: Machine, release: Torch | None, build: Torch | None) -> str:
-    """The release of one torch, or else the latest, in the build of another."""
-    number, tag = release_of(release), gpu_build_of(build)
-    wanted = ["-U", "torch"]
-    if re.fullmatch(r"[0-9.]+", number):
-        wanted = [f"torch=={number}+{tag}" if tag else f"torch=={number}"]
-    return pip(machine, "install", *wanted, *(["--index-url", f"{_BUILDS}/{tag}"] if tag else []))
+def _install(machine: Machine, build: Build) -> str:
+    index = ["--index-url", f"{_BUILDS}/{build.tag}"] if build.tag else []
+    return pip(machine, "install", f"torch=={build.name}", *index)
 
 
-def install_like(machine: Machine, other: Torch | None) -> str:
-    """Another machine's torch. Its build is known to exist, but must be for this kind of GPU."""
-    own, theirs = gpu_build_of(machine.torch), gpu_build_of(other)
-    fits = own[:2] == theirs[:2] or not (machine.torch and machine.torch.version)
-    return install_torch(machine, other, other if fits else machine.torch)
+def _why_there_is_none(s: Situation) -> Iterator[str]:
+    yield "No build of torch that unhang knows suits every machine."
+    yield from (f"{machine.label} has {_needs(machine)}." for machine in s.machines[:4])
+    wishes = s.wishes
+    new_driver = [Wish(replace(w.machine, gpu_driver="9999"), w.broken, w.proven) for w in wishes]
+    usual_python = [
+        Wish(replace(w.machine, torch=replace(w.torch, python="3.12")), w.broken, w.proven)
+        for w in wishes
+    ]
+    if choose_builds(new_driver, one_nccl=s.needs_one_nccl):
+        yield "With a current NVIDIA driver on each there is one."
+    elif choose_builds(usual_python, one_nccl=s.needs_one_nccl):
+        yield "With Python 3.12 on each there is one."
+    elif any(w.vendor == "rocm" or (w.installed and not w.installed.installable) for w in wishes):
+        yield "Install one release on all, from the place that the build for this GPU came from."
+
+
+def _needs(machine: Machine) -> str:
+    cards = (f"{g.name} ({g.architecture})".removesuffix(" ()") for g in gpus.installed(machine))
+    driver = [f"driver {machine.gpu_driver}"] if machine.gpu_driver else []
+    python = [f"Python {machine.torch.python}"] if machine.torch and machine.torch.python else []
+    return listed([*cards, *driver, *python, TRAITS[machine.system].title])

@@ -6,8 +6,8 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ..backends import GLOO, BackendTraits
-from ..backends.gloo import script_pins
-from ..backends.nccl import libraries_differ, nccl_obstacle
+from ..backends.gloo import gloo_is_broken, script_pins
+from ..backends.nccl import libraries_clash, nccl_obstacle
 from ..base.text import listed
 from ..model import codes
 from ..model.codes import FindingCode
@@ -18,6 +18,9 @@ from ..plan.layout import JobLayout
 from ..plan.paths import find_paths, judge, port_for
 from ..plan.planner import make_plan
 from ..systems.traits import assignment
+from ..trial.failures import blames_the_gpu, first_in_trouble
+from .build_choice import Wish, choose_builds
+from .known_builds import Build
 
 
 class Situation(JobLayout):
@@ -64,15 +67,35 @@ class Situation(JobLayout):
         """What keeps the job from running on the GPUs, with any script."""
         if not self.backend.uses_gpus:
             return None
-        if libraries_differ(self.machines):
-            return "its version differs between the machines"
         if self.passed_as_is:
             return None
+        if libraries_clash(self.machines):
+            return "its version differs between the machines"
         found = [nccl_obstacle(machine, self.chosen(n)) for n, machine in enumerate(self.machines)]
         found += [f'the test "{t.title}" failed' for t in self.evidence.trials if t.final]
         if self.path and self.path.state == "blocked":
             found.append(self.path.note.removesuffix("."))
         return next(filter(None, found), None)
+
+    @cached_property
+    def wishes(self) -> list[Wish]:
+        """What each machine needs of a build of torch."""
+        on_gpus = [trial for trial in self.evidence.trials if trial.rung == "gloo-cuda"]
+        crashed = {x.machine for t in on_gpus if blames_the_gpu(t) and (x := first_in_trouble(t))}
+        proven = any(trial.state == "passed" for trial in on_gpus)
+        return [
+            Wish(machine, index in crashed or (self.uses(GLOO) and gloo_is_broken(machine)), proven)
+            for index, machine in enumerate(self.machines)
+        ]
+
+    @property
+    def needs_one_nccl(self) -> bool:
+        return self.backend.uses_gpus and len({wish.vendor for wish in self.wishes} - {""}) == 1
+
+    @cached_property
+    def builds(self) -> tuple[Build, ...] | None:
+        """The build of torch that each machine should have. None if no release suits all."""
+        return choose_builds(self.wishes, one_nccl=self.needs_one_nccl)
 
     @property
     def planned_trial(self) -> Trial | None:

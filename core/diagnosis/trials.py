@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ..backends.rdma import active_ports
 from ..base.text import listed
 from ..model import codes
 from ..model.findings import Finding, Fix
 from ..model.machine import Machine
-from ..model.trial import Lane, Trial, TrialStage
-from ..trial.failures import errors_in
-from .reinstall import install_torch
+from ..model.trial import Trial, TrialStage
+from ..trial.failures import blames_the_gpu, errors_in, first_in_trouble
+from .reinstall import install_fix
 from .situation import Situation
 
 _DOING: dict[TrialStage, str] = {
@@ -68,20 +70,6 @@ def facts_about(code: str, machine: Machine) -> Iterator[str]:
             yield f"Before the test, {gpu.used_mb} of {gpu.memory_mb} MB of {gpu.name} were in use."
 
 
-def first_in_trouble(trial: Trial) -> Lane | None:
-    return min((lane for lane in trial.lanes if lane.state != "passed"), key=_blame, default=None)
-
-
-def blames_the_gpu(trial: Trial) -> bool:
-    """Whether gloo failed at a step that has CUDA tensors, and not while the ranks were meeting."""
-    first = (
-        first_in_trouble(trial) if (trial.rung, trial.state) == ("gloo-cuda", "failed") else None
-    )
-    if first and first.stage == "start":  # the launchers meet in this stage too
-        return first.state == "failed" and "take_gpu" in first.stack
-    return first is not None and first.stage in ("all-reduce", "ddp-step")
-
-
 def unexplained(s: Situation, trial: Trial) -> Finding:
     first = first_in_trouble(trial)
     evidence = list(what_happened(s, trial))[:8]
@@ -100,20 +88,10 @@ def unexplained(s: Situation, trial: Trial) -> Finding:
     machine = first.machine if first and first.state == "failed" else None
     if blames_the_gpu(trial):
         summary = "Gloo trains with CPU tensors, but fails with CUDA tensors."
-        advice = "Some builds of torch crash with CUDA tensors over gloo."
-        commands = () if machine is None else (_upgrade(s.machines[machine]),)
-        return s.finding(codes.GPU_ERROR, machine, summary, evidence, Fix(advice, commands))
+        fix = install_fix(s, index := first.machine if first else 0)
+        fix = replace(fix, summary=f"Some builds of torch have this fault. {fix.summary}")
+        return s.finding(codes.GPU_ERROR, index, summary, evidence, fix)
     return s.finding(codes.UNEXPLAINED_FAILURE, machine, summary, evidence, fix)
-
-
-def _upgrade(machine: Machine) -> str:
-    return install_torch(machine, None, machine.torch)
-
-
-def _blame(lane: Lane) -> tuple[bool, int, float]:
-    """The rank that failed first is the cause; the others merely lost it."""
-    ended = lane.spans[-1].ended if lane.spans else None
-    return lane.state != "failed", len(lane.spans), ended or 0.0
 
 
 def _gist(error: str) -> str:

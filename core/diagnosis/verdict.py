@@ -13,6 +13,7 @@ from ..model.evidence import Check
 from ..model.findings import SEVERITIES, Finding, Fix
 from ..model.trial import LOCAL_RUNGS, OPTIONAL_RUNG, Trial
 from ..systems.traits import TRAITS
+from ..trial.failures import blames_the_gpu, first_in_trouble
 from . import trials
 from .rule import Rule
 from .rules import (
@@ -163,7 +164,7 @@ def _untried(s: Situation, finding: Finding) -> bool:
 
 
 def _stops_the_job(s: Situation, failed: Trial) -> bool:
-    if trials.blames_the_gpu(failed):  # Where there is no NCCL, that is how GPUs train.
+    if blames_the_gpu(failed):  # Where there is no NCCL, that is how GPUs train.
         return not TRAITS[s.machines[0].system].has_nccl
     return not s.passed_as_is and failed.rung != OPTIONAL_RUNG
 
@@ -174,8 +175,8 @@ def _could_cause(rule: Rule, finding: Finding, failed: Trial) -> bool:
         return False
     if failed.kind != "as-is" and finding.code in _PLAN_AVOIDS and not rule.outlasts_plan:
         return False
-    stage = lane.stage if (lane := trials.first_in_trouble(failed)) else "start"
-    if failed.rung in LOCAL_RUNGS or trials.blames_the_gpu(failed):
+    stage = lane.stage if (lane := first_in_trouble(failed)) else "start"
+    if failed.rung in LOCAL_RUNGS or blames_the_gpu(failed):
         return rule.outlasts_plan and stage != "start"
     if failed.rung and finding.code == codes.BACKEND_UNAVAILABLE:
         return False

@@ -48,6 +48,7 @@ async def gather_facts(
         gpus=driver.gpus,
         gpu_driver=driver.version,
         gpu_driver_error=driver.error,
+        gpu_may_be_off=driver.may_be_off,
         nccl_files=gpus.nccl_file_settings() if TRAITS[SYSTEM.name].has_nccl else {},
         shared_memory_mb=gpus.shared_memory_mb(),
         default_source=await in_thread(SYSTEM.default_source),

@@ -1,9 +1,11 @@
 """What a job on GPUs depends on, as far as it can be read without torch."""
 
 import os
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import psutil
 
@@ -16,10 +18,11 @@ from ..systems.processes import capture
 
 _DRIVER_PATIENCE = 10.0
 """Without persistence mode, nvidia-smi first has to wake every GPU."""
-_QUERY = "--query-gpu=uuid,driver_version,memory.total,memory.used,name"
+_FIELDS = "uuid,driver_version,memory.total,memory.used,name"
 _ALSO_WITHOUT_A_GPU = (6, 9, 12)
 """The exit statuses of nvidia-smi for no device, no driver and no library."""
 _SYSFS = Path("/sys")
+_NVIDIA, _INTEGRATED = "0x10de", {"0x8086", "0x1002"}
 
 
 @dataclass(frozen=True)
@@ -27,21 +30,38 @@ class Driver:
     gpus: tuple[Gpu, ...] = ()
     version: str = ""
     error: str = ""
+    may_be_off: bool = False
 
 
 def read_driver() -> Driver:
-    answer = capture(["nvidia-smi", _QUERY, "--format=csv,noheader,nounits"], _DRIVER_PATIENCE)
+    answer = _ask(_FIELDS)
     if answer is None:
         return Driver()
     if answer.returncode:
-        if answer.returncode in _ALSO_WITHOUT_A_GPU and not _has_nvidia_card():
+        makers = _makers_of_cards()
+        if answer.returncode in _ALSO_WITHOUT_A_GPU and _NVIDIA not in makers:
             return Driver()
         said = " ".join((answer.stdout + answer.stderr).split())
-        return Driver(error=printable(said[:600]) or f"exit status {answer.returncode}")
+        switchable = bool(makers & _INTEGRATED) or psutil.sensors_battery() is not None
+        error = printable(said[:600]) or f"exit status {answer.returncode}"
+        return Driver(error=error, may_be_off=switchable and "mismatch" not in said)
     lines = answer.stdout.splitlines()
     rows = [row for line in lines if len(row := line.split(", ", 4)) == 5][:MAX_PROCS]
-    gpus = (Gpu(name, uuid, "", _number(size), _number(used)) for uuid, _, size, used, name in rows)
+    told = _ask("uuid,compute_cap") if rows else None  # Drivers before 510 refuse this field.
+    kinds = {
+        uuid: f"sm_{major}{minor}"
+        for uuid, major, minor in re.findall(r"(\S+), (\d\d?)\.(\d)", told.stdout if told else "")
+    }
+    gpus = (
+        Gpu(name, uuid, kinds.get(uuid, ""), _number(size), _number(used))
+        for uuid, _, size, used, name in rows
+    )
     return Driver(tuple(gpus), rows[0][1] if rows else "")
+
+
+def _ask(fields: str) -> CompletedProcess[str] | None:
+    query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
+    return capture(query, _DRIVER_PATIENCE)
 
 
 def nccl_file_settings(release: tuple[int, ...] = (2, 29)) -> dict[str, str]:
@@ -66,12 +86,12 @@ def shared_memory_mb() -> int | None:
         return None
 
 
-def _has_nvidia_card() -> bool:
-    return any(
-        read_or_nothing(device / "vendor").startswith("0x10de")
-        and read_or_nothing(device / "class").startswith("0x03")
+def _makers_of_cards() -> set[str]:
+    return {
+        read_or_nothing(device / "vendor").strip()
         for device in _SYSFS.glob("bus/pci/devices/*")
-    )
+        if read_or_nothing(device / "class").startswith("0x03")
+    }
 
 
 def _number(text: str) -> int | None:

@@ -26,7 +26,6 @@ class KnownFault(Value, frozen=True, forbid_unknown_fields=True):
     cards: str = ""
     code: FindingCode = LIBRARY_FAULT
     avoid: str = ""
-    cuda: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     proof: tuple[str, ...] = ()
 

@@ -34,3 +34,23 @@ def errors_in(trial: Trial) -> list[KnownError]:
 def _says_why(sign: Signature) -> bool:
     """An error of InfiniBand can also come from a peer that failed, so it is not a sure cause."""
     return sign.role == "cause" or (sign.local and entry_for(sign.code).subject == "software")
+
+
+def first_in_trouble(trial: Trial) -> Lane | None:
+    return min((lane for lane in trial.lanes if lane.state != "passed"), key=_blame, default=None)
+
+
+def blames_the_gpu(trial: Trial) -> bool:
+    """Whether gloo failed at a step that has CUDA tensors, and not while the ranks were meeting."""
+    first = (
+        first_in_trouble(trial) if (trial.rung, trial.state) == ("gloo-cuda", "failed") else None
+    )
+    if first and first.stage == "start":  # the launchers meet in this stage too
+        return first.state == "failed" and "take_gpu" in first.stack
+    return first is not None and first.stage in ("all-reduce", "ddp-step")
+
+
+def _blame(lane: Lane) -> tuple[bool, int, float]:
+    """The rank that failed first is the cause; the others merely lost it."""
+    ended = lane.spans[-1].ended if lane.spans else None
+    return lane.state != "failed", len(lane.spans), ended or 0.0

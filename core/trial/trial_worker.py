@@ -171,6 +171,8 @@ def in_child(work: Callable[[], None]) -> None:
 
 
 def serve(interfaces: list[str]) -> None:
+    processor = os.uname().machine if hasattr(os, "uname") else "x86_64"
+    tell(python="{}.{}".format(*sys.version_info), processor=processor)
     try:
         import torch
         import torch.distributed as dist

@@ -6,7 +6,8 @@ from ...backends import GLOO, NCCL
 from ...model import codes
 from ...model.findings import Finding, Fix
 from ...signatures.known_faults import known_faults
-from ..known_builds import known_fault, other_build
+from ..known_builds import known_fault
+from ..reinstall import install_fix
 from ..rule import rule
 from ..situation import Situation
 
@@ -22,7 +23,7 @@ def gloo_with_cuda_tensors(s: Situation) -> Iterator[Finding]:
                 f"The torch on {machine.label}, {machine.torch.version}, is known to crash when "
                 "gloo trains on a GPU."
             )
-            evidence, fix = [bad.evidence], other_build(bad, machine)
+            evidence, fix = [bad.evidence], install_fix(s, index)
             yield s.finding(codes.BACKEND_UNAVAILABLE, index, summary, evidence, fix, "warning")
 
 

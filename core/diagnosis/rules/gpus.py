@@ -10,7 +10,7 @@ from ...model import codes
 from ...model.findings import Finding, Fix
 from ...model.machine import Machine, Torch
 from ...systems.traits import TRAITS
-from ..reinstall import gpu_build_of, install_torch
+from ..reinstall import install_fix
 from ..rule import rule
 from ..situation import Situation
 
@@ -38,6 +38,12 @@ def _driver(s: Situation, index: int, machine: Machine, torch: Torch) -> Finding
     if machine.enclosure == "container":
         advice = "Restart the container. If nvidia-smi also fails outside it, restart the machine."
     fix = Fix(f"{advice} If nvidia-smi still fails, install the NVIDIA driver again.")
+    if machine.gpu_may_be_off:
+        fix = Fix(
+            "If the machine is in an integrated or power-saving graphics mode, the card is "
+            "off. Choose the hybrid mode, with prime-select on-demand or in the maker's own "
+            f"program. Otherwise: {fix.summary}"
+        )
     evidence = ["NCCL reads the GPUs through the same library as nvidia-smi.", *_seen(machine)]
     return s.finding(codes.GPU_DRIVER, index, summary, evidence, fix)
 
@@ -45,18 +51,7 @@ def _driver(s: Situation, index: int, machine: Machine, torch: Torch) -> Finding
 def _cpu_build(s: Situation, index: int, machine: Machine, torch: Torch) -> Finding:
     kind = "ROCm" if torch.hip else "CPU"
     summary = f"{machine.label} has a GPU, but its torch, {torch.version}, is a {kind} build."
-    return s.finding(
-        codes.TORCH_CPU_BUILD, index, summary, _seen(machine), cuda_build_fix(s, index)
-    )
-
-
-def cuda_build_fix(s: Situation, index: int) -> Fix:
-    if builds := [
-        m.torch for m in s.machines if m.torch and m.torch.cuda and gpu_build_of(m.torch)
-    ]:
-        command = install_torch(s.machines[index], builds[0], builds[0])
-        return Fix("Install the CUDA build of torch that the other machine has.", (command,))
-    return Fix("Install a CUDA build of torch, with the command that pytorch.org gives.")
+    return s.finding(codes.TORCH_CPU_BUILD, index, summary, _seen(machine), install_fix(s, index))
 
 
 def _hidden(s: Situation, index: int, machine: Machine, torch: Torch) -> Finding:
@@ -67,7 +62,10 @@ def _hidden(s: Situation, index: int, machine: Machine, torch: Torch) -> Finding
 
 def _no_start(s: Situation, index: int, machine: Machine, torch: Torch) -> Finding:
     summary = f"Torch, built for CUDA {torch.cuda}, cannot use the GPU of {machine.label}."
-    fix = Fix("Update the driver, or install a torch that was built for an older CUDA.")
+    fix = Fix("Update the driver, and restart the machine.")
+    if not s.wishes[index].keeps_its_build:
+        fix = install_fix(s, index)
+        fix = replace(fix, summary=f"The driver is too old for this build. {fix.summary}")
     return s.finding(codes.GPU_MISSING, index, summary, _seen(machine), fix)
 
 
@@ -76,15 +74,15 @@ def _unsupported(s: Situation, index: int, machine: Machine, torch: Torch) -> Fi
     names = listed(f"{gpu.name} ({gpu.architecture})" for gpu in cards)
     summary = f"The torch on {machine.label}, {torch.version}, has no kernels for its {names}."
     evidence = [f"It was built for {listed(torch.architectures)}."]
-    fix = Fix("Install a build of torch that supports this GPU. pytorch.org lists the builds.")
+    fix = install_fix(s, index)
     good = [
         str(number)
         for number, gpu in enumerate(gpus.installed(machine))
         if gpu.architecture and gpus.has_kernels(torch, gpu)
     ]
-    if good:
+    if good and (s.builds is None or s.wishes[index].keeps_its_build):
         name = next(iter(gpus.hiding(machine)), "CUDA_VISIBLE_DEVICES")
-        advice = f"Use only the GPUs that this torch supports. Or: {fix.summary}"
+        advice = "Use only the GPUs that this torch supports."
         fix = s.set_variable(index, name, ",".join(good), advice)
     return s.finding(codes.GPU_UNSUPPORTED, index, summary, evidence, fix)
 

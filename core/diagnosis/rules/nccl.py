@@ -4,7 +4,13 @@ import re
 from collections.abc import Iterator
 
 from ...backends import NCCL
-from ...backends.nccl import file_settings, libraries_differ, library_of, nccl_setting
+from ...backends.nccl import (
+    file_settings,
+    libraries_clash,
+    libraries_differ,
+    library_of,
+    nccl_setting,
+)
 from ...base.text import listed
 from ...model import codes
 from ...model.catalogue import entry_for
@@ -12,7 +18,7 @@ from ...model.findings import Finding, Fix, Severity
 from ...model.machine import Machine
 from ...plan.remedies import REMEDIES
 from ...trial.failures import errors_in
-from ..reinstall import install_like, pip
+from ..reinstall import install_fix, pip, to_change
 from ..rule import rule
 from ..situation import Situation
 from ..trials import facts_about
@@ -22,7 +28,7 @@ from .names import dead_ends
 _PACKAGE = re.compile(r"nvidia-nccl-cu[0-9]+==[0-9.]+")
 
 
-@rule(NCCL, certain=True)
+@rule(NCCL, suspect=True)
 def nccl_versions(s: Situation) -> Iterator[Finding]:
     if not libraries_differ(s.machines):
         return
@@ -33,24 +39,27 @@ def nccl_versions(s: Situation) -> Iterator[Finding]:
         for _, machine, torch in builds
     ]
     versions = listed(f"{library_of(machine)} on {machine.label}" for _, machine, _ in builds[:4])
-    summary = f"The machines have different versions of NCCL, which cannot connect: {versions}."
-    index, fix = None, Fix("Install the same build of torch on every machine.")
+    summary = f"The machines have different versions of NCCL: {versions}."
+    fixes: dict[int | None, Fix] = {index: install_fix(s, index) for index in to_change(s)}
     replaced = [build for build in builds if build[2].nccl_built not in ("", build[2].nccl)]
     if len({bool(torch.hip) for _, _, torch in builds}) > 1:
-        fix = Fix("NVIDIA and AMD GPUs cannot share an NCCL job. Use gloo, or one kind of GPU.")
-    elif replaced and len({torch.nccl_built for _, _, torch in builds}) == 1:
+        advice = "NVIDIA and AMD GPUs cannot share an NCCL job. Use gloo, or one kind of GPU."
+        fixes = {None: Fix(advice)}
+    elif replaced and not fixes and len({torch.nccl_built for _, _, torch in builds}) == 1:
         index, machine, torch = replaced[0]
         evidence.append(f"The torch on {machine.label} was built for NCCL {torch.nccl_built}.")
         package = f"nvidia-nccl-cu{torch.cuda.partition('.')[0]}=={torch.nccl_built}"
-        fix = Fix(
+        fixes[index] = Fix(
             f"Make torch load its own NCCL, {torch.nccl_built}. If LD_PRELOAD or LD_LIBRARY_PATH "
             "leads to the other one, remove that entry. Otherwise install it again.",
             (pip(machine, "install", package),) if _PACKAGE.fullmatch(package) else (),
         )
-    elif len(builds) == 2 and builds[0][2].version != builds[1][2].version:
-        index, command = builds[1][0], install_like(builds[1][1], builds[0][2])
-        fix = Fix(f"Install the build of torch that {builds[0][1].label} has.", (command,))
-    yield s.finding(codes.NCCL_VERSION_MISMATCH, index, summary, evidence, fix)
+    elif not fixes:
+        same = Fix("Install the same build of torch, from one source, on every machine.")
+        fixes[None] = same if s.builds else install_fix(s, 0)
+    severity: Severity = "error" if libraries_clash(s.machines) else "warning"
+    for where, fix in fixes.items():
+        yield s.finding(codes.NCCL_VERSION_MISMATCH, where, summary, evidence, fix, severity)
 
 
 @rule(NCCL, suspect=True)

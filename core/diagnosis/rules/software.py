@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ...backends import GLOO, gpus
-from ...backends.gloo import gloo_choice
-from ...backends.nccl import nccl_obstacle
-from ...base.text import listed, numbers
+from ...backends.gloo import gloo_choice, gloo_is_broken
+from ...backends.nccl import libraries_differ, nccl_obstacle
+from ...base.text import listed
 from ...model import codes
 from ...model.findings import Finding, Fix
 from ...model.machine import Machine
 from ...systems.traits import TRAITS
 from .. import wsl
-from ..known_builds import known_fault, other_build
-from ..reinstall import install_like, install_torch, release_of
+from ..known_builds import known_fault, release_of
+from ..reinstall import install_fix, to_change
 from ..rule import rule
 from ..situation import Situation
-from .gpus import cuda_build_fix
 
 
 def _release(machine: Machine) -> str:
@@ -46,21 +47,18 @@ def one_system(s: Situation) -> Iterator[Finding]:
 
 @rule()
 def torch_present(s: Situation) -> Iterator[Finding]:
-    present = next((m.torch for m in s.machines if _release(m)), None)
     for index, machine in enumerate(s.machines):
         if machine.torch and not machine.torch.version:
             absent = "No module named 'torch'" in machine.torch.error
             problem = "has no torch" if absent else "cannot import torch"
+            choose = "Choose the Python that you train with, in the wizard or with --python. Or:"
+            fix = install_fix(s, index)
             yield s.finding(
                 codes.TORCH_MISSING,
                 index,
                 f"The training interpreter on {machine.label}, {machine.python}, {problem}.",
                 [f"Importing it gave: {machine.torch.error}"],
-                Fix(
-                    "Choose the Python that you train with (on the wizard's first page, or with "
-                    "--python), or install torch in this one.",
-                    (install_like(machine, present),),
-                ),
+                replace(fix, summary=f"{choose} {fix.summary}"),
             )
 
 
@@ -71,7 +69,6 @@ def backends(s: Situation) -> Iterator[Finding]:
             continue
         start = f"The torch on {machine.label}, {torch.version},"
         evidence = [f"Its backends are: {listed(torch.backends) or 'none'}."]
-        fix = Fix("Install another version of torch.", (install_torch(machine, None, torch),))
         asked = any(other.preferences.backend for other in s.machines)
         cpu_build = gpus.trouble(machine) == "cpu-build"
         lacks_it = s.backend.uses_gpus and s.backend.name not in torch.backends
@@ -79,19 +76,16 @@ def backends(s: Situation) -> Iterator[Finding]:
             summary = f"The job needs NCCL, but {nccl_obstacle(machine)}."
             advice = Fix('Use init_process_group("gloo"), or a CUDA build of torch on Linux.')
             if cpu_build and TRAITS[machine.system].has_nccl:
-                advice = cuda_build_fix(s, index)
+                advice = install_fix(s, index)
             yield s.finding(codes.BACKEND_UNAVAILABLE, index, summary, evidence, advice)
-        if not s.uses(GLOO):
+        if not (s.uses(GLOO) and gloo_is_broken(machine)):
             continue
-        if GLOO.name not in torch.backends:
-            summary = f"{start} was built without gloo."
-            yield s.finding(codes.BACKEND_UNAVAILABLE, index, summary, evidence, fix)
-        elif gloo_choice(machine).error and all(pick.error for pick in torch.gloo_picks):
+        summary = f"{start} was built without gloo."
+        if GLOO.name in torch.backends:
             summary = f"{start} has a gloo that cannot open any adapter."
             evidence = [f"A one-rank init failed: {gloo_choice(machine).error}"]
-            if bad := known_fault(machine, "gloo-device"):
-                evidence, fix = [*evidence, bad.evidence], other_build(bad, machine)
-            yield s.finding(codes.BACKEND_UNAVAILABLE, index, summary, evidence, fix)
+            evidence += [bad.evidence] if (bad := known_fault(machine, "gloo-device")) else []
+        yield s.finding(codes.BACKEND_UNAVAILABLE, index, summary, evidence, install_fix(s, index))
 
 
 @rule()
@@ -111,20 +105,37 @@ def libuv(s: Situation) -> Iterator[Finding]:
             yield s.finding(codes.LIBUV_MISSING, index, summary, evidence, fix, "info")
 
 
+def _mismatch(s: Situation, index: int | None, summary: str) -> Finding:
+    evidence = [
+        f"{m.label} has torch {m.torch.version}." for m in s.machines if m.torch and _release(m)
+    ]
+    fix = install_fix(s, index or 0)
+    return s.finding(codes.TORCH_VERSION_MISMATCH, index, summary, evidence, fix, "warning")
+
+
+def _releases(s: Situation) -> set[str]:
+    return set(filter(None, map(_release, s.machines)))
+
+
 @rule(suspect=True)
 def torch_versions(s: Situation) -> Iterator[Finding]:
-    releases = list(filter(None, map(_release, s.machines)))
-    usual = max(sorted(releases, key=numbers, reverse=True), key=releases.count, default="")
-    evidence = [f"{m.label} has torch {m.torch.version}." for m in s.machines if m.torch]
-    for index, machine in enumerate(s.machines):
-        if _release(machine) not in ("", usual):
-            summary = (
-                f"{machine.label} has torch {_release(machine)}, and other machines have {usual}. "
-                "Different versions can hang, or fail with misleading errors."
-            )
-            fix = Fix(
-                "Install the same version on every machine.",
-                (install_like(machine, next(m.torch for m in s.machines if _release(m) == usual)),),
-                (install_torch(machine, machine.torch, machine.torch),),
-            )
-            yield s.finding(codes.TORCH_VERSION_MISMATCH, index, summary, evidence, fix, "warning")
+    """A machine whose build has a fault is told so by another rule."""
+    if len(_releases(s)) < 2:
+        return
+    harm = "Different versions can hang, or fail with misleading errors."
+    if s.builds is None:
+        yield _mismatch(s, None, f"The machines have torch {listed(sorted(_releases(s)))}. {harm}")
+    for index in (index for index in to_change(s) if s.wishes[index].keeps_its_build):
+        own = _release(s.machines[index])
+        others = listed(sorted(_releases(s) - {own}))
+        summary = f"{s.label(index)} has torch {own}, and other machines have {others}. {harm}"
+        yield _mismatch(s, index, summary)
+
+
+@rule()
+def changes_with_the_others(s: Situation) -> Iterator[Finding]:
+    is_told = len(_releases(s)) > 1 or (s.backend.uses_gpus and libraries_differ(s.machines))
+    for index in to_change(s) if all(m.torch for m in s.machines) and not is_told else ():
+        if s.wishes[index].keeps_its_build:
+            summary = f"Another machine needs another torch, so {s.label(index)} must change too."
+            yield replace(_mismatch(s, index, summary), severity="info")

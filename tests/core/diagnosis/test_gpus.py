@@ -1,5 +1,7 @@
 """The GPU is as an H100's driver and torch 2.11 describe it."""
 
+from subprocess import CompletedProcess
+
 import pytest
 from msgspec.structs import replace
 
@@ -16,6 +18,7 @@ from tests.core.builders import (
 )
 from unhang.core.backends import gpus, nccl
 from unhang.core.base.errors import BadInput
+from unhang.core.machine import gpus as machine_gpus
 from unhang.core.model.machine import Gpu, NcclPick, Preferences, Torch
 from unhang.core.model.plan import Choices
 from unhang.core.plan.choices import edit
@@ -285,3 +288,31 @@ def test_an_idle_bridge_is_blamed_only_where_it_could_be_the_cause():
 )
 def test_a_known_error_is_the_cause_and_not_the_bridge(error, code):
     assert failed_beside_a_bridge("as-is", stage="barrier", error=error) == [(code, "beta")]
+
+
+def test_old_patch_releases_of_nccl_are_left_to_the_tests():
+    evidence = probed(*(with_torch(n, nccl=f"2.18.{1 + 5 * n}", gpus=(H100,)) for n in (0, 1)))
+    assert (found(evidence), report(evidence).plan.backend) == ([], "nccl")
+    assert report(with_trial(evidence, "as-is", "passed")).verdict == "works"
+    assert found(with_trial(evidence, "as-is", "failed"))[0][0] == "nccl-version-mismatch"
+
+
+@pytest.mark.parametrize(
+    ("makers", "said", "off"),
+    [
+        (("0x8086", "0x10de"), "NVIDIA-SMI has failed", True),
+        (("0x8086", "0x10de"), MISMATCH, False),
+        (("0x1a03", "0x10de"), "NVIDIA-SMI has failed", False),
+    ],
+)
+def test_a_card_beside_integrated_graphics_may_be_off(monkeypatch, tmp_path, makers, said, off):
+    for maker in makers:
+        (device := tmp_path / "bus/pci/devices" / maker).mkdir(parents=True)
+        (device / "vendor").write_text(f"{maker}\n")
+        (device / "class").write_text("0x030000\n")
+    monkeypatch.setattr(machine_gpus, "_SYSFS", tmp_path)
+    monkeypatch.setattr(machine_gpus, "capture", lambda *_: CompletedProcess([], 9, said, ""))
+    monkeypatch.setattr("psutil.sensors_battery", lambda: None)
+    driver = machine_gpus.read_driver()
+    beta = gpu_machine(1, gpus=0, gpu_driver_error=driver.error, gpu_may_be_off=driver.may_be_off)
+    assert ("hybrid mode" in fix_for(gpu_machine(0), beta).summary) == off
