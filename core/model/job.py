@@ -107,6 +107,16 @@ class Teardown(Value, frozen=True):
     seconds: Seconds = 0.0
 
 
+class NcclRank(Value, frozen=True):
+    """A process on any machine that NCCL's RAS service has singled out."""
+
+    state: Literal["behind", "silent", "dead"]
+    pid: int
+    address: Ip
+    rank: Rank | None = None
+    detail: Name = ""
+
+
 class Member(Value, frozen=True, kw_only=True):
     """One process, from one `init_process_group` until it leaves that group."""
 
@@ -178,6 +188,7 @@ class Member(Value, frozen=True, kw_only=True):
     teardown: Teardown | None = None
     handling: Raised | None = None
     """A new exception during which it made its latest call, if that call has not succeeded."""
+    nccl_says: tuple[NcclRank, ...] = ()
 
     def shifted(self, seconds: float) -> "Member":
         """On another clock."""

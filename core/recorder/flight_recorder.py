@@ -20,6 +20,8 @@ OLDEST = (2, 6)
 KEPT_BEFORE, KEPT_AFTER = 96, 32
 """How many entries are kept around the first that has not finished."""
 MAX_GROUPS = 64
+_HOOKED = ("nccl2", "nccl-lazy")
+"""From torch 2.15, "nccl" is the first of these, and each has a recorder of its own."""
 
 Status = Tuple[bytes, ...]
 
@@ -30,7 +32,12 @@ def _dumps() -> list[Any]:
     if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST:
         return []
     c10d = torch._C._distributed_c10d
-    return [getattr(c10d, n) for n in ("_dump_fr_trace", "_dump_nccl_trace") if hasattr(c10d, n)]
+    dumps = [getattr(c10d, n) for n in ("_dump_fr_trace", "_dump_nccl_trace") if hasattr(c10d, n)]
+    with contextlib.suppress(AttributeError, TypeError):  # The keyword came with nccl2.
+        for backend in _HOOKED:
+            c10d._dump_fr_trace(False, False, False, backend=backend)
+            dumps.append(functools.partial(c10d._dump_fr_trace, backend=backend))
+    return dumps
 
 
 def status() -> Status:

@@ -21,6 +21,7 @@ from .locks import build_lock
 from .network import survey
 from .processes import SeenProcess, list_processes
 from .ranks import as_early, as_launcher, as_member, identify, is_launcher, number, shares_sockets
+from .ras import ask_ras
 from .sampling import sample
 from .stacks import find_py_spy
 from .store import can_ask
@@ -44,9 +45,13 @@ async def _inspect(pid: int | None) -> Report:
     await sample(sampled, py_spy)
     engines = list(engine_processes(processes))[:MAX_MEMBERS]
     serving = {process.pid for process in engines if process.engine != RAY.package}
+    members = list(_members(candidates, processes))
+    said = ask_ras(members)
     # Once a server's groups have formed, the rules for engines know its waits better.
     members = [
-        m for m in _members(candidates, processes) if m.pid not in serving or m.stage != "ready"
+        replace(m, nccl_says=said.get(m.pid, ()))
+        for m in members
+        if m.pid not in serving or m.stage != "ready" or said.get(m.pid)
     ]
     early = list(_early([s for s in candidates if s.pid not in serving], members, processes))
     snapshot = MachineSnapshot(

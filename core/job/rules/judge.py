@@ -9,6 +9,7 @@ from ...model.job import Job
 from . import aborts, addresses, calls, deadlocks, failures, missing, ranks, stalls, underlying
 from .early import early_findings
 from .engines import engine_findings
+from .nccl_status import named_by_nccl
 from .restarts import latest_attempt
 from .waits import waits
 from .worlds import SETTLE_SECONDS, World, worlds
@@ -33,6 +34,7 @@ _WAITS = (
     stalls.timeout_too_short,
     failures.rank_failed,
     failures.init_stalled,
+    named_by_nccl,
     stalls.stall,
     stalls.standstill,
     stalls.stuck_in_teardown,

@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from ...agent.engines import ENGINES
+from ...backends.in_a_job import requires_gpu
 from ...base.ntstatus import named
 from ...base.text import counted, listed
 from ...model.evidence import Check
@@ -14,16 +15,26 @@ from ...model.findings import Finding
 from ...model.job import Entry, Job, Member
 from ...model.report import MachineSummary, Report
 from ...model.timeline import WARM_UP_STEPS, Call, Timeline
+from ...recorder.call_names import NEW_GROUP
 from .restarts import restarts
-from .worlds import worlds
+from .worlds import SETTLE_SECONDS, worlds
+
+_NO_RECORDER = (
+    "Only torch's flight recorder shows them. It is turned off, or this torch is older than 2.6, "
+    "or has a recorder that unhang does not know."
+)
 
 
 def report_on(
     job: Job, command: str, findings: Sequence[Finding], checks: Sequence[Check] = ()
 ) -> Report:
+    summary = _summary(job, findings)
+    if _lacks_recorder(job):
+        checks = [*checks, Check("Waits on a GPU", "not-checked", _NO_RECORDER)]
+        summary += " Waits on a GPU are not seen."
     return Report(
         command=command,
-        summary=_summary(job, findings),
+        summary=summary,
         machines=tuple(
             MachineSummary(s.name, torch=next((m.torch for m in s.members), ""))
             for s in job.snapshots
@@ -36,6 +47,21 @@ def report_on(
 
 def _ranks(job: Job) -> list[Member]:
     return [m for s in job.snapshots for m in s.members if not m.launcher and m.stage != "before"]
+
+
+def _lacks_recorder(job: Job) -> bool:
+    """A rank on a GPU made a collective some time ago, and no recorder has shown any."""
+    return job.stall > 0 and any(
+        requires_gpu(member.backend)
+        and not member.collectives
+        and member.ending != "vanished"
+        and any(
+            job.snapshots[member.machine].now - call.entered > SETTLE_SECONDS
+            for call in member.calls
+            if not call.is_point_to_point and call.name != NEW_GROUP
+        )
+        for member in _ranks(job)
+    )
 
 
 def _omitted(member: Member) -> int:

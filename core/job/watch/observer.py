@@ -14,6 +14,7 @@ from ...systems.processes import is_alive
 from ..inspect.network import survey
 from ..inspect.processes import BUSY_SHARE, is_helper, is_python
 from .crashes import with_crash
+from .ras_queries import RasQueries
 from .records import clock, has_paused, read_record
 from .teardown import IdleRank
 
@@ -42,6 +43,7 @@ class Observer:
         self._tracked: dict[Path, _Tracked] = {}
         self._snapshot = MachineSnapshot(name=socket.gethostname(), began=clock(), now=clock())
         self._surveyed = 0.0
+        self._ras = RasQueries()
         self._received = _bytes_received()
 
     def processes(self) -> list[psutil.Process]:
@@ -64,7 +66,7 @@ class Observer:
         snapshot = replace(
             before,
             now=now,
-            members=self._members(),
+            members=self._ras.told(self._members(), now),
             traffic=self._received - received > TRAFFIC_BYTES_A_SECOND * seconds,
             status=status,
         )

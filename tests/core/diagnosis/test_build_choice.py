@@ -70,9 +70,7 @@ def advice(*machines):
     return told, " ".join(finding.fix.summary for finding in findings)
 
 
-@pytest.mark.parametrize(
-    "seeds", [range(60), pytest.param(range(60, 600), marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 600), marks=pytest.mark.long)])
 def test_following_all_advice_gives_one_release_that_runs_everywhere(seeds):
     for seed in seeds:
         chance = random.Random(seed)

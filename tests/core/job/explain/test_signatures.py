@@ -27,6 +27,11 @@ CONNECTED = (
 )
 
 FAILURES = [
+    (
+        "[rank1]:[E ProcessGroupNCCL.cpp:700] [TC][rank=1][name=0] Aborting process on rank 1 due "
+        "to timeout - timeout watchdog detected operation timeout",
+        "collective-mismatch",
+    ),
     ("RuntimeError: connect [127.0.1.1] failed", "hostname-loopback"),
     ("RuntimeError: No route to host", "store-unreachable"),
     ("ValueError: host not found: Name or service not known", "master-addr-wrong"),

@@ -11,6 +11,7 @@ import mmap
 import os
 import socket
 import struct
+import threading
 from ctypes import CFUNCTYPE, c_int, c_size_t, c_void_p
 from pathlib import Path
 
@@ -32,8 +33,10 @@ def _storing(number):
 
 
 class Library:
-    def __init__(self, path):
-        os.environ["NCCL_RAS_ENABLE"] = "0"  # its thread would read the communicator that failed
+    def __init__(self, path, serves_ras=False):
+        """RAS would read the communicator that failed, so with it the bootstrap never returns."""
+        os.environ["NCCL_RAS_ENABLE"] = str(int(serves_ras))
+        self._serves_ras, self.bootstrapped = serves_ras, threading.Event()
         self._path, self._nccl = Path(path), ctypes.CDLL(path)
         self._nccl.ncclGetLastError.restype = ctypes.c_char_p
         self._kept = []
@@ -72,6 +75,8 @@ class Library:
             "cudaDeviceGetPCIBusId": lambda place, _: ctypes.memmove(place, bus, len(bus)),
             "cudaHostAlloc": allocate,
         }
+        if self._serves_ras:
+            effects["ncclTopoGetSystem"] = lambda *_: (self.bootstrapped.set(), _libc.pause())
         offsets = json.loads(self._path.with_name("functions.json").read_text())
         start = ctypes.cast(self._nccl.ncclGetVersion, c_void_p).value - offsets["ncclGetVersion"]
         for name, offset in offsets.items():
