@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.lab import wine
+from tests.lab import stand_in, wine
 from tests.lab.hosts import TRAIN, wait_for
 
 PATIENCE = 600
@@ -89,6 +89,23 @@ def test_the_exported_script_trains_where_no_variable_would(lab):
     for rank, job in enumerate(jobs):
         assert job.wait(PATIENCE).returncode == 0, job.output
         assert f'rank {rank} trained in a world of 2 with ["a b"]' in job.stdout
+
+
+@pytest.mark.long
+def test_gpus_are_tested_with_the_address_that_the_script_pins(lab):
+    """Both the adapter's name and the host name give gloo a link-local address."""
+    hosts = lab.pair(("Wi-Fi", "Wi-Fi"))
+    for number, host in enumerate(hosts, 1):
+        host.add_address("Wi-Fi", f"fe80::{number}/64")
+        host.set_hosts(f"fe80::{number} {host.name}")
+        host.env["GLOO_SOCKET_IFNAME"] = "Wi-Fi"
+    machines, gpu = [wine.Windows(host) for host in hosts], stand_in.variables()
+    for machine in machines:
+        machine.env["STAND_IN_GPU"] = gpu["STAND_IN_GPU"]
+        machine.env["PYTHONPATH"] += ";" + wine.windows_path(gpu["PYTHONPATH"])
+    report = checkup(*machines)
+    assert report["verdict"] == "fixed", report["findings"]
+    assert "gloo on the CPU and the GPU" in report["summary"]
 
 
 @pytest.mark.long

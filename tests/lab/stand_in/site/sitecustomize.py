@@ -24,7 +24,7 @@ class _AfterTorch:
 
         def exec_module(torch):
             load(torch)
-            for part in ("stand_in_cuda", "stand_in_nccl"):
+            for part in ["stand_in_cuda"] + ["stand_in_nccl"] * (os.name != "nt"):
                 _as_part_of(torch, part).install()
 
         spec.loader.exec_module = exec_module
