@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import msgspec
 
@@ -14,6 +15,8 @@ from .clues import Clue
 from .records import Line
 from .timeouts import Caller, different_calls, ranks
 
+Shape = Annotated[list[Annotated[int, msgspec.Meta(ge=0, le=2**62)]], msgspec.Meta(max_length=64)]
+
 
 class DumpEntry(msgspec.Struct):
     profiling_name: str
@@ -22,9 +25,9 @@ class DumpEntry(msgspec.Struct):
     seq_id: int = 0
     """The name of `collective_seq_id` before torch 2.4."""
     is_p2p: bool = False
-    input_sizes: list[list[int]] = []
+    input_sizes: list[Shape] = []
     input_dtypes: list[str] = []
-    output_sizes: list[list[int]] = []
+    output_sizes: list[Shape] = []
     output_dtypes: list[str] = []
     state: str = ""
     retired: bool = False

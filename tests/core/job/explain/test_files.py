@@ -104,6 +104,11 @@ def test_dumps_of_finished_calls_raise_no_alarm(tmp_path):
     assert pickled(tmp_path, lambda rank, entries: entries[:1]).findings == ()
 
 
+def test_a_dump_with_impossible_sizes_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="not a whole flight recorder dump"):
+        pickled(tmp_path, lambda rank, entries: [{**entries[0], "input_sizes": [[2**60] * 999]}])
+
+
 def test_nothing_in_a_pickle_is_run(tmp_path):
     class MakesAFolder:
         def __reduce__(self):
