@@ -26,7 +26,7 @@ class CopyPrinter:
         elif sys.stderr and sys.stderr.isatty():
             self._bar = bar = self._bar or _new_bar(title)
             bar.update(bar.task_ids[0], completed=progress.done, total=progress.total)
-        elif now - (self._told or 0) > _LINE_SECONDS:
+        elif progress.done and now - (self._told or 0) > _LINE_SECONDS:
             self._told = now
             return f"{title}: {model_size(progress.done)} of {model_size(progress.total)}."
         return ""

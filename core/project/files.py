@@ -161,7 +161,7 @@ class Files:
             digest = known.digest
         else:
             digest = ""
-        written = self._history.written(name, changed)
+        written = self._history.written(name, status)
         return File(size, modified, mode, digest, link, _agreement(digest, known.agreed), written)
 
     def _walk(self, place: str) -> Iterator[tuple[str, File]]:

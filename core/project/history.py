@@ -47,10 +47,13 @@ class History:
             if journal.is_over or time.time() - journal.until / 1e9 > _KEPT_SECONDS:
                 shutil.rmtree(journal.folder, ignore_errors=True)
 
-    def written(self, name: str, changed: int) -> Written | None:
+    def written(self, name: str, status: os.stat_result) -> Written | None:
         """If the file has not been changed since."""
         found = self._stored.written.get(name)
-        return found[0] if found and found[0].times and changed <= found[1] else None
+        # On Windows, st_ctime is when the file was made.
+        if found and found[0].times and max(status.st_ctime_ns, status.st_mtime_ns) <= found[1]:
+            return found[0]
+        return None
 
     def has_written(self, name: str) -> bool:
         return name in self._stored.written

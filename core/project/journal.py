@@ -117,7 +117,8 @@ class Journal:
         if kind == recorder.STEP:
             self.has_stepped = True
         elif kind == recorder.VARIABLE:
-            (self.own_variables if number else self.other_variables)[paths[0][:256]] = None
+            found = self.own_variables if number else self.other_variables
+            found |= {name[:256]: None for name in paths if name.isidentifier()}
         elif paths:
             *source, (name, belongs) = (self._name(path, folders) for path in paths)
             if source:

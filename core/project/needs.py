@@ -76,6 +76,8 @@ class Finder:
         if not 0 < len(word) < 1000 or "\0" in word or (word in self._words and not typed):
             return
         self._words.add(word)
+        if word.startswith(("//", "\\\\")):
+            return  # Windows would ask the network
         path = os.path.expanduser(word) if word.startswith("~/") else word
         if not os.path.exists(os.path.join(self._folders.project, path)):
             return
@@ -128,7 +130,7 @@ class Finder:
                 self._follow_import(node, folder, runs)
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
                 self._follow_word(node.value, typed=False)
-            elif variable := _variable_read(node):
+            elif (variable := _variable_read(node)).isidentifier():
                 self._variables[variable[:256]] = None
             runs = runs and not isinstance(node, (*_MAY_NOT_RUN, ast.FunctionDef))
             pending += ((child, runs) for child in ast.iter_child_nodes(node))

@@ -98,6 +98,7 @@ async def _sftp(route: Route, options: list[str], batch: Batch) -> tuple[int, st
         ends = [f"{batch.here.replace(os.sep, '/')}/{name}", f"{there}/{name}"]
         verb = ("-re" if arrived else "-") + ("put" if batch.outward else "get")
         lines.append(" ".join([verb, *map(_for_sftp, ends if batch.outward else ends[::-1])]))
+    options = [option for option in options if not option.startswith("-oSessionType")]
     # With -b, sftp would never ask for a password. The first setting counts.
     command = ["sftp", *options, "-oBatchMode=no", "-q", "-b", "-", "--", route.remote("")]
     return await _run(command, "\n".join([*lines, ""]))

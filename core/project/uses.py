@@ -191,7 +191,7 @@ class UseWatcher:
             if origin := self._journal.origin(name):
                 yield Use(name, "read", late, status.st_size, age, "", origin)
                 return
-            written = self._history.written(name, status.st_ctime_ns)
+            written = self._history.written(name, status)
             file = self._files.refresh(name) if status.st_size > _SMALL else None
             digest = file.digest if file else digest_of(path)
             origin, standing = written.origin if written else "", self._setup.unequal.get(name)
@@ -218,9 +218,8 @@ class UseWatcher:
         if last_part.startswith(".") or names.is_left_out(last_part):
             return False
         is_output = self._history.has_written(name) and name in self._setup.unequal
-        return not (is_output or names.matches(name, self._allowed)) and self._is_as_at_the_start(
-            name
-        )
+        is_allowed = names.matches(name, self._allowed)
+        return not (is_output or is_allowed) and self._is_as_at_the_start(name)
 
     @functools.cached_property
     def _unequal_in(self) -> dict[str, list[str]]:

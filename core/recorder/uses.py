@@ -91,7 +91,7 @@ class Recorder:
             self._write(WROTE, self._writes[path], path)
         elif path and (kind, path) not in self._seen:
             self._seen.add((kind, path))
-            if kind != READ or os.access(path, os.F_OK):
+            if kind not in (READ, LISTED) or os.access(path, os.F_OK):
                 self._write(kind, self._stepped, path)
             elif not path.endswith(".pyc"):
                 self._seen.remove((kind, path))
@@ -200,8 +200,8 @@ class _NotingMisses:
             if options.get("dir_fd") is None:
                 note(MISSED, path)
             raise
-        if found is False and not os.access(path, os.F_OK):
-            note(MISSED, path)
+        if found is False:
+            note(MISSED, path)  # it may be there as another kind of file, which the watcher sees
         return found
 
     def __reduce__(self) -> Any:

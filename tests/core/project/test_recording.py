@@ -37,7 +37,7 @@ assert scaled(weight).sum() == 4
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_files_of_compiled_code_are_seen_and_the_job_runs_as_it_would(tmp_path):
     (project := tmp_path / "project").mkdir()
     (project / "job.py").write_text(JOB)

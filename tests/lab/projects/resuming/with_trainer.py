@@ -1,5 +1,7 @@
 """The model comes from the Hugging Face cache, and old checkpoints are removed."""
 
+import os
+
 import torch
 from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments
 from transformers.trainer_utils import get_last_checkpoint
@@ -16,7 +18,7 @@ arguments = TrainingArguments(
 model = AutoModelForSequenceClassification.from_pretrained("lab/tiny")
 data = [{"input_ids": torch.tensor([n % 16] * 4), "labels": n % 2} for n in range(32)]
 trainer = Trainer(model, arguments, train_dataset=data)
-last = get_last_checkpoint("checkpoints")
+last = get_last_checkpoint("checkpoints") if os.path.isdir("checkpoints") else None
 first = int(last.rpartition("-")[2]) if last else 0
 print("resumes at", first)
 trainer.args.max_steps = first + 2
