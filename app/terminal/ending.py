@@ -14,6 +14,7 @@ from ...core.model.plan import Plan
 from ...core.model.report import REPORT_FILE, Report
 from ...core.model.state import SshTarget
 from ...core.pairing.invitation import run_command
+from ...core.plan.engines import engines_of
 from ...core.reports.export import LAUNCHERS_FOLDER
 from ...core.systems.program import command_here
 from ...core.systems.traits import TRAITS
@@ -89,7 +90,10 @@ def _print(
         else:
             say(out, f"{each} your job with:", "bold")
             say_commands(out, f"{as_typed(script, as_program=True)} train.py")
-        if torchrun:
+        engines = engines_of(report.evidence.machines) if report.evidence and several else []
+        if lines := [f"{e.serve.commands[0]} ..." for e in engines if e.serve]:
+            say(out, f"To serve a model, put this in place of train.py: {listed(lines, 'or')}")
+        elif torchrun:
             say(out, "On this machine, the script amounts to:", "dim")
             say_commands(out, torchrun_line(report.plan, report.plan.nodes[here]))
     if detail < Detail.ALL:

@@ -24,7 +24,8 @@ def print_status(report: Report) -> None:
             f" with status {machine.status}" if machine.state == "failed" and machine.status else ""
         )
         left = machine.deadline and max(0.0, machine.deadline - time.time())
-        state = machine.state if left is None else f"stopping, with {left:.0f} s left to save"
+        state = machine.stage or machine.state
+        state = state if left is None else f"stopping, with {left:.0f} s left to save"
         say(out, f"{machine.name}: {state}{status}. {machine.reason}".strip(), "", 2)
     print_findings(out, report.findings)
     say(out, report.summary)

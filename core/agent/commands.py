@@ -7,6 +7,7 @@ import re
 import shlex
 from typing import Sequence
 
+from .engines import ENGINES, Engine
 from .masking import masked_words
 
 LAUNCHERS = {
@@ -19,6 +20,7 @@ LAUNCHERS = {
     "colossalai": ("colossalai run",),
     "composer": ("composer",),
     "torchtune": ("tune run",),
+    **{engine.package: engine.serve.commands for engine in ENGINES if engine.serve},
 }
 """The programs that start ranks themselves, each with the ways to call it."""
 
@@ -78,6 +80,12 @@ def launcher_in(words: Sequence[str]) -> tuple[str, int] | None:
     return None
 
 
+def server_in(words: Sequence[str]) -> tuple[Engine, int] | None:
+    """The model server that this command starts, and the place of its first argument."""
+    name, place = launcher_in(words) or ("", 0)
+    return next(((engine, place) for engine in ENGINES if engine.package == name), None)
+
+
 def split_options(arguments: list[str]) -> tuple[list[str], list[str]]:
     """A launch script's own, and the job's command."""
     place = 0
@@ -104,7 +112,8 @@ def script_arguments(command: Sequence[str]) -> list[str]:
 def shared_words(command: Sequence[str]) -> list[str]:
     """Those that must be the same on every machine: the script and its arguments, but no rank."""
     words = masked_words(flattened(command))
-    script, *arguments = words[script_place(words) or 0 :] or [""]
+    server = server_in(words)
+    script, *arguments = words[server[1] - 1 if server else script_place(words) or 0 :] or [""]
     script = os.path.relpath(script) if script.startswith(os.getcwd()) else os.path.normpath(script)
     home = re.compile(f"(?:^|(?<==)){re.escape(os.path.join(os.path.expanduser('~'), ''))}")
     arguments = [home.sub("~/", word) for word in arguments]

@@ -76,7 +76,7 @@ VLLM = Engine(
         Ports(29550, 29550, "its port for data parallel"),
     ),
     serve=Serve(
-        commands=("vllm serve", "-m vllm.entrypoints.cli.main serve"),
+        commands=("vllm serve",),
         layout={
             "--nnodes -n": "{nodes}",
             "--node-rank -r": "{rank}",

@@ -16,6 +16,7 @@ from .meeting import Meeting
 from .plan import Plan, set_variables
 from .run_files import RunFiles, new_folder
 from .script_job import ScriptJob
+from .server_job import ServerJob
 
 
 def usage(file: str) -> list[str]:
@@ -25,6 +26,7 @@ def usage(file: str) -> list[str]:
         f"  {file} train.py --epochs 3           a Python script, or -m and a module",
         f"  {file} --each-rank uv run train.py   any program, once for each rank",
         f"  {file} --once ./run.sh               a program that starts its own ranks",
+        *[f"  {file} vllm serve MODEL              vLLM, or SGLang"] * file.endswith(".sh"),
         "Options: --max-restarts N, --master ADDRESS, --any-world, --allow-differences",
     ]
 
@@ -66,7 +68,8 @@ def main(plan: Plan, folder: str, arguments: list[str]) -> int:
     options, command = commands.split_options(arguments)
     files = job_start.given_files()
     plan.own.label = files.label if files else plan.own.label
-    job = ScriptJob(job_start.new_state(plan.own.label, command), folder, plan, say)
+    kind = ServerJob if commands.server_in(command) else ScriptJob
+    job = kind(job_start.new_state(plan.own.label, command), folder, plan, say)
     signals = console.handling((*console.ENDING, *console.WARNINGS), job.on_signal)
     with signals, job_start.supervising(job, files):
         asks_for_help = "--help" in options or command[:1] in (["-h"], ["/?"])
@@ -91,11 +94,15 @@ def _start(
     plan.master, mode, torch = options.master, options.mode, checks.torch_release()
     checks.follow_address(plan, say)
     checks.require_port(plan)
-    set_variables(plan, mode, torch)
+    if isinstance(job, ServerJob):
+        problem = job.prepare(command)
+    else:
+        set_variables(plan, mode, torch)
+        problem = checks.command_problem(plan, mode, command)
     run = os.path.basename(job.files.folder) if job.files else ""
     starts_all = bool(os.environ.pop(job_start.STARTS_ALL, ""))
     hello = {
-        "problem": checks.command_problem(plan, mode, command),
+        "problem": problem,
         "command": commands.shared_words(command),
         "allows": options.allow_differences or starts_all,
         "typed": job.state.command,
@@ -113,12 +120,15 @@ def _start(
     if meeting.links:
         say("All machines are here. Starting the job.")
     job.join(meeting.links, any_world=options.any_world)
-    os.environ.update(job_start.hook_variables(job.notes.folder, os.environ))
+    if not isinstance(job, ServerJob):
+        os.environ.update(job_start.hook_variables(job.notes.folder, os.environ))
     rank = command if mode else [plan.python, "-u", *command]
     # The torchruns of two releases can hang on each other.
     has_torchrun = not plan.windows and torch and agreed["same_torch"]
     try:
-        if mode == "--once":
+        if isinstance(job, ServerJob):
+            job.start_server(options.max_restarts, shows_others=not starts_all)
+        elif mode == "--once":
             job.start_launcher(command, options.max_restarts)
         elif has_torchrun:
             job.start_torchrun(rank, options.max_restarts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from dataclasses import asdict
 from typing import Callable
 
@@ -17,9 +18,20 @@ class Peers:
         self.plan, self._links, self._say = plan, links, say
         self._endings: dict[int, str] = {}
         self._request = Request()
+        self.news: dict[int, Message] = {}
+        """The latest that each machine has shared of its model server."""
+        self._heard = dict.fromkeys(links, time.monotonic())
 
     def tell(self, text: str = "", ending: str = "") -> None:
         self._send({"node": self.plan.me, "text": text, "ending": ending})
+
+    def share(self, news: Message) -> None:
+        self._send({"node": self.plan.me, "text": "", "ending": "", "news": news})
+
+    def silent_for(self, seconds: float) -> list[str]:
+        """The labels of the machines whose link is still open, and has carried nothing."""
+        since = time.monotonic() - seconds
+        return [self.plan.nodes[node].label for node in self._links if self._heard[node] < since]
 
     def ask(self, request: Request) -> None:
         if request != self._request:
@@ -31,6 +43,7 @@ class Peers:
         for node, link in [*self._links.items()]:
             try:
                 while message := link.receive():
+                    self._heard[node] = time.monotonic()
                     with contextlib.suppress(LookupError, TypeError, ValueError):
                         self._hear(message, node)
             except OSError as error:
@@ -60,6 +73,8 @@ class Peers:
         elif message["node"] in self._others():
             if message["ending"] in ("finished", "failed", "stopped", "unknown"):
                 self._endings.setdefault(message["node"], message["ending"])
+            if "news" in message:
+                self.news[message["node"]] = dict(message["news"])
             if message["text"]:
                 self._say(printable(message["text"]))
         self._send(message, sender)

@@ -60,12 +60,17 @@ def set_variables(plan: Plan, mode: str, torch: tuple[int, ...]) -> None:
         env.setdefault("OMP_NUM_THREADS", "1")  # as torchrun does, or each rank takes every core
     if plan.backend == "nccl":
         env.setdefault("TORCH_" * (torch >= (2, 2)) + "NCCL_ASYNC_ERROR_HANDLING", "1")
-    if mode:  # The tested environment's programs come first, unless another one is active.
-        path = os.get_exec_path()
-        own = [os.path.dirname(plan.python), sysconfig.get_path("scripts")]
-        behind = own[0] in path or "VIRTUAL_ENV" in env or "CONDA_PREFIX" in env
-        env["PATH"] = os.pathsep.join(path + own if behind else own + path)
-        env.setdefault("PYTHONUNBUFFERED", "1")
+    if mode:
+        offer_tested_programs(plan)
+
+
+def offer_tested_programs(plan: Plan) -> None:
+    """The tested environment's programs come first, unless another one is active."""
+    env, path = os.environ, os.get_exec_path()
+    own = [os.path.dirname(plan.python), sysconfig.get_path("scripts")]
+    behind = own[0] in path or "VIRTUAL_ENV" in env or "CONDA_PREFIX" in env
+    env["PATH"] = os.pathsep.join(path + own if behind else own + path)
+    env.setdefault("PYTHONUNBUFFERED", "1")
 
 
 def rank_variables(plan: Plan, local: int) -> dict[str, str]:

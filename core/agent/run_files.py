@@ -34,6 +34,8 @@ class State:
     reason: str = ""
     failed_at: float | None = None
     restarts: int = 0
+    stage: str = ""
+    """Of a model server. While that runs, `reason` says what keeps it from serving."""
     request: Request = field(default_factory=Request)
     """The stop that was asked for all machines."""
     asked: bool = False

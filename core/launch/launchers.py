@@ -1,4 +1,4 @@
-"""The plan for other launchers: Accelerate, Lightning, mp.spawn, and any that reads a .env file."""
+"""The plan for other launchers: Accelerate, Lightning, mp.spawn, Ray, and readers of .env files."""
 
 import re
 
@@ -17,7 +17,12 @@ def render_launchers(plan: Plan) -> dict[str, bytes]:
         values = {"node": node, "stem": stem, "suffix": suffix}
         files[f"{stem}.env"] = fill("launchers/env", plan, **values).encode()
         files[f"{stem}-accelerate.yaml"] = fill("launchers/config", plan, **values).encode()
-        for launcher in "accelerate", "lightning", "spawn":
+        for launcher in (
+            "accelerate",
+            "lightning",
+            "spawn",
+            *["ray"] * TRAITS[node.system].runs_model_servers,
+        ):
             text = fill(f"launchers/{launcher}", plan, **values)
             files[f"{stem}-{launcher}.{suffix}"] = text.encode(encoding)
     return files

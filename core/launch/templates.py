@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ..base import quoting
+from ..base.addresses import with_port
 from ..base.errors import BadInput
 from ..base.text import listed, printable
 from ..model.plan import Node, Plan, Setting
@@ -144,6 +145,7 @@ def _environment() -> "jinja2.Environment":
     environment.tests["fit_for_dotenv"] = quoting.fits_dotenv
     environment.filters.update(
         sh=quoting.sh,
+        with_port=lambda ip, port: quoting.sh(with_port(str(ip), port)),
         powershell=quoting.powershell,
         cmd=quoting.cmd,
         dotenv=quoting.dotenv,

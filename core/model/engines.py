@@ -4,6 +4,9 @@ from typing import Literal
 
 from ..base.values import Ip, Name, Text, Value
 
+EPHEMERAL = 32768
+"""From here on, Linux hands out the ports at which ranks and queues listen."""
+
 Wait = Literal["", "handshake", "answer", "call"]
 """For a queue to connect, for the workers' answer, or in a call of torch.distributed."""
 
@@ -27,7 +30,7 @@ class EngineProcess(Value, frozen=True, kw_only=True):
     server: int = 0
     """The process that has started all of this server's."""
     machines: int = 1
-    """How many that one's command line asks for."""
+    """How many its ranks are spread over, by that one's command line."""
     has_groups: bool = False
     """It has been through init_process_group."""
     wait: Wait = ""

@@ -12,7 +12,9 @@ class RunMachine(Value, frozen=True, kw_only=True):
     state: RunState
     status: int | None = None
     reason: str = ""
-    """Why it has failed, or what is known of a machine whose state is unknown."""
+    """Why it has failed or does not serve, or what is known of one whose state is unknown."""
+    stage: str = ""
+    """How far its model server has come."""
     deadline: float | None = None
     """While it stops: the time of day at which its ranks are killed."""
     out_of_reach: bool = False

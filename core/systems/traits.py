@@ -44,6 +44,7 @@ class Traits(ABC):
     sh_keeps_returns: bool
     """Its sh takes the first half of a Windows line end as a part of the line."""
     has_nccl: bool
+    runs_model_servers: bool
     has_wsl: bool
     has_rsync: bool
     """The builds for Windows spell paths in a way of their own."""
@@ -88,6 +89,7 @@ class Traits(ABC):
 class _Linux(Traits):
     title, script, shell_suffix, shell_encoding = "Linux", "launch.sh", "sh", "utf-8"
     has_nccl, has_wsl, has_rsync = True, False, True
+    runs_model_servers = True
     sh_keeps_returns = True
     gloo_transport = "TCP"
     gloo_port_share = 0.5  # It binds with SO_REUSEADDR, for which Linux takes the lower half.
@@ -153,6 +155,7 @@ class _Windows(Traits):
     script = "launch.cmd"  # No execution policy can forbid it.
     shell_suffix, shell_encoding = "ps1", "utf-8-sig"  # Windows PowerShell needs the BOM.
     has_nccl, has_wsl, has_rsync = False, True, False
+    runs_model_servers = False
     sh_keeps_returns = False
     gloo_transport, gloo_port_share = "UV", 1.0
     script_sets_gloo_address, gloo_takes_any_name, adapter_names_are_translated = True, False, True

@@ -108,7 +108,7 @@ def firewall_on_the_worker(alpha, beta):
     yield "firewall-on-the-worker", programs, {"data-ports-blocked"}, {"server-stalled"}
 
 
-@fault("hostname-loopback")
+@fault("hostname-loopback", UNREACHABLE)  # Ray, with no default route, goes by the name too
 def ubuntu_hosts_file(alpha, beta):
     for host in alpha, beta:
         host.resolve(host.name, "127.0.1.1")

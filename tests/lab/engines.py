@@ -20,10 +20,12 @@ _SMALL = (
     "--dtype float32 --max-model-len 128 --max-num-seqs 2 --max-num-batched-tokens 128 "
     "--kv-cache-memory-bytes 67108864 --gpu-memory-utilization 0.1 --enforce-eager"
 )
-_QUIET = {
+ON_THE_CPU = {
     "VLLM_TARGET_DEVICE": "cpu",
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "VLLM_WORKER_MULTIPROC_METHOD": "fork",
+    "OMP_NUM_THREADS": "1",
     "HF_HUB_OFFLINE": "1",
     "TORCHDYNAMO_DISABLE": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -86,7 +88,7 @@ def prepare(*hosts):
     """Make the engines' environment the active one, with nothing of torchrun's set."""
     folder = install()
     for host in hosts:
-        host.env = {**_QUIET, "VIRTUAL_ENV": str(folder), "PATH": f"{folder}/bin:{SYSTEM_PATH}"}
+        host.env = {**ON_THE_CPU, "VIRTUAL_ENV": str(folder), "PATH": f"{folder}/bin:{SYSTEM_PATH}"}
         host.sh(f"mount -o remount,size=2g /dev/shm; ln -s {folder}/model model")
         host.env["VLLM_CACHE_ROOT"] = str(folder / "cache")
         host.env["RAY_TMPDIR"] = "/run"  # a host's own, and short enough for a socket's path
@@ -99,12 +101,12 @@ def serve(*flags):
 
 
 def serve_by_hand(host, head, *flags, headless=True):
-    """As vLLM's own manual has it. Its processes fork, which saves most of the start."""
+    """As vLLM's own manual has it."""
     rank = (
         ["--node-rank", "0"] if host is head else ["--node-rank", "1", *["--headless"] * headless]
     )
     where = ["--nnodes", "2", "--master-addr", head.address, "--master-port", "29501"]
-    return _start(host, *serve(*where, *rank, *flags), VLLM_WORKER_MULTIPROC_METHOD="fork")
+    return _start(host, *serve(*where, *rank, *flags))
 
 
 def start_ray(host, head, *flags):
@@ -113,10 +115,9 @@ def start_ray(host, head, *flags):
     return _start(host, "ray", "start", "--block", *role, *RAY_SIZES, *flags)
 
 
-def _start(host, *command, **variables):
+def _start(host, *command):
     """With one stream, as a user sees it."""
-    env = {"PYTHONUNBUFFERED": "1", **variables}
-    return host.start("sh", "-c", 'exec "$@" 2>&1', "-", *command, env=env)
+    return host.start("sh", "-c", 'exec "$@" 2>&1', "-", *command, env={"PYTHONUNBUFFERED": "1"})
 
 
 def complete(host, *, seconds=30, tokens=4, times=1):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import psutil
+from msgspec.structs import replace
 
 from ...agent import flags
 from ...agent.engines import ADDRESS_VARIABLES, ENGINES, RAY, Engine
@@ -13,8 +14,7 @@ from ...backends.in_a_job import THREADS
 from ...base.addresses import canonical, is_loopback
 from ...base.text import printable
 from ...machine.adapters import read_adapters
-from ...model.engines import Connection, EngineProcess, Wait
-from ...systems.local import SYSTEM
+from ...model.engines import EPHEMERAL, Connection, EngineProcess, Wait
 from ...systems.other_processes import Socket, file_of, has_own_network
 from .processes import SeenProcess
 from .stacks import Stack
@@ -33,7 +33,8 @@ _MAX_LISTED = 32
 def wait_in(stack: Stack | None) -> Wait:
     lines = stack.lines if stack else ()
     known = (wait for wait, pattern in _WAITS.items() if any(map(pattern.search, lines)))
-    return next(known, "call" if stack and stack.call else "")
+    # The rules for ranks know more of a wait in init.
+    return next(known, "call" if stack and stack.call not in ("", "init_process_group") else "")
 
 
 def engine_of(seen: SeenProcess) -> Engine | None:
@@ -64,18 +65,24 @@ def engine_processes(processes: Sequence[SeenProcess]) -> Iterator[EngineProcess
             engine=engine.package,
             title=printable(seen.title)[:80],
             server=top.parent,
-            machines=flags.count_of(command, "--nnodes") or 1,
+            machines=_machines(command),
             has_groups=any(name.startswith(THREADS) for name in seen.threads),
             wait=wait_in(seen.stack) if seen.steady and not seen.busy else "",
             stack=seen.stack.lines if seen.stack else (),
             busy=seen.busy,
             suspended=seen.suspended,
-            connections=tuple(sorted(connections, key=lambda c: not c.trouble))[:_MAX_LISTED],
+            connections=tuple({_kind(c): c for c in connections}.values())[:_MAX_LISTED],
             unused=tuple(_unused(seen.sockets))[:_MAX_LISTED],
             address=(flags.value_of(seen.arguments, RAY.address_flag) or "")[:200],
             variables={n: seen.variables[n] for n in ADDRESS_VARIABLES if n in seen.variables},
             dropped=_dropped_nodes(seen) if seen.title == "gcs_server" else (),
         )
+
+
+def _machines(command: Sequence[str]) -> int:
+    """Replicas of a model need not be connected to each other."""
+    has_replicas = (flags.count_of(command, "--data-parallel-size", "-dp") or 1) > 1
+    return 1 if has_replicas else flags.count_of(command, "--nnodes") or 1
 
 
 def _connection(socket: Socket, unplugged: set[str]) -> Connection | None:
@@ -91,11 +98,18 @@ def _connection(socket: Socket, unplugged: set[str]) -> Connection | None:
     return Connection(local, remote, port, "unacknowledged" if is_open else "unanswered")
 
 
+def _kind(connection: Connection) -> object:
+    """A rank has dozens of connections to each peer, of which one says all."""
+    return replace(connection, port=min(connection.port, EPHEMERAL))
+
+
 def _unused(sockets: Sequence[Socket]) -> list[tuple[str, int]]:
     """Those on loopback come last, since other things than queues listen there."""
-    used, lowest = {s.laddr.port for s in sockets if s.raddr}, SYSTEM.ephemeral_ports()[0]
+    used = {s.laddr.port for s in sockets if s.raddr}
     listening = (s.laddr for s in sockets if s.status == psutil.CONN_LISTEN)
-    found = [(canonical(ip), port) for ip, port in listening if port >= lowest and port not in used]
+    found = [
+        (canonical(ip), port) for ip, port in listening if port >= EPHEMERAL and port not in used
+    ]
     return sorted(found, key=lambda end: is_loopback(end[0]))
 
 

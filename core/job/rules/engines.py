@@ -8,9 +8,10 @@ from ...base.addresses import is_loopback, with_port
 from ...base.text import listed
 from ...model import codes
 from ...model.codes import FindingCode
-from ...model.engines import Connection, EngineProcess
+from ...model.engines import EPHEMERAL, Connection, EngineProcess
 from ...model.findings import Finding, Fix, Severity
 from ...model.job import Job
+from .worlds import World
 
 _CHECKUP = "A checkup (`unhang host --fix` and `unhang join --fix`) opens them to the peer."
 _LOOK_THERE = "Run `unhang inspect` on the other machines."
@@ -28,6 +29,10 @@ class Server:
     def connections(self, *troubles: str) -> list[tuple[EngineProcess, Connection]]:
         found = ((process, one) for process in self.processes for one in process.connections)
         return [(process, one) for process, one in found if one.trouble in troubles]
+
+    def to_ranks(self, *troubles: str) -> list[tuple[EngineProcess, Connection]]:
+        """A proxy or a collector of metrics that has gone does not stop a server."""
+        return [pair for pair in self.connections(*troubles) if pair[1].port >= EPHEMERAL]
 
     def waiting(self, *waits: str) -> list[EngineProcess]:
         return [process for process in self.processes if process.wait in waits]
@@ -53,6 +58,15 @@ def engine_findings(job: Job) -> Iterator[Finding]:
             yield from next(filter(None, (list(rule(server)) for rule in _OF_SERVERS)), [])
         else:
             yield from (finding for rule in _OF_RAY for finding in rule(server))
+
+
+def is_served(world: World) -> bool:
+    """Once a server's groups have formed, its ranks rightly wait and idle in ways of their own."""
+    return all(member.stage in ("before", "ready") for member in world.members) and any(
+        process.pid == member.pid and process.engine != RAY.package
+        for member in world.members
+        for process in world.snapshot(member).engines
+    )
 
 
 def _servers(job: Job) -> Iterator[Server]:
@@ -85,7 +99,7 @@ def _suspended(s: Server) -> Iterator[Finding]:
 
 
 def _link_lost(s: Server) -> Iterator[Finding]:
-    lost = s.connections("unacknowledged", "adapter-down")
+    lost = s.to_ranks("unacknowledged", "adapter-down")
     if peers := listed(dict.fromkeys(one.remote for _, one in lost)):
         evidence = [
             f"The adapter with {one.local} is down, or has no link."
@@ -118,7 +132,7 @@ def _peer_ended(s: Server) -> Iterator[Finding]:
 
 def _unanswered(s: Server) -> Iterator[Finding]:
     peers = {one.remote for _, one in s.connections("")}
-    for process, one in s.connections("unanswered")[:1] if peers else ():
+    for process, one in s.to_ranks("unanswered")[:1] if peers else ():
         evidence = [_tried(process, one), f"Its open connections lead to {listed(sorted(peers))}."]
         if one.remote in peers:
             summary = f"A firewall stops {s.engine.title} from reaching {one.remote} on its ports."

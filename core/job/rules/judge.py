@@ -8,7 +8,7 @@ from ...model.findings import Finding, gravest_first
 from ...model.job import Job
 from . import aborts, addresses, calls, deadlocks, failures, missing, ranks, stalls, underlying
 from .early import early_findings
-from .engines import engine_findings
+from .engines import engine_findings, is_served
 from .nccl_status import named_by_nccl
 from .restarts import latest_attempt
 from .waits import waits
@@ -42,7 +42,7 @@ _WAITS = (
 
 
 def judge(job: Job) -> tuple[Finding, ...]:
-    everything = worlds(latest_attempt(job))
+    everything = [world for world in worlds(latest_attempt(job)) if not is_served(world)]
     retried = _retried(everything)
     current = [world for world in everything if world not in retried]
     # A helper that a rank has started inherits the rank's variables, but is no rank itself.
@@ -133,7 +133,7 @@ def _retried(everything: Sequence[World]) -> set[World]:
 
 def is_blocked(job: Job) -> bool:
     """Whether some rank has been waiting for the others for more than a moment."""
-    return any(
+    return any(finding.severity == "error" for finding in engine_findings(job)) or any(
         any(not member.ending for member in world.joining_for(SETTLE_SECONDS))
         or any(
             # NCCL keeps a rank that has finished until its queued calls are done.

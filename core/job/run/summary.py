@@ -91,7 +91,9 @@ def _machine(part: Part, parts: Sequence[Part]) -> RunMachine:
         return RunMachine(name=name, state="unknown", reason=why, out_of_reach=True)
     if part.running or not (part.complete or state):
         deadline = state and state.deadline and state.deadline - part.clock.offset
-        reason = state.reason if state else ""
-        return RunMachine(name=name, state="running", reason=reason, deadline=deadline or None)
+        reason, stage = (state.reason, state.stage) if state else ("", "")
+        return RunMachine(
+            name=name, state="running", reason=reason, stage=stage, deadline=deadline or None
+        )
     gone = "Its launch script is gone without a word: it was killed, or the machine restarted."
     return RunMachine(name=name, state="unknown", reason=gone if state else "It has no such run.")

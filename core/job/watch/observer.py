@@ -16,6 +16,7 @@ from ..inspect.processes import BUSY_SHARE, is_helper, is_python
 from .crashes import with_crash
 from .ras_queries import RasQueries
 from .records import clock, has_paused, read_record
+from .servers import ServerObserver
 from .teardown import IdleRank
 
 SURVEY_SECONDS = 1.0
@@ -44,6 +45,7 @@ class Observer:
         self._snapshot = MachineSnapshot(name=socket.gethostname(), began=clock(), now=clock())
         self._surveyed = 0.0
         self._ras = RasQueries()
+        self._servers = ServerObserver(root)
         self._received = _bytes_received()
 
     def processes(self) -> list[psutil.Process]:
@@ -69,6 +71,7 @@ class Observer:
             members=self._ras.told(self._members(), now),
             traffic=self._received - received > TRAFFIC_BYTES_A_SECOND * seconds,
             status=status,
+            engines=before.engines if status is not None else self._servers.observe(now),
         )
         self._snapshot = self._survey(replace(snapshot, starting=self._starting(snapshot)))
         return self._snapshot

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ...agent.commands import program
+from ...agent.engines import ENGINES
 from ...base.errors import BadInput
 from ...model.variables import KNOWN
 from .launchers import Settings, launcher_in, launcher_settings
@@ -14,6 +15,7 @@ __all__ = ["Settings", "note_command", "settings_of"]
 
 _STARTS_A_JOB = re.compile(
     r"python[\d.]*w?|py|torchrun|accelerate|deepspeed|mpirun|mpiexec|(ba)?sh|.*\.(py|sh|cmd|bat|ps1)"
+    + "".join(f"|{engine.package}" for engine in ENGINES)
 )
 _WRAPPERS = {
     *("env", "nohup", "exec", "time", "timeout", "nice", "setsid", "stdbuf", "taskset", "numactl"),

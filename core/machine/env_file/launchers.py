@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...agent.commands import launcher_at, program
+from ...agent.engines import ENGINES, Serve
+from ...agent.flags import value_of
 from ...base.errors import BadInput
 from ...model.variables import FROM_LAUNCHER
 from ...plan.as_is import DEFAULT_PORT
@@ -31,6 +33,7 @@ _TORCHRUN_SWITCHES = (
     "use_env",
     "virtual_local_rank",
 )
+_SERVERS = {engine.package: engine.serve for engine in ENGINES if engine.serve}
 _RENDEZVOUS_PORT = "29400"
 _ACCELERATE = {
     "main_process_ip": "MASTER_ADDR",
@@ -45,7 +48,7 @@ def launcher_in(words: Sequence[str]) -> tuple[str, Sequence[str]] | None:
     first = program(words[0])
     as_module = "-m" in words[:6] and (first.startswith("py") or not is_known(first))
     name, place = launcher_at(words, words.index("-m") if as_module else 0) or ("", 0)
-    return (name, words[place:]) if name in ("torchrun", "accelerate") else None
+    return (name, words[place:]) if name in ("torchrun", "accelerate", *_SERVERS) else None
 
 
 def launcher_settings(scope: Scope, job: Job) -> Settings | None:
@@ -53,6 +56,8 @@ def launcher_settings(scope: Scope, job: Job) -> Settings | None:
     match launcher_in(job.words):
         case "torchrun", arguments:
             found = _torchrun(scope, _torchrun_flags(scope, arguments, job.environment))
+        case str(name), arguments if name in _SERVERS:
+            found = _server(_SERVERS[name], arguments)
         case _, arguments:
             found = _accelerate(scope, arguments)
         case _:
@@ -60,6 +65,16 @@ def launcher_settings(scope: Scope, job: Job) -> Settings | None:
                 scope.require_known("the launcher", program(job.words[0]))
             return None
     return {**dict.fromkeys(FROM_LAUNCHER), **found}
+
+
+def _server(serve: Serve, arguments: Sequence[str]) -> Settings:
+    given = {value: value_of(arguments, *flag.split()) for flag, value in serve.layout.items()}
+    address, _, port = (given.get("{master_with_port}") or "").rpartition(":")
+    return {
+        "MASTER_ADDR": given.get("{master}") or address.strip("[]") or None,
+        "MASTER_PORT": given.get("{port}") or port or None,
+        "NODE_RANK": given["{rank}"],
+    }
 
 
 def _flag(word: str) -> tuple[str, str | None]:

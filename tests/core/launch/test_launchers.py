@@ -15,7 +15,7 @@ from unhang.core.model.plan import Setting
 
 def test_every_file_starts_with_how_to_use_it():
     files = render_launchers(examples.pair())
-    assert len(files) == 10
+    assert len(files) == 12
     for name, content in files.items():
         assert name in content.decode().split("\n\n")[0]
 

@@ -245,3 +245,21 @@ def test_accelerates_configuration_must_be_there(tmp_path):
     (tmp_path / "run.sh").write_text("accelerate launch --config_file two.yaml train.py")
     with pytest.raises(BadInput, match=r"two\.yaml, which cannot be read"):
         collect(tmp_path / "run.sh")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "vllm serve m --nnodes 2 --node-rank 1 --master-addr $HEAD --master-port 29501 --headless",
+        "nohup python -m sglang.launch_server --node-rank=1 --dist-init-addr $HEAD:29501 &",
+    ],
+)
+def test_the_script_of_a_model_server(tmp_path, command):
+    script = tmp_path / "serve.sh"
+    script.write_text(f"HEAD=10.0.0.1\nexport VLLM_HOST_IP=10.0.0.2\nSGLANG_HOST_IP=x\n{command}\n")
+    assert collect(script) == {
+        "MASTER_ADDR": "10.0.0.1",
+        "MASTER_PORT": "29501",
+        "NODE_RANK": "1",
+        "VLLM_HOST_IP": "10.0.0.2",
+    }
