@@ -21,11 +21,12 @@ class CopyPrinter:
     def show(self, progress: Progress) -> str:
         """Returns the line to print, if it is time for one."""
         now, title = time.monotonic(), f"Copying to {progress.machine}"
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], completed=progress.done)
         if progress.done == progress.total:
             self.close()
         elif sys.stderr and sys.stderr.isatty():
-            self._bar = bar = self._bar or _new_bar(title)
-            bar.update(bar.task_ids[0], completed=progress.done, total=progress.total)
+            self._bar = self._bar or _new_bar(title, progress)
         elif progress.done and now - (self._told or 0) > _LINE_SECONDS:
             self._told = now
             return f"{title}: {model_size(progress.done)} of {model_size(progress.total)}."
@@ -37,7 +38,7 @@ class CopyPrinter:
         self._bar = self._told = None
 
 
-def _new_bar(title: str) -> "rich.progress.Progress":
+def _new_bar(title: str, first: Progress) -> "rich.progress.Progress":
     from rich import progress  # slow to import, and most starts copy nothing
 
     from .output import console
@@ -50,6 +51,6 @@ def _new_bar(title: str) -> "rich.progress.Progress":
         progress.TimeRemainingColumn(),
         console=console(stderr=True),
     )
-    bar.add_task(title)
+    bar.add_task(title, total=first.total, completed=first.done)
     bar.start()
     return bar
