@@ -5,6 +5,7 @@ own shard, may differ.
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -112,7 +113,7 @@ def _one_sided(one: _Side, other: _Side, in_trouble: bool) -> Iterator[FileDiffe
             continue
         if not any(
             (folder, late) in other.missed
-            or ((folder, late) in other.not_listed and not _has_own(other, one, folder, use))
+            or ((folder, late) in other.not_listed and not _does_without(other, one, folder, use))
             for folder in names.lineage(name)
         ):
             continue
@@ -124,11 +125,21 @@ def _one_sided(one: _Side, other: _Side, in_trouble: bool) -> Iterator[FileDiffe
             yield FileDifference(name, one.index, other.index, evidence)
 
 
-def _has_own(side: _Side, other: _Side, lacked: str, theirs: Use) -> bool:
-    """Whether it reads, in place of what it lacks, something that the other side lacks."""
-    beside = {n for n, _ in other.not_listed if names.parent(n) == names.parent(lacked)}
+def _does_without(side: _Side, other: _Side, lacked: str, theirs: Use) -> bool:
+    """Whether it has listed the folder for another kind of file, or reads a shard of its own."""
+    folder = names.parent(lacked)
+    kinds = {os.path.splitext(n)[1] for n, _ in side.read if names.parent(n) == folder}
+    if lacked == theirs.name and kinds and os.path.splitext(lacked)[1] not in kinds:
+        return True
+    ours, lacking = (
+        {n for n, _ in s.not_listed if names.parent(n) == folder} for s in (other, side)
+    )
+    # Where it is not known what wrote them: shards are counted from 0 or 1, and steps are not.
+    numbers = [int(x) for n in ours | lacking for x in re.findall(r"[0-9]+", n[len(folder) :])]
+    if not theirs.origin and HOST in (side.index, other.index) and min(numbers, default=0) > 1:
+        return False
     return any(
-        use.origin == theirs.origin and names.is_within(name, beside)
+        use.origin == theirs.origin and names.is_within(name, ours)
         for (name, _), use in side.read.items()
     )
 

@@ -84,6 +84,7 @@ class Receiver:
         if file and file.digest == FOLDER and os.path.isdir(path) and not (before and before.link):
             with contextlib.suppress(OSError):  # some programs find the latest checkpoint by this
                 os.utime(path, ns=(file.modified, file.modified))
+                os.chmod(path, file.mode & 0o777 | 0o700)
             self._files.refresh(name)
             return
         if file is None and before and before.digest == FOLDER:
@@ -104,7 +105,7 @@ class Receiver:
         if file is None:
             return
         if file.digest == FOLDER:
-            os.mkdir(path)
+            os.mkdir(path, file.mode & 0o777 | 0o700)
         elif file.link:
             os.symlink(names.on_disk(file.link), draft := _draft_of(path))
             os.replace(draft, path)

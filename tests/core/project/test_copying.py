@@ -1,5 +1,6 @@
 import os
 import shutil
+import stat
 import subprocess
 
 import pytest
@@ -21,10 +22,10 @@ def test_a_project_reaches_a_machine_that_has_none(machines, either_tool):
     write(machines.alpha, project | {"line\nbreak": b"x"})
     project |= {"line\nbreak": b"x"} if either_tool == "rsync" else {}
     (machines.alpha / "train.py").chmod(0o755)
-    (machines.alpha / "checkpoints").mkdir()
+    (machines.alpha / "checkpoints").mkdir(0o700)
     assert machines.align(copy=True).findings == ()
     assert contents(machines.beta) == project
-    assert (machines.beta / "checkpoints").is_dir()
+    assert (machines.beta / "checkpoints").stat().st_mode == stat.S_IFDIR | 0o700
     ours, theirs = ((folder / "train.py").stat() for folder in machines.folders)
     assert (ours.st_mode, ours.st_mtime_ns) == (theirs.st_mode, theirs.st_mtime_ns)
     assert os.listdir(machines.beta / ".unhang") == [".gitignore"]

@@ -18,7 +18,7 @@ JOB = """
     seen += [open(name, "rb").read() for name in sorted(glob.glob("data/*.bin"))]
     open(f"shards/{rank}.txt").read()
     if rank == "0":
-        open("prompts.txt").read()
+        open("prompts.txt").read(), open("data/about.json").read()
     if not os.path.exists("tokens.cache"):
         open("tokens.cache", "w").write(str(os.getpid()))
     open("tokens.cache").read()
@@ -46,6 +46,7 @@ PROJECT = {
     "shards/0.txt": "0",
     "shards/1.txt": "1",
     "prompts.txt": "a",
+    "data/about.json": "a",
 }
 
 
@@ -89,7 +90,7 @@ def test_a_difference_that_is_allowed_is_neither_named_nor_copied(machines, allo
         {"model.py": b"WIDTH = 8\r\n"},
         {"unused.py": "1", "README.md": "", "data/notes.md": "", "data/.DS_Store": ""},
         {"shards/0.txt": None},
-        {"prompts.txt": None},
+        {"prompts.txt": None, "data/about.json": None},
         {"prompts.txt": "b"},
     ],
 )
@@ -195,6 +196,13 @@ def test_each_machine_may_list_its_own_shard(machines):
     write(machines.beta, {"d/part-1.bin": "1"})
     machines.command += ["--data", "d"]
     assert machines.run() == ()
+
+
+def test_checkpoints_of_different_steps_are_no_shards(machines):
+    machines.write({"train.py": "import os\nopen(f'out/{max(os.listdir(\"out\"))}/w')\nstep()"})
+    write(machines.alpha, {"out/step-200/w": "2"})
+    write(machines.beta, {"out/step-100/w": "1"})
+    assert "out/step-200/w" in machines.run()[0].summary
 
 
 def test_a_file_outside_the_project_is_found_by_running_and_then_copied(machines):
