@@ -310,9 +310,16 @@ HEALTHY = {
         lambda a, b: both(a, b, FLAGS="--max-restarts=1"),
     ),
 }
+NEVER = "(?!)"
+"""A wrong address and a firewall leave the same logs."""
 ENGINES = {
     "healthy": Fault("", "", "vllm"),
     "head-address": Fault("engine-address-unreachable", "mq_connect_ip", "vllm"),
+    "worker-on-wifi": Fault("engine-address-unreachable", NEVER, "vllm"),
+    "firewall-on-the-worker": Fault("data-ports-blocked", NEVER, "vllm"),
+    "worker-killed": Fault("out-of-memory", "exit code: -9", "vllm"),
+    "ray-node-dropped": Fault("ray-node-dropped", "marked as dead", "ray"),
+    "ray-two-addresses": Fault("engine-address-mismatch", "node:10.9.0.5", "ray"),
 }
 """tests/lab/engine_faults.py stages and records these."""
 KEPT_OUT = sorted(FAULTS, key=lambda name: hashlib.sha256(name.encode()).digest())[:9]
