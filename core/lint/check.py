@@ -47,9 +47,7 @@ def lint_files(paths: Sequence[Path]) -> Report:
     if len(results.problems) == len(files):
         raise results.problems[0] if files else BadInput("Name at least one script.")
     checked = len(files) - len(results.problems)
-    further = [file for file in imported | project.unreadable if not project.is_listed(file)][
-        :MAX_SCRIPTS
-    ]
+    further = [file for file in imported | project.unreadable if not project.is_listed(file)]
     for file in further:
         _check_file(project.shown(file), project, results, named=False)
     skipped = [folder for _, folders in found for folder in folders if folder not in named]

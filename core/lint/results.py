@@ -1,6 +1,5 @@
 """Gathers the mistakes of all files into one report."""
 
-import functools
 from typing import NamedTuple
 
 from ..base.errors import BadInput
@@ -12,7 +11,6 @@ from . import knowledge
 from .rules.mistake import Mistake
 from .source.project import Project
 from .source.script import Script
-from .source.settings import configured
 
 _MAX_QUOTED = 20
 
@@ -38,8 +36,7 @@ class Results:
         self.problems: list[BadInput] = []
         self.distributed = False
         """Some file has to do with distributed jobs."""
-        self._top = project.folders.top
-        self._configured = functools.lru_cache(64)(configured)
+        self._project = project
         self._findings: dict[_Place, Finding] = {}
         self._harmless: dict[_Place, _Harmless] = {}
 
@@ -75,7 +72,7 @@ class Results:
         scripts = {script, mistake.line.script, *(line.script for line in mistake.also if line)}
         if any(script.shows(setting.seen) for script in scripts):
             return True
-        return mistake.only_if in self._configured(self._top(script.path.parent))
+        return self._project.shows(script, setting)
 
     def report(self, checked: int, imported: int, ending: str) -> Report:
         turn = {file: n for n, file in enumerate(dict.fromkeys(p.file for p in self._findings))}

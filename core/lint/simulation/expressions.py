@@ -6,7 +6,7 @@ from ..source.folders import Imported
 from . import guesses, own_values
 from .operators import arithmetic, compared, dotted, joined
 from .process import Process
-from .trace import UNSEEN, Placement
+from .trace import Placement
 from .values import (
     ANY,
     METRIC,
@@ -244,21 +244,10 @@ class Expressions(Process):
                 one = self.evaluate(node.body)
                 middle = len(self.trace.collectives)
                 other = self.evaluate(node.orelse)
-                self.count_once(start, middle)
+                self.count_once(node, start, middle)
                 return self.decided(either(one, other))
             chosen = self.evaluate(node.body if test.truth else node.orelse)
             return chosen.plus(Tag.BRANCH if self.tests else Tag.NONE)
-
-    def count_once(self, start: int, middle: int) -> None:
-        """Two alternatives that make the same calls are those calls, without a doubt."""
-        one, other = self.trace.collectives[start:middle], self.trace.collectives[middle:]
-        seen = [[call.name for call in side if call.name != UNSEEN] for side in (one, other)]
-        if seen[0] == seen[1] and (seen[0] or bool(one) == bool(other)):
-            del self.trace.collectives[middle:]
-            for call in one:
-                call.doubts -= 1
-                if call.own and call.own.doubts == len(self.doubts) - 1:
-                    call.own = None
 
     def _comprehension(
         self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp

@@ -82,7 +82,8 @@ class Flow(Expressions):
             del self.maybe_left[earlier:]
         self.facts = facts
         self.initialised |= initialised
-        self.count_once(*starts)
+        if test:
+            self.count_once(test, *starts)
         leaving.sort(key=lambda how: how.word != "raise")
         certain = None if staying else leaving.pop()
         self.maybe_left += later + [how for how in leaving if how.word != "raise"]

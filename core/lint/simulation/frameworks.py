@@ -141,7 +141,10 @@ class FrameworkProcess(TorchProcess):
     def _shown(self, member: Member, owner: Val = ANY) -> bool:
         """In the files on the way here. They say nothing of an object that is only guessed."""
         frames = self.frames[-1:] if owner.has(Tag.GUESS) else self.frames
-        return any(f.script.shows(knowledge.known().settings[member.when].seen) for f in frames)
+        setting = knowledge.known().settings[member.when]
+        if any(frame.script.shows(setting.seen) for frame in frames):
+            return True
+        return setting.in_any_module and self.reading.project.shows(self.script, setting)
 
     def _apply(
         self, member: Member, name: str, owner: Val, args: list[Val], named: Named, line: int

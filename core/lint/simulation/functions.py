@@ -4,7 +4,6 @@ import ast
 import functools
 from dataclasses import replace
 
-from .. import knowledge
 from ..source.folders import Imported
 from ..source.project import Defined
 from . import guesses, own_values
@@ -12,7 +11,7 @@ from .flow import Left
 from .imports import Imports
 from .operators import dotted
 from .process import Frame
-from .values import ANY, NONE, OWN, UNKNOWN, Function, Instance, Scope, Tag, Val, either
+from .values import ANY, NONE, OWN, UNKNOWN, Function, Scope, Tag, Val, either
 
 MAX_DEPTH = 12
 Named = dict[str, Val]
@@ -128,7 +127,7 @@ class Functions(Imports):
             if value is None and len(self.frames) == 2 and guesses.BATCH.fullmatch(parameter.arg):
                 value = ANY.plus(Tag.DATA)
             if value is None or (value.value is UNKNOWN and not value.tags & ~_VAGUE):
-                value = self._annotated(parameter) or self.guess(parameter.arg)
+                value = self.annotated(parameter.annotation) or self.guess(parameter.arg)
             if isinstance(value.value, Function):
                 value = Val(replace(value.value, given=True), value.tags)
             self.memory.put(self.scope, parameter.arg, value)
@@ -137,13 +136,6 @@ class Functions(Imports):
             self.store(self.scope, signature.vararg.arg, rest)
         if signature.kwarg:
             self.store(self.scope, signature.kwarg.arg, self.mapping(named))
-
-    def _annotated(self, parameter: ast.arg) -> Val | None:
-        if isinstance(parameter.annotation, ast.Name | ast.Attribute):
-            path = getattr(self.evaluate(parameter.annotation).value, "name", "")
-            if (member := knowledge.function(path)) and member.gives:
-                return Val(Instance(member.gives), Tag.GUESS)
-        return None
 
     def construct(self, made: Scope, args: list[Val], named: Named, line: int) -> Val:
         if made.kind != "type":

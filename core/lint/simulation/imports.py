@@ -1,22 +1,36 @@
 """Follows names into the project's other files. Only the definitions that are used are run."""
 
+import ast
 import contextlib
 import functools
 from collections.abc import Iterator
 from pathlib import Path
 
 from ...base.errors import BadInput
+from .. import knowledge
 from ..source.folders import Imported
 from ..source.project import Defined
 from ..source.script import Script
 from .flow import Left
+from .operators import dotted
 from .process import Frame
 from .statements import Statements
 from .trace import Trace
-from .values import ANY, UNKNOWN, Scope, Tag, Val, either
+from .values import ANY, UNKNOWN, Instance, Scope, Tag, Val, either
 
 _CHARACTERS_A_STEP = 10
 """Reading a file counts as steps, which bounds the memory too."""
+
+
+def _class_named(annotation: ast.expr | None) -> str:
+    match annotation:
+        case ast.Name() | ast.Attribute():
+            return dotted(annotation)
+        case ast.Constant(str(text)):
+            return text.removesuffix(" | None")
+        case ast.BinOp(inner, _, ast.Constant(None)) | ast.Subscript(ast.Name("Optional"), inner):
+            return _class_named(inner)
+    return ""
 
 
 class Imports(Statements):
@@ -41,10 +55,25 @@ class Imports(Statements):
             return Val(imported)
         return self._value(self.reading.project.find(imported), imported, always=always)
 
+    def annotated(self, annotation: ast.expr | None) -> Val | None:
+        if not (name := _class_named(annotation)):
+            return None
+        project, script = self.reading.project, self.frames[-1].script
+        target = project.find_in(script.path, name)
+        if isinstance(target, Imported):
+            member = knowledge.function(target.name)
+            return Val(Instance(member.gives), Tag.GUESS) if member and member.gives else None
+        if target and project.reaches(target, "waits"):
+            made = self.resolve(Imported(f".{name}", script.path)).value
+            if isinstance(made, Scope) and made.kind == "type":
+                return Val(Scope(made, "object"), Tag.GUESS)
+        return None
+
     def _value(self, target: Defined | Imported, named: Imported, *, always: bool) -> Val:
         if isinstance(target, Imported):
             return Val(target)
-        if not (self._is_followed(target, always=always) and (module := self._module(target.file))):
+        is_followed = target.file == self.script.path or self._is_followed(target, always=always)
+        if not (is_followed and (module := self._module(target.file))):
             return Val(named)
         if target.name not in module.names and module.script is not self.script:
             self._define(module, target.name)

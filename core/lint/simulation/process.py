@@ -14,7 +14,7 @@ from ..source.project import Project
 from ..source.script import Line, Script
 from . import guesses
 from .memory import Changes, Memory
-from .trace import FORWARD, Collective, Exit, Facts, Spawn, Test, Trace
+from .trace import FORWARD, UNSEEN, Collective, Exit, Facts, Spawn, Test, Trace
 from .values import ANY, OWN, Function, FunctionNode, Instance, Scope, Tag, Tags, Val, either
 
 MAX_COLLECTIVES = 1000
@@ -200,6 +200,7 @@ class Process(abc.ABC):
     def under(self, node: ast.expr | ast.stmt | ast.ExceptHandler, value: Val) -> Iterator[None]:
         """Follow code that a test guards."""
         tests, doubts, own = len(self.tests), len(self.doubts), self.own
+        evaluating = self.evaluating
         if value.has(_BY_RANK):
             self.rank_tests += 1
             self.tests.append(
@@ -218,8 +219,27 @@ class Process(abc.ABC):
         try:
             yield
         finally:
+            if len(self.tests) > tests:  # which model one rank has put in which mode is not known
+                self.evaluating = evaluating
             del self.tests[tests:], self.doubts[doubts:]
             self.own = own
+
+    def count_once(self, choice: ast.expr, start: int, middle: int) -> None:
+        """Two alternatives that make the same calls are those calls, without a doubt."""
+        one, other = self.trace.collectives[start:middle], self.trace.collectives[middle:]
+        if not (one and other):
+            return
+        seen = [[call.name for call in side if call.name != UNSEEN] for side in (one, other)]
+        way = (*(frame.called_at for frame in self.frames), self.at(choice.lineno))
+        if seen[0] != seen[1]:
+            self.trace.doubled.setdefault(way, []).extend(c for c in other if c.name in seen[0])
+            return
+        self.trace.merged.add(way)
+        del self.trace.collectives[middle:]
+        for call in one:
+            call.doubts -= 1
+            if call.own and call.own.doubts == len(self.doubts) - 1:
+                call.own = None
 
     def uneven_since(self, start: int, node: ast.expr | ast.stmt, tags: Tags) -> None:
         """These collectives are in a loop, over something with these tags."""

@@ -140,5 +140,4 @@ def _follow(process: FrameworkProcess, walk: Callable[[], object]) -> Trace:
         walk()
     except Left as left:
         process.trace.failed |= left.how.is_own_failure
-    process.trace.drop_withdrawn()
     return process.trace

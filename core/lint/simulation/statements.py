@@ -18,6 +18,10 @@ class Statements(Flow):
     @abc.abstractmethod
     def framework_assignment(self, owner: Val, target: ast.Attribute, value: Val) -> None: ...
 
+    @abc.abstractmethod
+    def annotated(self, annotation: ast.expr | None) -> Val | None:
+        """An object of that type, if it is one that can wait for other ranks."""
+
     def run(self, block: Block) -> None:
         for statement in block:
             self.reading.spend()
@@ -35,8 +39,11 @@ class Statements(Flow):
                 for target in targets:
                     self.forget_updates(target)
                     self._assign(target, result)
-            case ast.AnnAssign(target, _, ast.expr() as value):
-                self._assign(target, self.evaluate(value))
+            case ast.AnnAssign(target, annotation, value):
+                result = self.evaluate(value) if value else ANY
+                typed = self.annotated(annotation) if result == ANY else None
+                if value or typed:
+                    self._assign(target, typed or result)
             case ast.AugAssign(target, op, value):
                 result = arithmetic(op, self.evaluate(target), self.evaluate(value))
                 self._assign(target, result if result.has(Tag.RANK) else Val(UNKNOWN, result.tags))

@@ -11,6 +11,8 @@ UNSEEN = "a function of another module"
 FORWARD = "forward"
 DECISION = "a decision"
 """Stands for telling a framework's loop to stop, save or evaluate."""
+Way = tuple[Line | None, ...]
+"""A line, after the calls that lead to it."""
 Facts = frozenset[tuple[str, bool]]
 """The undecided conditions on the way to a statement, and which way each went."""
 
@@ -86,7 +88,7 @@ class Collective:
     once: bool = False
     """Only the first of several in a row waits, as when DDP broadcasts its buffers."""
     withdrawn: bool = False
-    """A decision that the ranks have since made together."""
+    """It is not compared: the ranks have since decided it together, or it is listed twice."""
 
     def line_in(self, other: Line | None) -> Line:
         """The line that leads to it in the file of this other line."""
@@ -161,6 +163,10 @@ class Trace:
     transfers: list[Transfer] = field(default_factory=list)
     failed: bool = False
     """It alone ends in an exception, so the launcher ends the job."""
+    merged: set[Way] = field(default_factory=set)
+    """The undecided tests whose two branches make the same calls, which are then listed once."""
+    doubled: dict[Way, list[Collective]] = field(default_factory=dict)
+    """For the other such tests: the calls of the second branch that the first makes too."""
 
     def drop_withdrawn(self) -> None:
         if gone := [n for n, call in enumerate(self.collectives) if call.withdrawn]:
@@ -178,3 +184,12 @@ class Run:
     traces: list[Trace]
     whole: bool
     """From the top of the script, and not from a function that nothing in the file calls."""
+
+    def __post_init__(self) -> None:
+        """What one rank lists once, all must."""
+        merged = set().union(*(trace.merged for trace in self.traces))
+        for trace in self.traces:
+            for way in merged & trace.doubled.keys():
+                for call in trace.doubled[way]:
+                    call.withdrawn = True
+            trace.drop_withdrawn()

@@ -104,6 +104,8 @@ def _outside_definitions(script: Script) -> str:
 
 def _text(script: Script, node: ast.stmt) -> str:
     first = [*getattr(node, "decorator_list", ()), node][0].lineno
+    if first == node.end_lineno:  # a line can hold any number of statements
+        return script.lines[first - 1][node.col_offset : node.end_col_offset]
     return "\n".join(script.lines[first - 1 : node.end_lineno])
 
 

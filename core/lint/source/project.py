@@ -13,6 +13,7 @@ from .folders import Folders, Imported
 from .outline import Concern, Outline, outline_of
 from .reading import read_script
 from .script import Script
+from .settings import is_configured
 
 _KEPT_CHARACTERS = 2**20
 """Of the scripts read last. Their syntax trees take some 40 times as much."""
@@ -44,6 +45,7 @@ class Project:
         self.outline = functools.lru_cache(_KEPT_OUTLINES)(self._outline)
         self.find = functools.lru_cache(_KEPT_ANSWERS)(self._find)
         self.find_in = functools.lru_cache(_KEPT_ANSWERS)(self._find_in)
+        self._is_configured = functools.lru_cache(_KEPT_ANSWERS)(is_configured)
         self._reaches = functools.lru_cache(_KEPT_ANSWERS)(self._search)
 
     def read(self, file: Path) -> Script:
@@ -55,6 +57,10 @@ class Project:
                 self._kept -= len(self._scripts.popitem(last=False)[1].source)
         self._scripts.move_to_end(path)
         return self._scripts[path]
+
+    def shows(self, script: Script, setting: knowledge.Setting) -> bool:
+        """In the script's project, outside the source that was followed."""
+        return self._is_configured(self.folders.top(script.path.parent), setting)
 
     def is_listed(self, path: Path) -> bool:
         return str(path) in self._names

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_MAX_TARGETS = 20
 _BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
 
 
@@ -73,7 +74,7 @@ class Script:
             elif isinstance(node, ast.Assign | ast.AnnAssign):
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
                 parts = (part for target in targets for part in getattr(target, "elts", [target]))
-                names = [part.id for part in parts if isinstance(part, ast.Name)]
+                names = [part.id for part in parts if isinstance(part, ast.Name)][:_MAX_TARGETS]
             for name in names:
                 found.setdefault(name, []).append(node)
         return found
