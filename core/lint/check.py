@@ -13,9 +13,9 @@ from .rules import devices, ranks, rendezvous
 from .rules.collectives import check_collectives
 from .rules.mistake import Mistake
 from .rules.startup import startups
-from .simulation.process import Follows, Reading, TooComplex
 from .simulation.pytorch import WORTH_FOLLOWING
 from .simulation.runs import simulate
+from .simulation.shared import Follows, Simulation, TooComplex
 from .source.project import Project
 from .source.reading import not_read, scripts_in
 from .source.script import Script
@@ -77,22 +77,22 @@ def _check_script(
     script: Script, project: Project, results: Results, depths: Sequence[Follows]
 ) -> list[Path]:
     """If it is too much with its imports, fewer of them are followed."""
-    reading = Reading(script, project, MAX_STEPS, depths[0])
+    simulation = Simulation(script, project, MAX_STEPS, depths[0])
     try:
-        results.add(script, _mistakes(reading))
+        results.add(script, _mistakes(simulation))
     except BadInput:
-        if not reading.imported:
+        if not simulation.imported:
             raise
         imported = _check_script(script, project, results, depths[1:])
         results.followed_less(script)
         return imported
-    return list(reading.imported)
+    return list(simulation.imported)
 
 
-def _mistakes(reading: Reading) -> list[Mistake]:
-    script = reading.script
+def _mistakes(simulation: Simulation) -> list[Mistake]:
+    script = simulation.script
     try:
-        runs = list(simulate(reading))
+        runs = list(simulate(simulation))
         starts = [start for run in runs for start in startups(run)]
         found = [mistake for start in starts for rule in _RULES for mistake in rule(start)]
         return [*found, *check_collectives(script, runs)]

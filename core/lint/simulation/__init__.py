@@ -1,5 +1,5 @@
 """Walks a script as one imagined rank.
 
-Each class extends the one before it: `Process`, `Expressions`, `Flow`, `Statements`, `Imports`,
-`Functions`, `StandardLibrary`, `Calls`, `TorchProcess` and `FrameworkProcess`.
+Each class extends the one before it: `Process`, `Environment`, `Expressions`, `Flow`, `Statements`,
+`Imports`, `Functions`, `StandardLibrary`, `Calls`, `TorchProcess` and `FrameworkProcess`.
 """

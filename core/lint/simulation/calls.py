@@ -6,7 +6,7 @@ import contextlib
 
 from ..source.folders import Imported
 from . import guesses, own_values
-from .expressions import ENVIRON
+from .environment import ENVIRON
 from .flow import Left
 from .functions import Named
 from .standard_library import StandardLibrary
@@ -70,7 +70,8 @@ class Calls(StandardLibrary):
             with self.under(node.func, Val(True, found.tags & Tag.BRANCH)):  # chosen by the rank
                 result = self.enter(callee, args, named, node.lineno)
             if callee.script is not self.frames[-1].script:
-                result = self._from_other_file(name, result, shared=self.sharings > sharings)
+                guessed = self._by_its_name(name, args, named)
+                result = self._from_other_file(name, result, guessed, self.sharings > sharings)
             tries_ports = result.has(Tag.COUNTER) and guesses.FREE_PORT.search(name)
             return self.fresh().plus(Tag.MAYBE) if tries_ports else result
         if isinstance(callee, Scope):
@@ -91,10 +92,11 @@ class Calls(StandardLibrary):
         self.reads |= result.tags
         return result
 
-    def _from_other_file(self, name: str, result: Val, *, shared: bool) -> Val:
+    def _from_other_file(self, name: str, result: Val, guessed: Val, shared: bool) -> Val:
         """Where following a helper has lost track, its name or its collective still tells."""
-        if guesses.meaning(name) and not (result.constant and result.has(Tag.RANK | Tag.WORLD)):
-            return self.guess(name)
+        telling = Tag.RANK | Tag.WORLD
+        if guessed.has(telling) and not (result.constant and result.has(telling)):
+            return guessed
         if (shared or guesses.SHARES.search(name)) and result.has(OWN | Tag.BRANCH | Tag.UNEVEN):
             return ANY.plus(Tag.SHARED)
         if guesses.FREE_PORT.search(name) and result == ANY and not shared:
@@ -186,6 +188,10 @@ class Calls(StandardLibrary):
         self.method(name, args, named, node.lineno)
         if name == "getsockname" or guesses.FREE_PORT.search(name):
             return self.fresh()
+        return self._by_its_name(name, args, named)
+
+    def _by_its_name(self, name: str, args: list[Val], named: Named) -> Val:
+        """With arguments, such as a group, `get_rank` can mean something else."""
         is_test = guesses.meaning(name) in ("first", "local_first") and len(args) == 1
         return self.guess(name) if is_test or not (args or named) else ANY
 
@@ -207,7 +213,7 @@ class Calls(StandardLibrary):
             if not isinstance(argument, ast.Starred):
                 args.append(self.evaluate(argument))
             elif isinstance(items := self.evaluate(argument.value).value, tuple):
-                self.reading.spend(len(items))
+                self.simulation.spend(len(items))
                 args += items
             else:
                 named["**"] = ANY

@@ -175,7 +175,7 @@ class Flow(Expressions):
         if loop not in self.assigned_in:
             names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
             self.assigned_in[loop] = {n.id for n in names if isinstance(n.ctx, ast.Store)}
-        self.reading.spend(len(self.assigned_in[loop]))
+        self.simulation.spend(len(self.assigned_in[loop]))
         for name in self.assigned_in[loop]:
             known = self.find(self.scope, name)
             if known and (known.constant or isinstance(known.value, tuple)):

@@ -144,7 +144,7 @@ class FrameworkProcess(TorchProcess):
         setting = knowledge.known().settings[member.when]
         if any(frame.script.shows(setting.seen) for frame in frames):
             return True
-        return setting.in_any_module and self.reading.project.shows(self.script, setting)
+        return setting.in_any_module and self.simulation.project.shows(self.script, setting)
 
     def _apply(
         self, member: Member, name: str, owner: Val, args: list[Val], named: Named, line: int
@@ -246,7 +246,7 @@ class FrameworkProcess(TorchProcess):
         if not isinstance(model.value, Scope):
             return model.value if isinstance(model.value, Instance) else Instance("other")
         parts = [part for part in self.items(model).values() if not part.constant]
-        scripts = (self.script, *self.reading.imported.values())
+        scripts = (self.script, *self.simulation.imported.values())
         registers = any(script.uses("register_buffer") for script in scripts)
         return self._together([ANY] if registers else parts)
 

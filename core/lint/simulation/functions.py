@@ -100,7 +100,7 @@ class Functions(Imports):
             return found
         if not name or guesses.FIRST_ONLY.search(name):
             return ANY
-        project, file = self.reading.project, function.script.path
+        project, file = self.simulation.project, function.script.path
         target = project.find_in(file, name)
         if isinstance(target, Defined) and project.reaches(target, "ranks"):
             return self.resolve(Imported(f".{name}", file))

@@ -45,7 +45,7 @@ class Imports(Statements):
             return None
         if scope.script is self.script and "*" not in scope.names:
             return None
-        target = self.reading.project.find_in(scope.script.path, name)
+        target = self.simulation.project.find_in(scope.script.path, name)
         if not target or (isinstance(target, Defined) and target.file == self.script.path):
             return None
         return self._value(target, Imported(f".{name}", scope.script.path), always=False)
@@ -53,12 +53,12 @@ class Imports(Statements):
     def resolve(self, imported: Imported, *, always: bool = False) -> Val:
         if not imported.folder:
             return Val(imported)
-        return self._value(self.reading.project.find(imported), imported, always=always)
+        return self._value(self.simulation.project.find(imported), imported, always=always)
 
     def annotated(self, annotation: ast.expr | None) -> Val | None:
         if not (name := _class_named(annotation)):
             return None
-        project, script = self.reading.project, self.frames[-1].script
+        project, script = self.simulation.project, self.frames[-1].script
         target = project.find_in(script.path, name)
         if isinstance(target, Imported):
             member = knowledge.function(target.name)
@@ -84,7 +84,7 @@ class Imports(Statements):
 
     def _is_followed(self, target: Defined, *, always: bool) -> bool:
         """All that the checked script uses is followed. Beyond it, only what concerns the ranks."""
-        project, follows = self.reading.project, self.reading.follows
+        project, follows = self.simulation.project, self.simulation.follows
         in_script = self.frames[-1].script is self.script
         if follows == "functions":
             return project.reaches(target, "waits" if in_script else "ranks", classes=False)
@@ -92,13 +92,13 @@ class Imports(Statements):
 
     def _module(self, file: Path) -> Scope | None:
         if file not in self.modules:
-            if file not in self.reading.imported:
+            if file not in self.simulation.imported:
                 try:
-                    self.reading.imported[file] = script = self.reading.project.read(file)
+                    self.simulation.imported[file] = script = self.simulation.project.read(file)
                 except BadInput:
                     return None
-                self.reading.spend(len(script.source) // _CHARACTERS_A_STEP)
-            self.modules[file] = Scope(script=self.reading.imported[file], made_at=0)
+                self.simulation.spend(len(script.source) // _CHARACTERS_A_STEP)
+            self.modules[file] = Scope(script=self.simulation.imported[file], made_at=0)
         return self.modules[file]
 
     def _define(self, module: Scope, name: str) -> None:

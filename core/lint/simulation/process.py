@@ -5,43 +5,19 @@ import ast
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from .. import knowledge
 from ..source.folders import Imported
-from ..source.project import Project
 from ..source.script import Line, Script
 from . import guesses
 from .memory import Changes, Memory
+from .shared import Simulation, TooComplex
 from .trace import FORWARD, UNSEEN, Collective, Exit, Facts, Spawn, Test, Trace
 from .values import ANY, OWN, Function, FunctionNode, Instance, Scope, Tag, Tags, Val, either
 
 MAX_COLLECTIVES = 1000
-Follows = Literal["all", "functions", "nothing"]
-"""What a script is followed into, in other files. `functions` are only those that can wait."""
 _BY_RANK = Tag.RANK | Tag.BRANCH
-
-
-class TooComplex(Exception):
-    """The script is over a limit. The message says which."""
-
-
-@dataclass
-class Reading:
-    """What all ranks of one script share."""
-
-    script: Script
-    project: Project
-    steps: int
-    """How many are left."""
-    follows: Follows
-    imported: dict[Path, Script] = field(default_factory=dict)
-
-    def spend(self, steps: int = 1) -> None:
-        self.steps -= steps
-        if self.steps < 0:
-            raise TooComplex("has too many paths through it to be checked")
 
 
 @dataclass
@@ -60,8 +36,8 @@ class Frame:
 
 
 class Process(abc.ABC):
-    def __init__(self, reading: Reading, rank: int, local: int, world: int) -> None:
-        self.reading, self.script = reading, reading.script
+    def __init__(self, simulation: Simulation, rank: int, local: int, world: int) -> None:
+        self.simulation, self.script = simulation, simulation.script
         self.rank, self.local, self.world = rank, local, world
         self.environ, self.options = Scope(kind="environ"), Scope(kind="options")
         self.memory = Memory()
@@ -187,7 +163,7 @@ class Process(abc.ABC):
         return Val(index == (self.world - 1 if word == "last" else 0), Tag.RANK)
 
     def merge(self, one: Changes, other: Changes) -> None:
-        self.reading.spend((len(one) + len(other)) // 4)
+        self.simulation.spend((len(one) + len(other)) // 4)
         for key in one | other:
             before = key[0].names.get(key[1])
             new = [side[key] for side in (one, other) if key in side]

@@ -9,7 +9,7 @@ from ..source.launching import Launching
 from ..source.script import Script
 from .flow import Left
 from .frameworks import FrameworkProcess
-from .process import Reading
+from .shared import Simulation
 from .trace import Run, Trace
 from .values import ANY, OWN, Function, FunctionNode, Instance, Scope, Tag, Val
 
@@ -22,8 +22,8 @@ _ARGUMENTS = {
 }
 
 
-def simulate(reading: Reading) -> Iterator[Run]:
-    processes = [_start(reading, rank, rank, 2) for rank in range(2)]
+def simulate(simulation: Simulation) -> Iterator[Run]:
+    processes = [_start(simulation, rank, rank, 2) for rank in range(2)]
     inits = processes[0].trace.inits
     # With a size that the script does not fix, a third rank might be one that it never has.
     named = {rank for rank in processes[0].named_ranks if 1 < rank < _LARGEST_RANK}
@@ -31,9 +31,9 @@ def simulate(reading: Reading) -> Iterator[Run]:
     world = (sizes.pop() if len(sizes) == 1 else None) or max(named, default=1) + 1
     if world > 2:
         ranks = sorted(rank for rank in {0, 1, 2, world - 1, *named} if rank < world)
-        processes = [_start(reading, rank, rank, world) for rank in ranks[:_MAX_RANKS]]
-    elif _may_span_machines(reading.script, processes[0].trace):
-        processes.append(_start(reading, 1, 0, 2))
+        processes = [_start(simulation, rank, rank, world) for rank in ranks[:_MAX_RANKS]]
+    elif _may_span_machines(simulation.script, processes[0].trace):
+        processes.append(_start(simulation, 1, 0, 2))
     yield Run([process.trace for process in processes], True)
 
     seen: set[FunctionNode] = set()
@@ -73,8 +73,8 @@ def _may_span_machines(script: Script, trace: Trace) -> bool:
     )
 
 
-def _start(reading: Reading, rank: int, local: int, world: int) -> FrameworkProcess:
-    process, script = FrameworkProcess(reading, rank, local, world), reading.script
+def _start(simulation: Simulation, rank: int, local: int, world: int) -> FrameworkProcess:
+    process, script = FrameworkProcess(simulation, rank, local, world), simulation.script
     # If this file starts no group, another module has.
     process.initialised = "init_process_group" not in script.source
     _follow(process, lambda: process.run(script.tree.body))

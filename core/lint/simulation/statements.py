@@ -7,7 +7,7 @@ from .. import knowledge
 from ..source.folders import Imported
 from ..source.outline import bound_by
 from . import own_values
-from .expressions import ENVIRON
+from .environment import ENVIRON
 from .flow import Block, Flow
 from .operators import arithmetic
 from .process import Frame
@@ -24,7 +24,7 @@ class Statements(Flow):
 
     def run(self, block: Block) -> None:
         for statement in block:
-            self.reading.spend()
+            self.simulation.spend()
             self._statement(statement)
 
     def _statement(self, node: ast.stmt) -> None:
@@ -80,7 +80,7 @@ class Statements(Flow):
             case ast.ClassDef():
                 self._class(node)
             case ast.Import() | ast.ImportFrom():
-                folders = self.reading.project.folders
+                folders = self.simulation.project.folders
                 for name, imported in bound_by(node, self.frames[-1].script, folders):
                     self.store(self.scope, name, Val(imported))
 
@@ -97,7 +97,8 @@ class Statements(Flow):
         is_abstract = error == "NotImplementedError" and isinstance(body[-1], ast.Raise)
         if is_abstract and body[-1].exc is exception:
             return not self.frames[-1].returns
-        return not (self.tests or self.doubts or self.catching or self.maybe_left)
+        by_rank = any(test.line.script is self.frames[-1].script for test in self.tests)
+        return not (by_rank or self.doubts or self.catching or self.maybe_left)
 
     def _share_in_place(self, call: ast.Call) -> None:
         """A call that communicates, and whose result is dropped, changes its arguments."""
