@@ -143,7 +143,7 @@ def _describe_one(
     theirs: list[Collective],
 ) -> Mistake:
     call = min(mine, key=lambda call: (_doubt(call), call.name in _OPTIONAL))
-    left = other.exit if call.test is None or not _inside(call, other.exit) else None
+    left = other.exit if other.exit and _skips(other.exit, call) else None
     tests = (c.test for c in (call, *theirs, *other.calls) if c.test)
     test = left.test if left else next(tests, None)
     conditional = call.doubts > test.doubts if test else True
@@ -183,8 +183,9 @@ def _describe_one(
     return Mistake(code, line, summary, fix, certain, also, call.only_if)
 
 
-def _inside(call: Collective, left: Exit | None) -> bool:
-    """The call is under a test of its own, so the other rank's exit is not why it is missed."""
-    if not (call.test and left and left.test):
-        return False
-    return call.test.line.script is left.line.script and call.test.line.number > left.line.number
+def _skips(left: Exit, call: Collective) -> bool:
+    """The other rank's exit is why the call is missed."""
+    if left.word != "exit" and call.callers[: len(left.callers)] != left.callers:
+        return False  # it only left a helper
+    own = call.test and call.test.line
+    return not (own and own.script is left.line.script and own.number > left.line.number)

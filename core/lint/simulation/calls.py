@@ -67,7 +67,8 @@ class Calls(StandardLibrary):
             self.seeded = not own_values.of([*args, *named.values()]) & (Tag.RANK | OWN)
         if isinstance(callee, Function):
             sharings = self.sharings
-            with self.under(node.func, Val(True, found.tags & Tag.BRANCH)):  # chosen by the rank
+            chosen_by_rank = Tag.NONE if self.tests else found.tags & Tag.BRANCH
+            with self.under(node.func, Val(True, chosen_by_rank)):
                 result = self.enter(callee, args, named, node.lineno)
             if callee.script is not self.frames[-1].script:
                 guessed = self._by_its_name(name, args, named)

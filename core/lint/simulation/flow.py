@@ -47,7 +47,9 @@ class Flow(Expressions):
 
     def leave(self, word: str, line: int, *, empty: bool = False) -> Left:
         position = len(self.trace.collectives)
-        how = Exit(self.at(line), word, self.test, position, self.own, self.facts, empty)
+        how = Exit(
+            self.at(line), word, self.test, position, self.own, self.facts, empty, self.callers
+        )
         self.trace.exits.append(how)
         return Left(how)
 

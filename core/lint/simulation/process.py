@@ -113,6 +113,10 @@ class Process(abc.ABC):
         return self.frames[-1].scope
 
     @property
+    def callers(self) -> tuple[Line, ...]:
+        return tuple(frame.called_at for frame in self.frames if frame.called_at)
+
+    @property
     def test(self) -> Test | None:
         return self.tests[-1] if self.tests else None
 
@@ -206,7 +210,7 @@ class Process(abc.ABC):
         if not (one and other):
             return
         seen = [[call.name for call in side if call.name != UNSEEN] for side in (one, other)]
-        way = (*(frame.called_at for frame in self.frames), self.at(choice.lineno))
+        way = (*self.callers, self.at(choice.lineno))
         if seen[0] != seen[1]:
             self.trace.doubled.setdefault(way, []).extend(c for c in other if c.name in seen[0])
             return
@@ -244,7 +248,7 @@ class Process(abc.ABC):
             Collective(
                 name,
                 self.at(line),
-                callers=tuple(frame.called_at for frame in self.frames if frame.called_at),
+                callers=self.callers,
                 test=self.test,
                 site=self._site(line),
                 doubts=len(self.doubts),

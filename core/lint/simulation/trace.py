@@ -11,7 +11,7 @@ UNSEEN = "a function of another module"
 FORWARD = "forward"
 DECISION = "a decision"
 """Stands for telling a framework's loop to stop, save or evaluate."""
-Way = tuple[Line | None, ...]
+Way = tuple[Line, ...]
 """A line, after the calls that lead to it."""
 Facts = frozenset[tuple[str, bool]]
 """The undecided conditions on the way to a statement, and which way each went."""
@@ -49,6 +49,7 @@ class Exit:
     facts: Facts = frozenset()
     empty: bool = False
     """It returns None."""
+    callers: tuple[Line, ...] = ()
 
     def can_skip(self, facts: Facts) -> bool:
         return not any((condition, not way) in facts for condition, way in self.facts)
