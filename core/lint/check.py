@@ -47,7 +47,8 @@ def lint_files(paths: Sequence[Path]) -> Report:
     if len(results.problems) == len(files):
         raise results.problems[0] if files else BadInput("Name at least one script.")
     checked = len(files) - len(results.problems)
-    further = [file for file in imported | project.unreadable if not project.is_listed(file)]
+    further = [file for file in imported if project.outline(file).concerns_ranks]
+    further = [file for file in (*further, *project.unreadable) if not project.is_listed(file)]
     for file in further:
         _check_file(project.shown(file), project, results, named=False)
     skipped = [folder for _, folders in found for folder in folders if folder not in named]

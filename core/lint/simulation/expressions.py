@@ -153,6 +153,7 @@ class Expressions(Environment):
         if (example := self.example(owner)).value == METRIC:
             return example
         own = own_values.of([owner, key]) & (OWN | Tag.SHARED) | owner.tags & Tag.SIZE
+        own &= ~Tag.PLACE  # the part that a rank finds for itself has the form of the others'
         selected = Tag.UNEVEN if key.has(Tag.MASK) and key.has(Tag.DATA) else Tag.NONE
         mine: Tags = Tag.SHARD if key.has(Tag.RANK) else Tag.NONE
         if mine and owner.has(Tag.PARTS):

@@ -109,6 +109,8 @@ class Flow(Expressions):
         self._forget_changed(node)
         length = ANY
         if not isinstance(node, ast.While):
+            if self._was_passed_empty(node.iter):
+                return self.run(node.orelse)
             length = self.start_loop(node.target, node.iter)
         elif (goes_on := self.evaluate(node.test).truth) is False:
             return self.run(node.orelse)
@@ -132,6 +134,12 @@ class Flow(Expressions):
             for call in self.trace.collectives[start:]:
                 leaving = (how for how in exits if how.word != "continue")
                 call.skipped_by |= {how.line: how for how in leaving if how.can_skip(call.facts)}
+
+    def _was_passed_empty(self, source: ast.expr) -> bool:
+        """Any other empty list may have been filled unseen."""
+        function, name = self.frames[-1].node, getattr(source, "id", "")
+        is_parameter = function and any(parameter.arg == name for parameter in function.args.args)
+        return bool(is_parameter) and self.scope.names.get(name) == Val(())
 
     def _next_round(
         self, node: ast.For | ast.AsyncFor | ast.While, start: int, length: Val

@@ -139,8 +139,9 @@ class FrameworkProcess(TorchProcess):
         return next((h for key, h in hooks.items() if fnmatch.fnmatchcase(name, key)), Hook())
 
     def _shown(self, member: Member, owner: Val = ANY) -> bool:
-        """In the files on the way here. They say nothing of an object that is only guessed."""
-        frames = self.frames[-1:] if owner.has(Tag.GUESS) else self.frames
+        """In the files on the way here. They say nothing of a guessed object in another file."""
+        in_script = self.frames[-1].script is self.script
+        frames = self.frames if in_script or not owner.has(Tag.GUESS) else []
         setting = knowledge.known().settings[member.when]
         if any(frame.script.shows(setting.seen) for frame in frames):
             return True

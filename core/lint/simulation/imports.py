@@ -83,12 +83,16 @@ class Imports(Statements):
         return functools.reduce(self.attribute, target.attributes, value)
 
     def _is_followed(self, target: Defined, *, always: bool) -> bool:
-        """All that the checked script uses is followed. Beyond it, only what concerns the ranks."""
+        """The checked script is followed into small modules, and further where ranks matter."""
         project, follows = self.simulation.project, self.simulation.follows
         in_script = self.frames[-1].script is self.script
         if follows == "functions":
             return project.reaches(target, "waits" if in_script else "ranks", classes=False)
-        return follows != "nothing" and (always or in_script or project.reaches(target, "ranks"))
+        outline = project.outline(target.file)
+        if follows == "nothing" or always or (in_script and not outline.is_large):
+            return follows != "nothing"
+        is_class = outline.is_large and getattr(outline.entries.get(target.name), "is_class", False)
+        return project.reaches(target, "waits" if is_class else "ranks")
 
     def _module(self, file: Path) -> Scope | None:
         if file not in self.modules:

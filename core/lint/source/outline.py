@@ -24,8 +24,10 @@ _SETUP_WORDS = re.compile(
 )
 _DOTTED = re.compile(r"[^\W\d][\w.]*")
 _COMMENT = re.compile(r"# .*")
-_MAX_STARS = 16
-"""More are the index of a library, and looking for a name there would read all of it."""
+_LARGE = 20_000
+"""In characters."""
+_MAX_STARS, _MAX_USES = 16, 24
+"""More are the index of a library, and searching on from there would read all of it."""
 _WAITS = {*COLLECTIVES, "init_process_group", "new_group"}
 _COMMON_WORDS = {"broadcast", "gather", "reduce", "scatter"}
 
@@ -51,6 +53,7 @@ class Outline:
     """The dotted names that lead to the project's other files."""
     concerns_ranks: bool = False
     """Its own text names a rank, or a call that waits."""
+    is_large: bool = False
 
 
 def bound_by(
@@ -83,13 +86,16 @@ def outline_of(script: Script, folders: Folders) -> Outline:
             concerns = ("waits", "ranks")
         elif _RANK_WORDS.search(f"{text} {name.lower()}") or _SETUP_WORDS.search(text):
             concerns = ("ranks",)
-        uses = (word for word in words if stars or word.partition(".")[0] in ours)
+        uses = [word for word in words if stars or word.partition(".")[0] in ours]
+        if sum(word in imports for word in uses) > _MAX_USES:
+            uses = []
         entries[name] = Entry(isinstance(nodes[0], ast.ClassDef), concerns, tuple(sorted(uses)))
     ours -= script.definitions.keys() - imports.keys()
     leaving = sorted(word for word in all_words if stars or word.partition(".")[0] in ours)
     names_ranks = bool(_RANK_WORDS.search(" ".join(all_words).lower()))
     waits = any("waits" in entry.concerns for entry in entries.values())
-    return Outline(entries, imports, stars, tuple(leaving), names_ranks or waits)
+    is_large = len(script.source) > _LARGE
+    return Outline(entries, imports, stars, tuple(leaving), names_ranks or waits, is_large)
 
 
 def _words_in(source: str) -> set[str]:

@@ -21,7 +21,7 @@ _KEPT_OUTLINES = 400
 _KEPT_ANSWERS = 2**14
 _MAX_EXPORTS = 8
 """How many modules can pass a name on."""
-_MAX_HOPS = 4
+_MAX_HOPS = 3
 """From a function to those that it uses."""
 
 
@@ -60,7 +60,8 @@ class Project:
 
     def shows(self, script: Script, setting: knowledge.Setting) -> bool:
         """In the script's project, outside the source that was followed."""
-        return self._is_configured(self.folders.top(script.path.parent), setting)
+        top = self.folders.top(home := script.path.parent)
+        return self._is_configured(top, top if setting.in_any_module else home, setting)
 
     def is_listed(self, path: Path) -> bool:
         return str(path) in self._names
@@ -116,7 +117,9 @@ class Project:
         entry = self.outline(file).entries.get(name)
         if not entry or (entry.is_class and not classes):
             return False
-        used = (self.find_in(file, word) for word in entry.uses if hops)
+        # A class uses so much that searching on from each would read a whole library.
+        goes_on = hops == _MAX_HOPS if entry.is_class else hops > 0
+        used = (self.find_in(file, word) for word in entry.uses if goes_on)
         return concern in entry.concerns or any(
             self._reaches(other.file, other.name, concern, classes, hops - 1)
             for other in used

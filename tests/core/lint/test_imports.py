@@ -75,3 +75,13 @@ def test_the_answer_does_not_depend_on_what_is_kept_in_memory(tmp_path, monkeypa
         monkeypatch.setattr(project, limit, 0)
     assert lint_files([tmp_path]).findings == findings
     assert len(findings) == 2
+
+
+@pytest.mark.parametrize(
+    ("folder", "severity"), [("one", "warning"), ("scripts", "warning"), ("two", "info")]
+)
+def test_the_configuration_of_another_example_is_no_sign(folder, severity, tmp_path):
+    saves = "import accelerate\nif accelerator.is_main_process:\n    accelerator.save_state()"
+    files = {"setup.py": "", "one/train.py": saves, f"{folder}/other.py": ""}
+    make(tmp_path, files | {f"{folder}/run.sh": "deepspeed train.py"})
+    assert [f.severity for f in lint_files([tmp_path / "one"]).findings] == [severity]

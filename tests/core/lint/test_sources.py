@@ -200,7 +200,8 @@ def test_no_false_error_in_the_frameworks(package):
 
 @pytest.mark.long
 def test_no_false_error_in_torchs_tests():
-    """They desynchronise ranks on purpose, which is worth a warning."""
+    """They desynchronise ranks on purpose. One leaves out a barrier, to see it time out."""
     tests = in_torch("testing/_internal/distributed")
-    assert tests.errors == ()
+    assert [error.code for error in tests.errors] == ["barrier-skipped"]
+    assert "dist.barrier(group_id)" in tests.errors[0].evidence[-1]
     assert "could not be checked" not in tests.summary
