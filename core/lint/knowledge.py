@@ -25,7 +25,7 @@ class Setting(_Entry, frozen=True):
     seen: str = ""
     """A pattern, in lower case, for text that shows it. Without one, it is taken to be likely."""
     in_any_module: bool = False
-    """Any Python file of the project can show it, and not only those that lead to the call."""
+    """For a hook, any Python file of the project can show it."""
 
 
 class Member(_Entry, frozen=True):

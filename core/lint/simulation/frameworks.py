@@ -145,7 +145,9 @@ class FrameworkProcess(TorchProcess):
         setting = knowledge.known().settings[member.when]
         if any(frame.script.shows(setting.seen) for frame in frames):
             return True
-        return setting.in_any_module and self.simulation.project.shows(self.script, setting)
+        objects = (frame.scope.names.get("self", ANY) for frame in self.frames)
+        in_hook = setting.in_any_module and any(_kind(this).hooks for this in objects)
+        return in_hook and self.simulation.project.shows(self.script, setting)
 
     def _apply(
         self, member: Member, name: str, owner: Val, args: list[Val], named: Named, line: int
