@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.lint [PACKAGE...]
 
-Times are processor times. The ratio is to parsing the same files with `ast.parse`. The memory is
+Times are processor times. The ratio is to `ast.parse`, on every tenth file. The memory is
 the peak so far, so name the packages from small to large.
 """
 
@@ -19,31 +19,30 @@ from unhang.core.lint import lint_files
 PACKAGES = ["accelerate", "lightning", "torchmetrics", "transformers"]
 
 
-def parse(folder):
-    """Returns the number of lines."""
-    lines = 0
-    for file in folder.rglob("*.py"):
-        ast.parse(source := file.read_bytes())
-        lines += source.count(b"\n")
-    return lines
-
-
 def main(packages):
     for package in packages:
         folder = Path(importlib.util.find_spec(package).origin).parent
+        files = sorted(folder.rglob("*.py"))
+        lines = sum(file.read_bytes().count(b"\n") for file in files)
         start = time.process_time()
         report = lint_files([folder])
-        middle = time.process_time()
+        speed = lines / (time.process_time() - start)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        lines = parse(folder)
-        linting, parsing = middle - start, time.process_time() - middle
         print(
-            f"{package} {importlib.metadata.version(package)}: {lines:,} lines, "
-            f"{lines / linting:,.0f} a second, {linting / parsing:.1f} × parsing, {peak:.0f} MB"
+            f"{package} {importlib.metadata.version(package)}: {lines:,} lines, {speed:,.0f} a "
+            f"second, {parsing_speed(files[::10]) / speed:.1f} × parsing, {peak:.0f} MB"
         )
         for finding in report.findings:
             text = f"{finding.location}: {finding.severity}: {finding.summary}"
-            print("   ", text.replace(str(folder.parent), ""), flush=True)
+            print("   ", text.replace(f"{folder.parent}/", ""))
+
+
+def parsing_speed(files):
+    sources = [file.read_bytes() for file in files]
+    start = time.process_time()
+    for source in sources:
+        ast.parse(source)
+    return sum(source.count(b"\n") for source in sources) / (time.process_time() - start)
 
 
 if __name__ == "__main__":

@@ -151,7 +151,7 @@ class Calls(StandardLibrary):
                 if method in _COLLECTS and plain:
                     added = self._collected(tags, self.frames[-1].loops) if given else tags
                     uneven = own_values.of([owner, *given]) & Tag.UNEVEN
-                    self._assign(changed, ANY.plus(added | uneven))
+                    self._assign(changed, ANY.plus(added | uneven | Tag.FILLED))
         called, stopper = node.func, callee
         if isinstance(node.func, ast.Attribute) and name == "step":
             called, stopper = node.func.value, owner

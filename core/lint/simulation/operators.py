@@ -65,6 +65,8 @@ def arithmetic(op: ast.operator, left: Val, right: Val) -> Val:
 
 
 def compared(op: ast.cmpop, left: Val, right: Val) -> Val:
+    if right.value is None and left.has(Tag.FILLED):
+        return Val()
     tags, other = (left.tags | right.tags) & ~Tag.PRESENT, right.value
     if tags & OWN:
         tags = tags & ~(OWN | Tag.SIZE) | _own_comparison(op, left, right)

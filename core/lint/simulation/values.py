@@ -87,6 +87,8 @@ class Tag(enum.IntEnum):
     """Can be None on one rank alone."""
     PRESENT = enum.auto()
     """An optional part of the data, which all ranks have or none has."""
+    FILLED = enum.auto()
+    """Changed in place, which does not change whether it is None."""
     DECIDED = enum.auto()
     """Assigned under a test that each rank makes for itself."""
     SHARED = enum.auto()
