@@ -13,7 +13,7 @@ from ..model.plan import NetworkPath
 from ..model.probes import Probe, Quality, RdmaTest
 from ..plan.network import Network
 from ..plan.rdma import RdmaLink
-from ..plan.speeds import AS_FAST, PROBE_FILLS_MBPS
+from ..plan.speeds import PROBE_FILLS_MBPS
 from .survey import NetworkSurvey
 
 _MAX_PATHS = 4
@@ -59,15 +59,14 @@ async def measure_links(
             if all_tried and speeds and min(speeds) > _FAR_SLOWER * max(speeds):
                 break
 
-    # A busy processor can only lower a measurement. So where fast paths compete, each is measured
-    # again, and those that are behind for longer.
+    # A busy processor can only lower a measurement, and can make fast paths look alike. So where
+    # they compete, the best of several counts.
     def speed_of(path: dict[tuple[int, int], Probe]) -> float:
         return min(filter(None, (results[probe].mbps for probe in path.values())), default=0)
 
     fast = [path for path in links if speed_of(path) > PROBE_FILLS_MBPS]
-    for repeat in range(_REPEATS if len(fast) > 1 else 0):
-        best = max(map(speed_of, fast))
-        for path in (path for path in fast if not repeat or speed_of(path) < AS_FAST * best):
+    for _ in range(_REPEATS if len(fast) > 1 else 0):
+        for path in fast:
             for probe in (probe for probe in path.values() if results[probe].mbps):
                 old = results[probe]
                 out = max(old.mbps_out, await survey.throughput(probe, outward=True), key=_mean)

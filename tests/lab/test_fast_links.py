@@ -1,4 +1,7 @@
-"""Two hosts with a LAN of 2.4 Gbit/s, and a faster cable."""
+"""Two hosts with a LAN of 2.4 Gbit/s, and a faster cable.
+
+The cable is only as fast as the processors, so these tests need a machine that is not saturated.
+"""
 
 import pytest
 
@@ -37,6 +40,7 @@ def used(report, trial=-1):
     return [(lane["network"], sorted(lane["devices"])) for lane in lanes]
 
 
+@long
 def test_gloo_is_given_the_cable(lab, hosts):
     lab.cable(hosts[0], "10.9.0.1/24", hosts[1], "10.9.0.2/24", ("cable0", "cable0"))
     report, _ = checkup(*hosts)
