@@ -6,7 +6,7 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
-from ...agent.engines import ENGINES
+from ...agent.engines import ENGINES, RAY
 from ...backends.in_a_job import requires_gpu
 from ...base.ntstatus import named
 from ...base.text import counted, listed
@@ -87,7 +87,9 @@ def _summary(job: Job, findings: Sequence[Finding]) -> str:
     after = f", after {counted(count, 'restart')}" if (count := restarts(job)) else ""
     status = f"The job ended with status {listed(named(one or 0) for one in statuses)}{after}."
     warnings = [finding.code for finding in findings if finding.severity == "warning"]
-    engines = {process.engine for snapshot in job.snapshots for process in snapshot.engines}
+    # A program that has only imported Ray is no node of it.
+    processes = (process for snapshot in job.snapshots for process in snapshot.engines)
+    engines = {p.engine for p in processes if p.engine != RAY.package or p.address}
     parts = [engine.title for engine in ENGINES if engine.package in engines]
     if not ((ranks := _ranks(job)) or parts or warnings):
         if over:
@@ -105,8 +107,9 @@ def _summary(job: Job, findings: Sequence[Finding]) -> str:
         found = f"Found {counted(len(warnings), 'warning')}: {listed(warnings)}."
         return f"{status if over else 'No certain fault.'} {found}"
     if over:
-        return f"{status} No fault was seen in {seen} and {calls}."
-    return f"Watching {seen}: {calls} so far." if job.stall else f"No fault was seen in {seen}."
+        return f"{status} No fault was seen in {seen}{f' and {calls}' * bool(ranks)}."
+    so_far = f": {calls} so far" * bool(ranks)
+    return f"Watching {seen}{so_far}." if job.stall else f"No fault was seen in {seen}."
 
 
 def _timeline(job: Job) -> Timeline:

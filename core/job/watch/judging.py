@@ -44,7 +44,9 @@ class Judge:
             self._found, self._restarts = (), restarts(job)
         self._found = findings = (*lasting(self._found, findings), *findings)
         unseen = [
-            s for s in snapshots if s.status is not None and all(m.launcher for m in s.members)
+            s
+            for s in snapshots
+            if s.status is not None and not s.engines and all(m.launcher for m in s.members)
         ]
         checks = [Check(f"The ranks on {s.name}", "not-checked", _UNSEEN) for s in unseen]
         report = report_on(job, "watch", findings, checks)

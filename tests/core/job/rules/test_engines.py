@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from unhang.core.job.rules.judge import judge
+from unhang.core.job.rules.reporting import report_on
 from unhang.core.model.job import Job
 
 RECORDED = Path(__file__).with_name("engines")
@@ -36,4 +37,5 @@ def test_a_collector_of_metrics_that_has_gone_is_no_fault(trouble):
     _, healthy = json.loads((RECORDED / "while_serving.jsonl").read_text().splitlines()[0])
     lost = {"local": "192.168.77.10", "remote": "192.168.77.99", "port": 4317, "trouble": trouble}
     healthy["snapshots"][0]["engines"][0]["connections"].append(lost)
-    assert judge(msgspec.convert(healthy, Job)) == ()
+    assert judge(job := msgspec.convert(healthy, Job)) == ()
+    assert report_on(job, "inspect", ()).summary == "No fault was seen in vLLM."
