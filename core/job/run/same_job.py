@@ -66,7 +66,8 @@ def _interpreter(order: Order, command: Sequence[str]) -> str | None:
     first = command[0] if command else ""
     if commands.program(first) in ("uv", "pixi"):
         return project_python()
-    is_python_program = commands.is_python(first) or commands.launcher_at([first, "launch"], 0)
+    starts_ranks = any(commands.launcher_at([first, word], 0) for word in ("launch", "serve"))
+    is_python_program = commands.is_python(first) or starts_ranks
     is_script = first == "-m" or first.endswith(".py")
     if order.plan and (is_script or (is_python_program and Path(first).name == first)):
         node = own_node(order.plan)
