@@ -55,7 +55,7 @@ class Results:
 
     def add(self, script: Script, mistakes: list[Mistake]) -> None:
         """A line that is reached in several ways is reported once, at its worst."""
-        for mistake in mistakes:
+        for mistake in sorted(mistakes, key=lambda mistake: bool(mistake.only_if)):
             line, code = mistake.line, mistake.code
             kind = codes.COLLECTIVE_MISMATCH if code == codes.BARRIER_SKIPPED else code
             place = _Place(line.script.name, line.number, kind)

@@ -104,9 +104,6 @@ def _early_exits(calls: dict[int, Collective]) -> Iterator[Mistake]:
     leavers = [(rank, exits[0]) for rank, exits in own.items() if exits]
     if len(leavers) == 1:
         rank, left = leavers[0]
-        setting = knowledge.known().settings.get(one.only_if)
-        if setting and setting.seen and left.test and one.doubts > left.test.doubts:
-            return  # code for several set-ups: the call's own condition may rule the exit out
         yield Mistake(
             code_for(one),
             left.line,
