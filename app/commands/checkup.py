@@ -34,6 +34,7 @@ _CHECKUP = [
         "--out", "The folder for scripts and report.", "DIR", type=PATH, default=str(DEFAULT_OUT)
     ),
     _flag("--python", "The Python, or the environment, that you train with.", "EXE"),
+    _flag("--container", "Test in this running Docker or Podman container.", "NAME"),
     _flag(
         "--backend",
         "What your job uses. By default NCCL, if all machines run Linux and have a GPU.",
@@ -58,6 +59,7 @@ _HOSTING = [
     _flag("--code", "Any phrase of 8 or more characters. By default, a random code.", "PHRASE"),
     _flag("--ssh", "Start unhang on that machine over SSH.", "USER@HOST", multiple=True),
     _flag("--ssh-folder ssh_folders", "The project's folder there.", "DIR", multiple=True),
+    _flag("--ssh-container ssh_containers", "The container there.", "NAME", multiple=True),
     _flag("--ssh-install", "Allow unhang to install a private copy of itself there."),
     _flag("--machines", "The number of machines, up to 16.", "N", default=2),
     _flag("--sweep", "After the verdict, time all-reduce for unhang estimate."),

@@ -31,6 +31,7 @@ _SECONDS = click.FloatRange(0, min_open=True)
     help="The project's folder there, if it is not the same as here.",
 )
 @click.option("--ssh-install", is_flag=True, help="Allow unhang to install a private copy there.")
+@click.option("--container", metavar="NAME", help="The running container, on every machine.")
 @click.option(
     "--out",
     type=PATH,

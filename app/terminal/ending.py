@@ -94,7 +94,9 @@ def _print(
         if lines := [f"{e.serve.commands[0]} ..." for e in engines if e.serve]:
             say(out, f"To serve a model, put this in place of train.py: {listed(lines, 'or')}")
         elif torchrun:
-            say(out, "On this machine, the script amounts to:", "dim")
+            inside = report.plan.nodes[here].container
+            where = f"In the container {inside[1]}" if inside else "On this machine"
+            say(out, f"{where}, the script amounts to:", "dim")
             say_commands(out, torchrun_line(report.plan, report.plan.nodes[here]))
     if detail < Detail.ALL:
         saved = folder and report.findings and (folder / REPORT_FILE).is_file()

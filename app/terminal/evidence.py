@@ -14,7 +14,10 @@ def print_machine(out: Console, machine: Machine) -> None:
     t = machine.torch
     build = f"torch {t.version} with {listed(t.backends)}" if t and t.version else "no torch"
     say(out, machine.label, "bold")
-    lines = [f"{machine.python}: {build}", *(f"GPU: {gpu.name}" for gpu in installed(machine))]
+    lines = [
+        f"{machine.where_python}: {build}",
+        *(f"GPU: {gpu.name}" for gpu in installed(machine)),
+    ]
     for adapter in (a for a in machine.adapters if a.addresses and a.kind != "loopback"):
         speed = f", {adapter.speed_mbps} Mbit/s" if adapter.speed_mbps else ""
         state = f"{adapter.kind}{'' if adapter.up else ', down'}{speed}, MTU {adapter.mtu}"

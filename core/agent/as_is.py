@@ -14,10 +14,11 @@ PACKAGE = "_job_agent"
 """The name under which a job's processes import these files."""
 
 
-def sources() -> dict[str, str]:
+def sources(*, with_relay: bool = False) -> dict[str, str]:
     """What the folder of a job's agent holds, by path."""
     here, found = os.path.dirname(__file__), {}
-    for name in sorted(os.listdir(here)):
+    relay = [f"relay/{name}" for name in os.listdir(os.path.join(here, "relay")) if with_relay]
+    for name in sorted([*os.listdir(here), *relay]):
         if name.endswith(".py") and name != "as_is.py":
             with open(os.path.join(here, name), encoding="utf-8") as file:
                 found["sitecustomize.py" if name == "hook.py" else f"{PACKAGE}/{name}"] = (

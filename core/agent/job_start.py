@@ -20,6 +20,8 @@ RUN_VARIABLE = "UNHANG_RUN"
 """From unhang: the run's folder, and this machine's label, as a JSON list."""
 STARTS_ALL = "UNHANG_STARTS_ALL"
 """unhang has compared the machines, and starts the script on each."""
+NOTICE = "UNHANG_NOTICE"
+"""From outside a container, for the job's output."""
 _FOLDER_VARIABLE = "UNHANG_AGENT"
 
 

@@ -72,6 +72,8 @@ def main(plan: Plan, folder: str, arguments: list[str]) -> int:
     job = kind(job_start.new_state(plan.own.label, command), folder, plan, say)
     signals = console.handling((*console.ENDING, *console.WARNINGS), job.on_signal)
     with signals, job_start.supervising(job, files):
+        if notice := os.environ.pop(job_start.NOTICE, ""):
+            say(notice)
         asks_for_help = "--help" in options or command[:1] in (["-h"], ["/?"])
         if asks_for_help or not command:
             print(*usage(file), sep="\n", file=sys.stderr)

@@ -12,6 +12,7 @@ from ..base.errors import BadInput
 from ..base.files import ensure_writable
 from ..base.values import MAX_MACHINES, MAX_PROCS
 from ..machine.adapters import read_adapters
+from ..machine.containers import Inside, look_inside, parse_name
 from ..machine.interpreters import choose_interpreter, with_torch
 from ..machine.variables import collect_with_line_ends, procs_in
 from ..model.machine import Lookup, Machine, Preferences, WindowsLineEnds
@@ -21,12 +22,13 @@ from ..pairing.peers import Peer, parse_peer
 from ..pairing.ssh import parse_destination
 from ..plan.adapter_names import named_adapter
 from ..systems.local import SYSTEM, require_supported_system
+from ..systems.workers import Python
 
 MAX_WAIT = 24 * 3600
 
 _KINDS: tuple[tuple[str, type | UnionType, str], ...] = (
-    ("code interface", str | None, "a string"),
-    ("peers ssh ssh_folders", tuple, "a list of strings"),
+    ("code interface container", str | None, "a string"),
+    ("peers ssh ssh_folders ssh_containers", tuple, "a list of strings"),
     ("machines", int, "a whole number"),
     ("port procs", int | None, "a whole number"),
     ("wait", int | float, "a number of seconds"),
@@ -39,7 +41,8 @@ _KINDS: tuple[tuple[str, type | UnionType, str], ...] = (
 @dataclass(frozen=True)
 class Inputs:
     options: Options
-    python: str
+    python: Python
+    inside: Inside | None
     variables: dict[str, str]
     preferences: Preferences
     code: Code
@@ -48,15 +51,26 @@ class Inputs:
     machines: int
     line_ends: WindowsLineEnds | None = None
 
+    @property
+    def own_network(self) -> bool:
+        """Whether the training interpreter is in a container that has one."""
+        return bool(self.inside and self.inside.container.own_network)
+
     @classmethod
     def read(cls, options: Options) -> "Inputs":
         check_options(options)
         python = os.fspath(options.python or "")
-        variables, line_ends = collect_with_line_ends(options.env_file)
+        inside = None
+        if options.container is not None:
+            inside = look_inside(options.container, python, options.env_file)
+        variables, line_ends = (
+            inside.settings if inside else collect_with_line_ends(options.env_file)
+        )
         procs = options.procs or (procs_in(variables) if options.env_file else None)
         inputs = cls(
             options=options,
-            python=choose_interpreter(python or (with_torch() if options.carried else None)),
+            python=inside.python if inside else _python(python, options),
+            inside=inside,
             variables=variables,
             preferences=Preferences(
                 options.backend, _adapter(options.interface), options.port, procs
@@ -72,6 +86,10 @@ class Inputs:
         return inputs
 
 
+def _python(typed: str, options: Options) -> Python:
+    return Python(choose_interpreter(typed or (with_torch() if options.carried else None)))
+
+
 def check_options(options: Options) -> None:
     require_supported_system()
     _check_kinds(options)
@@ -81,6 +99,9 @@ def check_options(options: Options) -> None:
     _in_range("The wait in seconds", options.wait, 0, MAX_WAIT)
     _in_range("The number of SSH peers", len(options.ssh), 0, MAX_MACHINES - 1)
     _in_range("The number of SSH folders", len(options.ssh_folders), 0, len(options.ssh))
+    _in_range("The number of SSH containers", len(options.ssh_containers), 0, len(options.ssh))
+    for name in options.ssh_containers:
+        parse_name(name)
     if options.backend not in (None, *BACKENDS):
         raise BadInput(f"The backend is {' or '.join(BACKENDS)}.")
     if options.role not in ("check", "host", "join"):

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -55,7 +55,7 @@ class LocalMachine:
 
     async def __aenter__(self) -> "LocalMachine":
         interfaces = interfaces_to_try(read_adapters(), self._inputs.variables)
-        self._torch = asyncio.create_task(self._supervisor.load_torch(interfaces))
+        self._torch = asyncio.create_task(self._load_torch(interfaces))
         self._facts = asyncio.create_task(self._gather())
         await asyncio.sleep(0)
         return self
@@ -96,15 +96,22 @@ class LocalMachine:
             raise OperationFailed(str(error)) from error
         return result
 
+    async def _load_torch(self, interfaces: Sequence[str]) -> Torch:
+        torch = await self._supervisor.load_torch(interfaces)
+        if self._inputs.own_network:  # Its addresses are not among this machine's.
+            return replace(torch, gloo_picks=(), nccl_pick=None)
+        return torch
+
     async def _read_facts(self) -> Machine:
         inputs = self._inputs
-        machine = await gather_facts(inputs.variables, inputs.python, inputs.preferences)
-        return replace(machine, line_ends=inputs.line_ends)
+        machine = await gather_facts(inputs.variables, inputs.python.path, inputs.preferences)
+        machine = replace(machine, line_ends=inputs.line_ends)
+        return inputs.inside.seen_from(machine) if inputs.inside else machine
 
     async def _gather(self) -> Machine:
         machine, program, engines = await asyncio.gather(
             self._read_facts(),
-            self._prober.start(self._inputs.python),
+            self._prober.start(None if self._inputs.own_network else self._inputs.python),
             read_engines(self._inputs.python, self._folder.path),
         )
         return replace(machine, program=program, engines=engines)
@@ -168,8 +175,10 @@ class LocalMachine:
         if plan is None or plan.digest != digest:
             raise UnhangError("the machines made different plans. Do their versions differ?")
         claimed = [node for node in plan.nodes if scripts.claims(node, machine)]
-        own = machine.name, self._inputs.python  # a script also knows a machine by its name
-        if claimed != [plan.nodes[me]] or (claimed[0].hostname, claimed[0].python) != own:
+        own = machine.name, self._inputs.python.path  # a script also knows a machine by its name
+        there = (box.engine, box.name) if (box := machine.container) else None
+        planned = [(node.hostname, node.python, node.container) for node in claimed]
+        if claimed != [plan.nodes[me]] or planned != [(*own, there)]:
             raise UnhangError("the plan confuses this machine with another, so it was not run.")
         files = scripts.render(plan)
         script = self.staged.stage(files) / scripts.script_to_validate(machine.system)

@@ -1,6 +1,7 @@
 """The other machines of a checkup: pairing with them, updating them, and disconnecting."""
 
 import asyncio
+import os
 from itertools import zip_longest
 from pathlib import Path
 
@@ -55,8 +56,11 @@ class PairedMachines:
         self._store.record(machines=(own,), waiting_for=self._missing)
         if self._options.carried:
             self.channels.append(await ssh.answer_on_standard_streams(self._inputs.code))
-        for destination, folder in zip_longest(self._inputs.ssh, self._options.ssh_folders):
-            await self._start_over_ssh(destination, folder, ask)
+        places = self._inputs.ssh, self._options.ssh_folders, self._options.ssh_containers
+        for destination, folder, container in zip_longest(*places):
+            await self._start_over_ssh(
+                destination, folder, container or self._options.container, ask
+            )
         if self._missing > 0:
             await self._pair()
         joined = self._options.role == "join" and bool(self.channels)
@@ -74,7 +78,9 @@ class PairedMachines:
     def _missing(self) -> int:
         return self._wanted - 1 - len(self.channels)
 
-    async def _start_over_ssh(self, destination: str, folder: str | None, ask: ssh.Ask) -> None:
+    async def _start_over_ssh(
+        self, destination: str, folder: str | None, container: str | None, ask: ssh.Ask
+    ) -> None:
         async def may_install(question: str) -> bool:
             return self._options.ssh_install or await ask(question)
 
@@ -87,9 +93,12 @@ class PairedMachines:
         await login.log_in(self._options.wait)
         # The project may not have been copied yet.
         folders = [*([folder] if folder else ssh.same_place(Path.cwd())), "~"]
-        channel = await login.start(
-            ["join", "--carried"], folders, self._inputs.python, may_install
-        )
+        arguments, python = ["join", "--carried"], self._inputs.python.path
+        if container:
+            arguments, python = [*arguments, f"--container={container}"], ""
+            if self._options.container and self._options.python:
+                arguments.append(f"--python={os.fspath(self._options.python)}")
+        channel = await login.start(arguments, folders, python, may_install)
         self._store.show(prompting=False)
         await self._admit(channel)
         target = SshTarget(destination, self._store.evidence.machines[-1].name, login.folder)

@@ -73,7 +73,7 @@ def _set_up(s: Situation, backend: BackendTraits) -> str:
     device = "GPU" if backend.uses_gpus else "CPU"
     if any(trial.rung == "gloo-cuda" and _passed(trial) for trial in s.evidence.trials):
         device = "CPU and the GPU"
-    pythons = list(dict.fromkeys(machine.python for machine in s.machines))
+    pythons = list(dict.fromkeys(machine.where_python for machine in s.machines))
     if len(pythons) > _NAMED_PYTHONS:
         pythons[1:] = [f"{len(pythons) - 1} other interpreters"]
     return f"{backend.title} on the {device}, using {listed(pythons)}"

@@ -18,7 +18,8 @@ _BUILDS = "https://download.pytorch.org/whl"
 
 
 def pip(machine: Machine, *arguments: str) -> str:
-    return TRAITS[machine.system].command(machine.python, "-m", "pip", *arguments)
+    inside = (box.engine, "exec", box.name) if (box := machine.container) else ()
+    return TRAITS[machine.system].command(*inside, machine.python, "-m", "pip", *arguments)
 
 
 def to_change(s: Situation) -> list[int]:

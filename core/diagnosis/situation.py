@@ -57,10 +57,19 @@ class Situation(JobLayout):
     @cached_property
     def plan(self) -> Plan | None:
         """For the job's backend or, where that is NCCL and cannot run, for gloo."""
+        if self.walled_in:
+            return None
         if self.obstacle:
             because = f"NCCL cannot be used: {self.obstacle}."
             return Situation(self.evidence, because).plan
         return make_plan(self, self.path, self.paths) if self.path else None
+
+    @property
+    def walled_in(self) -> bool:
+        """Whether a container is known not to have the network that was probed."""
+        return not self.alone and any(
+            m.container and m.container.own_network for m in self.machines
+        )
 
     @cached_property
     def obstacle(self) -> str | None:

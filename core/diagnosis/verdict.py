@@ -18,6 +18,7 @@ from . import trials
 from .rule import Rule
 from .rules import (
     builds,
+    containers,
     engines,
     firewalls,
     gpus,
@@ -36,6 +37,7 @@ from .situation import Situation
 
 _SUBJECTS = (
     unpaired,
+    containers,
     software,
     builds,
     gpus,

@@ -16,7 +16,7 @@ _WORKER = "engines_worker.py"
 _PATIENCE = 20.0
 
 
-async def read_engines(python: str, folder: Path) -> Engines:
+async def read_engines(python: workers.Python, folder: Path) -> Engines:
     """An interpreter that does not run has none, and is reported elsewhere."""
     with contextlib.suppress(OSError, TimeoutError, msgspec.DecodeError):
         found = msgspec.json.decode(await _ask(python, folder), type=Engines)
@@ -24,10 +24,10 @@ async def read_engines(python: str, folder: Path) -> Engines:
     return Engines()
 
 
-async def _ask(python: str, folder: Path) -> bytes:
+async def _ask(python: workers.Python, folder: Path) -> bytes:
     workers.place_worker(__package__, _WORKER, folder)
     names = ",".join(engine.package for engine in ENGINES), ",".join(FALLBACK_VARIABLES)
-    command, log = [python, _WORKER, *names], folder / "engines.log"
+    command, log = python.command(_WORKER, *names), folder / "engines.log"
     process = await workers.start(command, folder, child_environment(), log, talk=True)
     try:
         output, _ = await within(_PATIENCE, process.communicate())

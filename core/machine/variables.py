@@ -17,9 +17,11 @@ def collect(env_file: Path | None = None) -> dict[str, str]:
     return collect_with_line_ends(env_file)[0]
 
 
-def collect_with_line_ends(env_file: Path | None) -> tuple[dict[str, str], WindowsLineEnds | None]:
+def collect_with_line_ends(
+    env_file: Path | None, environment: Mapping[str, str] = os.environ
+) -> tuple[dict[str, str], WindowsLineEnds | None]:
     line_ends = None
-    found: dict[str, str | None] = dict(os.environ)
+    found: dict[str, str | None] = dict(environment)
     if env_file:
         from .env_file import read_env_file  # It loads the parsers, which most runs do not need.
 

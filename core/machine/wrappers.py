@@ -24,9 +24,8 @@ print("{_MARK}" + "".join("01"[one] for one in kept))
 """
 _NEEDED = ("unhang's variables", "this machine's temporary files", "open files")
 _INSTEAD = (
-    "Give the path of the environment's own Python. If that is in a container, start the "
-    "container with --network host, and run unhang inside it: "
-    "docker exec -it CONTAINER unhang host"
+    "Give the path of the environment's own Python. If that is in a container, name it with "
+    "--container NAME."
 )
 
 

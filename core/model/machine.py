@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ..base import deadline
 from ..base.addresses import in_network, is_loopback, needs_scope
 from ..base.values import Ip, Name, Port, PortRange, Procs, Text, Value
+from .container import Container
 
 MAX_ADDRESSES = 32
 """For one adapter."""
@@ -21,7 +22,19 @@ AdapterKind = Literal["wired", "wifi", "vpn", "virtual", "loopback"]
 KIND_ORDER: tuple[AdapterKind, ...] = ("wired", "wifi", "vpn", "virtual", "loopback")
 """From the likeliest way between two machines to the least likely."""
 NetworkTool = Literal["NetworkManager", "netplan"]
-Enclosure = Literal["none", "container", "wsl2-nat", "wsl2-mirrored"]
+Enclosure = Literal[
+    "none",
+    "container",
+    "container-nat",
+    "container-wsl2",
+    "docker-desktop",
+    "wsl2-nat",
+    "wsl2-mirrored",
+]
+"""What unhang itself runs in. `container-nat` has a rootless engine's own network."""
+IN_A_CONTAINER = ("container", "container-nat", "container-wsl2", "docker-desktop")
+BEHIND_A_PROXY = ("container-nat", "docker-desktop")
+"""These can have the machine's own address, and still be behind NAT."""
 
 
 class Address(Value, frozen=True):
@@ -213,6 +226,8 @@ class Machine(Value, frozen=True):
     reverse_lookup: Lookup | None = None
     busy_ports: tuple[BusyPort, ...] = ()
     enclosure: Enclosure = "none"
+    container: Container | None = None
+    """The one that `python` is in, where unhang runs outside it."""
     gpus: tuple[Gpu, ...] = ()
     """The GPUs that the driver lists."""
     gpu_driver: Name = ""
@@ -238,6 +253,10 @@ class Machine(Value, frozen=True):
     has_perftest: bool = False
     network_tool: NetworkTool | None = None
     """What keeps this Linux machine's addresses."""
+
+    @property
+    def where_python(self) -> str:
+        return self.python + (f" in the container {self.container.name}" if self.container else "")
 
     def adapter(self, name: str) -> Adapter | None:
         return next((adapter for adapter in self.adapters if adapter.name == name), None)

@@ -49,6 +49,10 @@ class Options:
     out: _PathField = _PathField()
     """Where the scripts and the report go. With None, nothing is kept."""
     python: AnyPath | None = None
+    container: str | None = None
+    """A running one, in which the job is tested. `python` is then a path in it."""
+    ssh_containers: Sequence[str] = ()
+    """Its name on each of the `ssh` machines. By default, the same as here."""
     backend: Backend | None = None
     interface: str | None = None
     port: int | None = None
@@ -64,6 +68,6 @@ class Options:
     """Stay paired after the verdict, and take requests until `Finish`."""
 
     def __post_init__(self) -> None:
-        for name in ("peers", "ssh", "ssh_folders"):
+        for name in ("peers", "ssh", "ssh_folders", "ssh_containers"):
             if isinstance(value := getattr(self, name), str | list):
                 object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))

@@ -7,6 +7,7 @@ from msgspec import Meta, json
 
 from ..base.addresses import is_loopback
 from ..base.values import MAX_MACHINES, Index, Ip, Name, Port, Procs, Text, Value
+from .container import ContainerEngine, ContainerName
 from .machine import Backend, Machine, System
 
 
@@ -53,6 +54,8 @@ class Node(Value, frozen=True):
     """Includes MASTER_ADDR, MASTER_PORT, WORLD_SIZE and RANK, which the launcher sets."""
     pinned: bool = False
     """The script hands gloo the address itself, because the adapter's name would not."""
+    container: tuple[ContainerEngine, ContainerName] | None = None
+    """The one that `python` is in."""
 
 
 class Plan(Value, frozen=True):
@@ -73,7 +76,9 @@ class Plan(Value, frozen=True):
             (n.python, n.endpoint, n.node_rank, n.procs, [(s.name, s.value) for s in n.settings])
             for n in self.nodes
         ]
-        return hashlib.sha256(json.encode([self.backend, self.port, nodes])).hexdigest()[:16]
+        containers = [node.container for node in self.nodes if node.container]
+        done = [self.backend, self.port, nodes, *containers]
+        return hashlib.sha256(json.encode(done)).hexdigest()[:16]
 
     @property
     def world_size(self) -> int:

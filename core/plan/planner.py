@@ -91,6 +91,7 @@ def _node(
         label=machine.label,
         system=machine.system,
         python=machine.python,
+        container=(box.engine, box.name) if (box := machine.container) else None,
         endpoint=endpoint,
         node_rank=node_rank,
         first_rank=first_rank,

@@ -46,21 +46,22 @@ class Prober:
         self._numbers = itertools.count()
         self._limit = asyncio.Semaphore(_AT_ONCE)
 
-    async def start(self, python: str) -> str:
+    async def start(self, python: workers.Python | None) -> str:
         """Returns the executable that really runs.
 
-        An interpreter that does not work is reported elsewhere. The network can still be
-        probed, from unhang's own.
+        An interpreter that does not work, or has another network, is reported elsewhere. The
+        machine's network can still be probed, from unhang's own.
         """
         workers.place_all_workers(self._folder)
         with contextlib.suppress(OSError, ProbeFailed):
-            return await self._start(_in_interpreter(python))
+            if python:
+                return await self._start(_in_interpreter(python))
         await self.close()
-        own = [str(console_program()), PROBE_FLAG]
+        bundled, own = [str(console_program()), PROBE_FLAG], workers.Python(sys.executable)
         try:
-            return await self._start(own if is_bundle() else _in_interpreter(sys.executable))
+            return await self._start(bundled if is_bundle() else _in_interpreter(own))
         except (OSError, ProbeFailed):
-            raise UnhangError(f"{python} does not run Python 3.8 or later.") from None
+            raise UnhangError(f"{(python or own).path} does not run Python 3.8 or later.") from None
 
     async def close(self) -> None:
         await cancel_all(self._reading)
@@ -137,8 +138,8 @@ class Prober:
                     answer.set_result(reply)
 
 
-def _in_interpreter(python: str) -> list[str]:
-    return [python, "-I", "-S", "-B", "-c", _RUN]
+def _in_interpreter(python: workers.Python) -> list[str]:
+    return python.command("-I", "-S", "-B", "-c", _RUN)
 
 
 def _address(text: str | None) -> str | None:

@@ -8,6 +8,7 @@ _WINDOWS = sys.platform == "win32"
 SCRIPT_PREFIX = ".\\" if _WINDOWS else "./"
 """What the shell needs before the name of a script in the current folder."""
 LAUNCH_SCRIPTS = ("launch.cmd", "launch.ps1") if _WINDOWS else ("launch.sh",)
+HAS_CONTAINERS = sys.platform != "win32"
 PYTHON_FILE = "python.exe" if _WINDOWS else "bin/python"
 SETTINGS_IN_DATA_FOLDER = sys.platform == "darwin"
 """No checkup runs on macOS, but the window stores the last script and command there."""

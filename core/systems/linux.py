@@ -19,6 +19,9 @@ _TOOL_PATIENCE = 3.0
 _PUBLIC_ADDRESSES = ("8.8.8.8", "2001:4860:4860::8888")
 """Those whose route the model servers look up."""
 _VETH_MBPS = 10000
+_DOCKER_DESKTOP = "192.168.65."
+"""The network of its virtual machine, where its name server is."""
+_TAP = 0x2
 _VPN_NAMES = ("wg", "tailscale", "zt", "tun", "ppp", "nordlynx", "ham", "nebula", "cscotun")
 _VIRTUAL_NAMES = (
     *("docker", "br-", "virbr", "vboxnet", "vmnet", "veth", "vnet", "lxcbr", "lxdbr", "incusbr"),
@@ -45,9 +48,9 @@ class Linux:
         return int(low), int(high)
 
     def enclosure(self) -> Enclosure:
-        if os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv"):
-            return "container"
         release = platform.release().lower()
+        if os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv"):
+            return _container(release)
         if "microsoft" not in release or "standard" not in release:
             return "none"
         answer = capture(["wslinfo", "--networking-mode"], _TOOL_PATIENCE)
@@ -87,6 +90,20 @@ def _adapter(name: str, up: bool, mtu: int, index: int) -> Adapter:
     has_hardware = (folder / "device").exists() or any(folder.glob("lower_*"))
     nominal, is_part = speed == _VETH_MBPS and not has_hardware, any(folder.glob("upper_*"))
     return Adapter(name, _kind(name), up, (), mtu, speed, "", index, nominal, is_part)
+
+
+def _container(release: str) -> Enclosure:
+    in_wsl = "microsoft" in release
+    if "linuxkit" in release or (
+        in_wsl and _DOCKER_DESKTOP in read_or_nothing(Path("/etc/resolv.conf"))
+    ):
+        return "docker-desktop"
+    # pasta and slirp4netns give it one tap device. pasta copies the machine's name and address.
+    up = [name for name, state in psutil.net_if_stats().items() if state.isup and name != "lo"]
+    flags = (read_or_nothing(Path("/sys/class/net", name, "tun_flags")) or "0" for name in up)
+    if up and all(int(text, 16) & _TAP for text in flags):
+        return "container-nat"
+    return "container-wsl2" if in_wsl else "container"
 
 
 def _kind(name: str) -> AdapterKind:

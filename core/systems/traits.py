@@ -48,6 +48,7 @@ class Traits(ABC):
     has_wsl: bool
     has_rsync: bool
     """The builds for Windows spell paths in a way of their own."""
+    has_containers: bool
     gloo_transport: str
     gloo_port_share: float
     """Gloo's ports lie in this part of the ephemeral range, from its lower end."""
@@ -88,9 +89,9 @@ class Traits(ABC):
 
 class _Linux(Traits):
     title, script, shell_suffix, shell_encoding = "Linux", "launch.sh", "sh", "utf-8"
-    has_nccl, has_wsl, has_rsync = True, False, True
     runs_model_servers = True
     sh_keeps_returns = True
+    has_nccl, has_wsl, has_rsync, has_containers = True, False, True, True
     gloo_transport = "TCP"
     gloo_port_share = 0.5  # It binds with SO_REUSEADDR, for which Linux takes the lower half.
     script_sets_gloo_address, gloo_takes_any_name, adapter_names_are_translated = False, True, False
@@ -154,9 +155,9 @@ class _Windows(Traits):
     title = "Windows"
     script = "launch.cmd"  # No execution policy can forbid it.
     shell_suffix, shell_encoding = "ps1", "utf-8-sig"  # Windows PowerShell needs the BOM.
-    has_nccl, has_wsl, has_rsync = False, True, False
     runs_model_servers = False
     sh_keeps_returns = False
+    has_nccl, has_wsl, has_rsync, has_containers = False, True, False, False
     gloo_transport, gloo_port_share = "UV", 1.0
     script_sets_gloo_address, gloo_takes_any_name, adapter_names_are_translated = True, False, True
     firewall_names_programs, hides_closed_ports = True, True

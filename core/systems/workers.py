@@ -5,15 +5,30 @@ import contextlib
 import subprocess
 from asyncio.subprocess import Process
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
+from ..agent.relay import PASSED_ON
 from ..base.tasks import within
+from ..model.variables import KNOWN
 from .processes import child_options, kill_tree, tie
 
 IMPORT_PATIENCE = 180.0
 """A CUDA build on a cold or network disk can take minutes to import."""
 _EXIT_PATIENCE = 3.0
+
+
+@dataclass(frozen=True)
+class Python:
+    """The training interpreter, wherever it is."""
+
+    path: str
+    relay: tuple[str, ...] = ()
+    """For one in a container: what runs it there, with a copy of the worker's folder."""
+
+    def command(self, *arguments: str) -> list[str]:
+        return [*self.relay, self.path, *arguments]
 
 
 def place_worker(package: str | None, name: str, folder: Path) -> None:
@@ -38,7 +53,7 @@ async def start(
         process = await asyncio.create_subprocess_exec(
             *command,
             cwd=folder,
-            env=environment,
+            env={**environment, PASSED_ON: " ".join([*KNOWN, "PYTHONIOENCODING"])},
             stdin=subprocess.PIPE if talk else subprocess.DEVNULL,
             stdout=subprocess.PIPE if talk else output,
             stderr=output,

@@ -17,12 +17,12 @@ _PATIENCE = 15.0
 
 
 async def ask_libnccl(
-    python: str, library: str, variables: Mapping[str, str], folder: Path
+    python: workers.Python, library: str, variables: Mapping[str, str], folder: Path
 ) -> dict[str, Any]:
     """Fields of `Torch`. Those that the library did not give are left out."""
 
     async def ask(name: str, settings: Mapping[str, str]) -> dict[str, Any]:
-        command = [python, _WORKER, library, f"{name}.nccl", *OF_NCCL]
+        command = python.command(_WORKER, library, f"{name}.nccl", *OF_NCCL)
         environment = {**without_settings(child_environment()), **settings}
         process = await workers.start(command, folder, environment, folder / "nccl.log", talk=True)
         try:

@@ -28,7 +28,7 @@ from ..model.trial import Lane
 from ..model.variables import KNOWN, without_settings
 from ..systems import workers
 from ..systems.processes import child_environment, is_alive, kill_tree
-from ..systems.workers import IMPORT_PATIENCE
+from ..systems.workers import IMPORT_PATIENCE, Python
 from .lanes import read_lane, with_notes
 from .libnccl import ask_libnccl
 from .trial_worker import MARK
@@ -42,7 +42,7 @@ Progress = Callable[[tuple[Lane, ...]], None]
 
 
 class Supervisor:
-    def __init__(self, python: str, variables: Mapping[str, str], folder: Path) -> None:
+    def __init__(self, python: Python, variables: Mapping[str, str], folder: Path) -> None:
         self._python, self._variables, self._folder = python, variables, folder
         self._warm: Process | None = None
         self._forks = False
@@ -58,7 +58,7 @@ class Supervisor:
         # A wrong value of this one would fail the import. Each rank reads it for itself.
         variables = {n: v for n, v in self._variables.items() if n != "TORCH_DISTRIBUTED_DEBUG"}
         try:
-            self._warm = await self._start([self._python, _WORKER, "serve"], variables, log)
+            self._warm = await self._start(self._python.command(_WORKER, "serve"), variables, log)
             async with asyncio.timeout(IMPORT_PATIENCE):
                 told.update(await self._ask(list(interfaces)))
                 while not told.get("ready"):
@@ -71,7 +71,8 @@ class Supervisor:
         if "error" in told:
             self._warm = None
         elif "nccl" in told:
-            told["nccl_files"] = nccl_file_settings(release_of(told["nccl"]))
+            if not self._python.relay:
+                told["nccl_files"] = nccl_file_settings(release_of(told["nccl"]))
             if library := told.get("nccl_library"):
                 told |= await ask_libnccl(self._python, library, self._variables, self._folder)
         return msgspec.convert({**told, "seconds": round(time.monotonic() - began, 1)}, Torch)
@@ -193,9 +194,9 @@ class Supervisor:
                 async with asyncio.timeout(_FORK_PATIENCE):
                     told = await self._ask({"clear": KNOWN, "variables": variables, "job": job})
                 self._warm = self._warm if self._forks else None
-                return int(told["pid"]), None if self._forks else warm
+                return (int(told["pid"]), None) if self._forks else (warm.pid, warm)
             self._warm = None
-        command = [self._python, _WORKER, "rank", *job]
+        command = self._python.command(_WORKER, "rank", *job)
         child = await self._start(command, variables, folder / "launcher.log", talk=False)
         return child.pid, child
 

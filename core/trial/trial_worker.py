@@ -26,6 +26,8 @@ from typing import Any
 MARK = "unhang:"
 SHARE_GPU = "UNHANG_SHARE_GPU"
 """With this variable, the ranks share one GPU, and NCCL takes each for another machine."""
+RELAYED = "UNHANG_RELAYED" in os.environ
+"""In a container. The supervisor sees no process there, and its relay ends all of them."""
 LIFETIME = 900
 """A last resort. The supervisor ends a rank long before this."""
 _WATCH_INTERVAL = 0.2
@@ -186,8 +188,8 @@ def serve(interfaces: list[str]) -> None:
     if "nccl" in backends:
         tell_nccl(torch)
 
-    forks = sys.platform == "linux"
-    if forks:
+    forks = sys.platform == "linux" and not RELAYED
+    if sys.platform == "linux":
         in_child(lambda: tell_hidden_gpus(torch))
         in_child(lambda: tell_details(torch, interfaces))
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -272,7 +274,7 @@ class Rank:
         last = told = ""
         for tick in range(1, int(LIFETIME / _WATCH_INTERVAL)):
             time.sleep(_WATCH_INTERVAL)
-            if os.name != "nt" and not os.path.exists(f"/proc/{self.boss}/cwd"):
+            if os.name != "nt" and not RELAYED and not os.path.exists(f"/proc/{self.boss}/cwd"):
                 break
             if self.stage in ("start", "ddp-step") and tick % _IMPORTING_TICKS:
                 continue

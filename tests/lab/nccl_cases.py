@@ -25,6 +25,7 @@ from unhang.core.machine.gpus import nccl_file_settings
 from unhang.core.machine.variables import collect
 from unhang.core.model.machine import Lookup, Machine, Torch
 from unhang.core.model.variables import OF_NCCL
+from unhang.core.systems.workers import Python
 from unhang.core.trial.libnccl import ask_libnccl
 
 NAMES = ("eth0", "eth01", "enp5s0", "wlp2s0", "ib0", "docker0", "virbr0", "br-5f", "local0", "wg0")
@@ -110,7 +111,9 @@ def main(path, seed, count, folder):
             subprocess.run(["ip", "link"], capture_output=True)  # asking settles the links' states
         _make_settings(chance, names, folder)
         variables = collect()
-        told = convert(asyncio.run(ask_libnccl(sys.executable, path, variables, scratch)), Torch)
+        told = convert(
+            asyncio.run(ask_libnccl(Python(sys.executable), path, variables, scratch)), Torch
+        )
         modelled = Torch(nccl=told.nccl, nccl_files=nccl_file_settings(release_of(told.nccl)))
         machine = Machine("a", "a", "linux", read_adapters(), Lookup("a", ()), (1, 1), "")
         machine = replace(machine, variables=variables)

@@ -275,4 +275,4 @@ def test_a_wrapper_as_the_interpreter_is_explained(lab, wrapper):
     (alpha.home / "in-container").chmod(0o755)
     done = alpha.unhang("check", "--python", wrapper).wait()
     assert done.returncode == 2 and "Errno" not in done.output
-    assert "--network host, and run unhang inside it" in done.stderr
+    assert "name it with --container NAME" in done.stderr

@@ -12,7 +12,14 @@ from ..widgets.icons import Glyph
 from ..widgets.layout import Card, Part, column, holder, row, rule
 from ..widgets.text import Line, Text
 
-ENCLOSURES = {"container": "container", "wsl2-nat": "WSL2", "wsl2-mirrored": "WSL2, mirrored"}
+ENCLOSURES = {
+    "container": "container",
+    "container-nat": "container behind NAT",
+    "container-wsl2": "container in WSL2",
+    "docker-desktop": "Docker Desktop",
+    "wsl2-nat": "WSL2",
+    "wsl2-mirrored": "WSL2, mirrored",
+}
 SHOWN_ADAPTERS = 3
 
 
@@ -55,6 +62,8 @@ def machine_card(machine: Machine, *, here: bool, busy: bool) -> Card:
         "GPUs": _gpus(machine),
         "Python": Line(machine.python),
     }
+    if machine.container:
+        facts["Container"] = Line(f"{machine.container.name}, of {machine.container.image}")
     grid = QGridLayout()
     grid.setHorizontalSpacing(14)
     grid.setVerticalSpacing(5)

@@ -14,6 +14,8 @@ class Remembered:
     machines: int = 2
     python: str = ""
     """Empty while the user has kept the default, which follows the active environment."""
+    container: str = ""
+    container_python: str = ""
     backend: str = ""
     procs: str = ""
     port: str = ""

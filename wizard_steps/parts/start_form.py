@@ -11,7 +11,7 @@ from ..widgets.controls import Fold, Tiles
 from ..widgets.fields import Menu, PathField, field
 from ..widgets.focus import reveal
 from ..widgets.layout import GAP, Card, Part, column, labelled, row
-from .python_field import PythonField
+from .interpreter_choice import InterpreterChoice
 from .remembered import Remembered
 
 MODES = {
@@ -64,7 +64,8 @@ class StartForm(QWidget):
         self.ssh = field("SSH", was.ssh, "user@host, or several with commas between")
         self.count = Menu("Machines", ((f"{n} machines", n) for n in range(2, MAX_MACHINES + 1)))
         self.count.choose(was.machines)
-        self.python = PythonField(was.python)
+        self.place = InterpreterChoice(was)
+        self.python = self.place.python
         self._fields = {
             labelled("Code", self.code): ("join",),
             labelled("Log in to", self.ssh): ("ssh",),
@@ -73,11 +74,12 @@ class StartForm(QWidget):
         }
         self._peer_row = row(*self._fields, gap=GAP)
         more = self._more_options()
-        self.setLayout(column(self.modes, Card(self._peer_row, self.python, more), gap=GAP))
+        self.setLayout(column(self.modes, Card(self._peer_row, self.place, more), gap=GAP))
         for place in range(len(self._fields)):
             self._peer_row.setStretch(place, 1)
         for edit in (self.code, self.peers, self.ssh, *self._extras):
             edit.textChanged.connect(self.changed)
+        self.place.changed.connect(self.changed)
         self.modes.chosen.connect(self._show_mode)
         self.modes.pressed.connect(self.focus_first_control)
         self._show_mode()
@@ -131,7 +133,7 @@ class StartForm(QWidget):
             "peers": (*pasted, *words(self.peers.text())) if mode in ("invite", "join") else (),
             "ssh": ssh,
             "machines": self.count.currentData() if mode == "invite" else max(2, len(ssh) + 1),
-            "python": self.python.path or None,
+            **self.place.answers(),
             "backend": self.backend.currentData() or None,
             "port": _number(self.port.text(), "The port", 65535),
             "procs": _number(self.procs.text(), "The number of processes", MAX_PROCS),
@@ -142,5 +144,6 @@ class StartForm(QWidget):
         was = self._remembered
         was.mode, was.machines = self.modes.key, self.count.currentData()
         was.peers, was.ssh = self.peers.text(), self.ssh.text()
-        was.python, was.backend = self.python.path, self.backend.currentData()
+        was.backend = self.backend.currentData()
+        self.place.remember()
         was.procs, was.port, was.env_file = (edit.text() for edit in self._extras)

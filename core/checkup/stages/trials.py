@@ -30,8 +30,10 @@ class TrialRunner:
             Trial("as-is", "With your current settings", s.backend.name),
             s.master_as_is,
         )
+        reason = "A container does not have its machine's network." if s.walled_in else ""
         if not all(machine.torch and machine.torch.version for machine in s.machines):
             reason = "Torch could not be imported on every machine."
+        if reason:
             self._store.record_trial(
                 msgspec.structs.replace(trial, state="not-checked", reason=reason)
             )

@@ -81,7 +81,7 @@ def engine_versions(s: Situation) -> Iterator[Finding]:
         if len({version and version.partition("+")[0] for version in versions}) > 1:
             evidence = [
                 f"{machine.label} has {f'version {version}' if version else 'none'} "
-                f"in {machine.python}."
+                f"in {machine.where_python}."
                 for machine, version in zip(s.machines, versions, strict=True)
             ]
             summary = f"The machines do not have the same version of {engine.title}."

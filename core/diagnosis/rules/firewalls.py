@@ -11,6 +11,7 @@ from ...firewall.proposal import explain, firewall_name, propose
 from ...model import codes
 from ...model.findings import Finding, Fix, Severity
 from ...model.firewall import Need, Reading
+from ...model.machine import BEHIND_A_PROXY
 from .. import wsl
 from ..blocks import Block, culprits, find_blocks, needs, readings, suspected_blocks
 from ..rule import rule
@@ -39,7 +40,8 @@ def to_open(s: Situation, index: int) -> list[Reading]:
 def blocked_ports(s: Situation) -> Iterator[Finding]:
     blamed: dict[int | None, list[Block]] = defaultdict(list)
     for block in find_blocks(s):
-        for culprit in culprits(s, block):
+        behind_nat = s.machines[block.target].enclosure in BEHIND_A_PROXY and not block.to_itself
+        for culprit in () if behind_nat else culprits(s, block):
             blamed[culprit].append(block)
     for culprit, blocks in blamed.items():
         yield _finding(s, culprit, blocks)

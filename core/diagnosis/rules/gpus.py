@@ -8,7 +8,7 @@ from ...backends import gpus
 from ...base.text import counted, listed
 from ...model import codes
 from ...model.findings import Finding, Fix
-from ...model.machine import Machine, Torch
+from ...model.machine import IN_A_CONTAINER, Machine, Torch
 from ...systems.traits import TRAITS
 from ..reinstall import install_fix
 from ..rule import rule
@@ -35,7 +35,7 @@ def _absent(s: Situation, index: int, machine: Machine, torch: Torch) -> Finding
 def _driver(s: Situation, index: int, machine: Machine, torch: Torch) -> Finding:
     summary = f"nvidia-smi fails on {machine.label}: {machine.gpu_driver_error}"
     advice = "Restart the machine, which loads a driver that was upgraded."
-    if machine.enclosure == "container":
+    if machine.enclosure in IN_A_CONTAINER:
         advice = "Restart the container. If nvidia-smi also fails outside it, restart the machine."
     fix = Fix(f"{advice} If nvidia-smi still fails, install the NVIDIA driver again.")
     if machine.gpu_may_be_off:

@@ -5,12 +5,19 @@ from collections.abc import Iterator
 
 from ...model import codes
 from ...model.findings import Finding, Fix, Severity
-from ...model.machine import Machine, reachable_addresses
+from ...model.machine import BEHIND_A_PROXY, Machine, reachable_addresses
 from ...model.probes import Quality
 from ...systems.traits import TRAITS
 from .. import wsl
+from ..blocks import find_blocks
 from ..rule import rule
 from ..situation import Situation
+
+_PROXIES = {
+    "container-nat": "a container on a rootless engine's own network, where even the machine's "
+    "address is only a copy",
+    "docker-desktop": "a container in Docker Desktop's virtual machine",
+}
 
 
 def _used_qualities(s: Situation) -> list[Quality]:
@@ -57,11 +64,27 @@ def nat(s: Situation) -> Iterator[Finding]:
         elif machine.enclosure == "wsl2-nat" and not s.network.probed:
             evidence = [f"{machine.label} is WSL2 with its default networking."]
             yield s.finding(codes.NAT, index, summary, evidence, _leave_nat(machine), "warning")
+        elif machine.enclosure in BEHIND_A_PROXY:
+            blocks = [block for block in find_blocks(s) if block.target == index]
+            evidence = [f"{machine.label} is {_PROXIES[machine.enclosure]}."]
+            evidence += s.network.account([probe for block in blocks for probe in block.probes])
+            severity = "error" if any(block.stops_job for block in blocks) else "warning"
+            if blocks or not s.network.probed:
+                yield s.finding(codes.NAT, index, summary, evidence, _leave_nat(machine), severity)
 
 
 def _leave_nat(machine: Machine) -> Fix:
-    if machine.enclosure == "container":
-        return Fix("Start the container with --network host. Publishing ports is not enough.")
+    on_host = "Start the container with --network host. Publishing ports is not enough."
+    if machine.enclosure == "docker-desktop":
+        return Fix(
+            "Use Docker Engine or Podman on Linux itself, or in WSL2 with mirrored networking, "
+            "with --network host. In Docker Desktop that option is off by default, and even when "
+            "it is on, a rank does not get the machine's addresses."
+        )
+    if machine.enclosure == "container-wsl2":
+        return Fix(f"{on_host} It is in WSL2, which has a NAT too: {wsl.MIRROR}.")
+    if machine.enclosure in ("container", "container-nat"):
+        return Fix(on_host)
     if machine.enclosure != "wsl2-nat":
         return Fix(
             "Give it an address on the others' network: --network host for a container, a bridged "

@@ -7,17 +7,15 @@ from ...backends.nccl import file_settings, nccl_setting
 from ...base.text import listed, rate
 from ...model import codes
 from ...model.findings import Finding, Fix, Severity
-from ...model.machine import Machine, RdmaPort, adapter_towards
+from ...model.machine import IN_A_CONTAINER, Machine, RdmaPort, adapter_towards
 from ...model.trial import Trial
 from ...plan.remedies import REMEDIES
 from ...systems.traits import TRAITS
 from ...trial.failures import errors_in
 from .. import transport
+from ..container_faults import LITTLE_LOCKED_MEMORY_KB
 from ..rule import rule
 from ..situation import Situation
-
-_LITTLE_LOCKED_MEMORY_KB = 2**16
-"""Docker and systemd allow 8 MB, and NCCL locks about that much for each of its channels."""
 
 
 def _machines(s: Situation) -> list[tuple[int, Machine]]:
@@ -147,11 +145,11 @@ def little_locked_memory(s: Situation) -> Iterator[Finding]:
     failed = {error.lane.machine for error in errors if error.code == codes.MEMLOCK_TOO_LOW}
     for index, machine in _machines(s):
         limit = machine.memlock_kb
-        if limit is not None and limit < _LITTLE_LOCKED_MEMORY_KB and index not in failed:
+        if limit is not None and limit < LITTLE_LOCKED_MEMORY_KB and index not in failed:
             summary = f"{machine.label} may lock only {limit} kB of memory, and RDMA needs more."
             fix = Fix(
                 "Start the container with --ulimit memlock=-1."
-                if machine.enclosure == "container"
+                if machine.container or machine.enclosure in IN_A_CONTAINER
                 else 'Add "* - memlock unlimited" to /etc/security/limits.conf, and log in again.'
             )
             evidence = [f"ulimit -l gives {limit}."]
@@ -220,7 +218,7 @@ def _lacking(s: Situation, index: int) -> _Cause | None:
     machine = s.machines[index]
     if not any(port.can_open for port in rdma.active_ports(machine)):
         advice = "Load the module ib_uverbs, and install the package rdma-core."
-        if machine.enclosure == "container":
+        if machine.container or machine.enclosure in IN_A_CONTAINER:
             advice = "Start the container with --device /dev/infiniband --ulimit memlock=-1."
         return index, _ON_TCP, f"{machine.label} has no usable /dev/infiniband.", Fix(advice)
     lanes = (lane for trial in s.evidence.trials for lane in trial.lanes if lane.machine == index)

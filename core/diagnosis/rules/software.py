@@ -56,7 +56,7 @@ def torch_present(s: Situation) -> Iterator[Finding]:
             yield s.finding(
                 codes.TORCH_MISSING,
                 index,
-                f"The training interpreter on {machine.label}, {machine.python}, {problem}.",
+                f"The training interpreter on {machine.label}, {machine.where_python}, {problem}.",
                 [f"Importing it gave: {machine.torch.error}"],
                 replace(fix, summary=f"{choose} {fix.summary}"),
             )

@@ -27,6 +27,7 @@ class RunOptions:
     ssh: Sequence[str] = ()
     ssh_folders: Sequence[str] = ()
     ssh_install: bool = False
+    container: str | None = None
     each_rank: bool = False
     once: bool = False
     any_world: bool = False

@@ -47,6 +47,11 @@ class Order(Value, frozen=True):
         return self.script.plan if self.script else None
 
     @property
+    def in_container(self) -> bool:
+        """On this machine."""
+        return bool(self.plan and (node := own_node(self.plan)) and node.container)
+
+    @property
     def has_agent(self) -> bool:
         return bool(self.script and RUN_VARIABLE.encode() + b'"' in self.script.content)
 
@@ -133,6 +138,8 @@ def script_flags(options: RunOptions) -> list[str]:
         "--once": options.once,
         "--any-world": options.any_world,
     }
+    if options.container and options.no_script:
+        raise BadInput("Only the launch script starts a job in a container. Leave out --no-script.")
     flags = [flag for flag, given in switches.items() if given]
     for flag, value in ("--master", options.master), ("--max-restarts", options.max_restarts):
         flags += [flag, str(value)] if value else []

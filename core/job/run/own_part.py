@@ -16,9 +16,11 @@ from msgspec import Raw
 from ...agent import job_start
 from ...agent.log import open_private
 from ...agent.processes import birth
+from ...agent.relay import FOR_THE_JOB
 from ...agent.run_files import RunFiles, State
 from ...agent.stopping import Request
 from ...base.errors import UnhangError
+from ...recorder.uses import FOLDER_VARIABLE
 from ...systems import detached
 from ...systems.processes import kill_tree
 from ...systems.program import module_command
@@ -36,6 +38,9 @@ async def start(
 ) -> None:
     """Returns when the agent has taken over. A launch script has one, and others get one."""
     command, has_agent = order.started_in(Path(files.folder)), order.has_agent
+    if order.in_container:  # The paths that its ranks open would mean nothing here.
+        given = {name: value for name, value in given.items() if name != FOLDER_VARIABLE}
+        given[FOR_THE_JOB] = " ".join([os.environ.get(FOR_THE_JOB, ""), *given])
     records = _records_folder()
     agent, variables = ([], {}) if has_agent else module_command("unhang.core.agent.as_is")
     variables |= {**_STREAMS, job_start.RUN_VARIABLE: json.dumps([files.folder, files.label])}

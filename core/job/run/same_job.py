@@ -63,6 +63,8 @@ def different_commands(hellos: Mapping[str, Hello], allowed: Sequence[str]) -> l
 
 def _interpreter(order: Order, command: Sequence[str]) -> str | None:
     """None where another program chooses it, as conda run and docker do."""
+    if order.in_container:
+        return None
     first = command[0] if command else ""
     if commands.program(first) in ("uv", "pixi"):
         return project_python()

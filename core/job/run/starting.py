@@ -69,6 +69,12 @@ def prepare(options: RunOptions, client: Client) -> tuple[Order, list[Remote]]:
     tested = f", tested with {script.plan.backend}," if script.plan else ""
     client.on_notice(f"Every machine runs the launch script{tested} as: {shown}")
     job = Order(arguments, script)
+    own = job.plan and order.own_node(job.plan)
+    if options.container and not (own and own.container and own.container[1] == options.container):
+        raise BadInput(
+            f"{script.path} was not tested in the container {options.container}. Run the checkup "
+            f"again: unhang host --ssh USER@HOST --container {options.container}"
+        )
     if not job.has_agent:
         client.on_notice(
             "An older unhang wrote that script, and it gives a job less time to save. To renew "
@@ -86,6 +92,7 @@ def _check_up(options: RunOptions, remotes: Sequence[Remote], client: Client) ->
             ssh=[remote.destination for remote in remotes],
             ssh_folders=[remote.folder for remote in remotes if remote.folder],
             ssh_install=options.ssh_install,
+            container=options.container,
             out=out,
         )
     )

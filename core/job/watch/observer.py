@@ -14,6 +14,7 @@ from ...systems.processes import is_alive
 from ..inspect.network import survey
 from ..inspect.processes import BUSY_SHARE, is_helper, is_python
 from .crashes import with_crash
+from .process_ids import ProcessIds
 from .ras_queries import RasQueries
 from .records import clock, has_paused, read_record
 from .servers import ServerObserver
@@ -41,6 +42,7 @@ class _Tracked:
 class Observer:
     def __init__(self, folder: Path | None, root: int) -> None:
         self._folder, self._root = folder, root
+        self._ids = ProcessIds(root)
         self._tracked: dict[Path, _Tracked] = {}
         self._snapshot = MachineSnapshot(name=socket.gethostname(), began=clock(), now=clock())
         self._surveyed = 0.0
@@ -61,7 +63,7 @@ class Observer:
         now, before = clock(), self._snapshot
         seconds = max(now - before.now, 0.01)
         for path in self._folder.glob("*.rank") if self._folder else ():
-            self._read(path, now, seconds)
+            self._read(path, now, seconds, self._ids.delay if status is None else 0.0)
         self._forget_oldest()
         self._look_at_idle_ranks(now)
         received, self._received = self._received, _bytes_received()
@@ -76,11 +78,13 @@ class Observer:
         self._snapshot = self._survey(replace(snapshot, starting=self._starting(snapshot)))
         return self._snapshot
 
-    def _read(self, path: Path, now: float, seconds: float) -> None:
+    def _read(self, path: Path, now: float, seconds: float, delay: float) -> None:
         tracked = self._tracked.get(path)
         if tracked and tracked.final:
             return
-        process = tracked.process if tracked else _process(int(path.name.partition("-")[0]))
+        process = (
+            tracked.process if tracked else self._ids.process(int(path.name.partition("-")[0]))
+        )
         alive = is_alive(process)  # before the record, which is then whole
         if (member := read_record(path)) is None:
             return
@@ -95,6 +99,8 @@ class Observer:
                     member, busy=member.busy or working, computes=working, suspended=suspended
                 )
             tracked.alive_at = now
+        elif delay and now - tracked.alive_at < delay:
+            alive = True
         elif not member.ending:
             last = max([tracked.alive_at, *(call.entered for call in member.calls[-1:])])
             # It ended at some time since. The early bound keeps a finished group from overlapping
@@ -110,7 +116,7 @@ class Observer:
         failed = any(call.failed for call in member.calls[-1:])
         works = member.busy and member.still_seconds > SURVEY_SECONDS and not failed
         tracked.member = replace(
-            member,
+            self._ids.as_known_here(member),
             resolved=known.resolved,
             connecting=known.connecting,
             worked_at=(works and member.place) or known.worked_at,
@@ -190,12 +196,6 @@ class Observer:
             if waiting or (store.address, store.port) not in stores:
                 stores[store.address, store.port] = store
         return replace(surveyed, stores=tuple(stores.values())[-MAX_ENDED:])
-
-
-def _process(pid: int) -> psutil.Process | None:
-    with contextlib.suppress(psutil.Error, OSError):
-        return psutil.Process(pid)
-    return None
 
 
 def _may_join(process: psutil.Process, full_spawners: set[int]) -> bool:
