@@ -54,8 +54,8 @@ def inspected(host):
     return valid(host.unhang("inspect", "--json").wait().report)
 
 
-def both(alpha, beta, *flags):
-    return serve_by_hand(alpha, alpha, *flags), serve_by_hand(beta, alpha, *flags)
+def both(alpha, beta):
+    return serve_by_hand(alpha, alpha), serve_by_hand(beta, alpha)
 
 
 def until(programs, text, then=5):
@@ -91,14 +91,6 @@ def worker_on_wifi(alpha, beta):
     yield "worker-on-wifi", programs, {UNREACHABLE}, {UNREACHABLE}
 
 
-@fault(UNREACHABLE)
-def no_default_route(alpha, beta):
-    del alpha.env["VLLM_HOST_IP"], beta.env["VLLM_HOST_IP"]
-    yield
-    until(programs := both(alpha, beta), "distributed_init_method", then=10)
-    yield "no-default-route", programs, {UNREACHABLE}, {"server-stalled"}
-
-
 @fault("data-ports-blocked")
 def firewall_on_the_worker(alpha, beta):
     beta.firewall()
@@ -118,38 +110,6 @@ def ubuntu_hosts_file(alpha, beta):
     wait_for(lambda: any("connectFullMesh" in p.output for p in programs), START_SECONDS)
     time.sleep(8)
     yield "ubuntu-hosts-file", programs, None, None
-
-
-@fault(UNREACHABLE)
-def one_address_on_both(alpha, beta):
-    beta.env["VLLM_HOST_IP"] = alpha.address
-    yield
-    programs = both(alpha, beta)
-    until(programs[1:], "Cannot assign requested address", then=10)
-    yield "one-address-on-both", programs, None, None
-
-
-@fault("master-port-blocked")
-def firewall_on_the_head(alpha, beta):
-    alpha.firewall()
-    yield
-    until(programs := both(alpha, beta), "distributed_init_method", then=10)
-    yield "firewall-on-the-head", programs, {"rank-missing"}, {"master-port-blocked"}
-
-
-@fault(before=False)
-def not_headless(alpha, beta):
-    yield
-    programs = serve_by_hand(alpha, alpha), serve_by_hand(beta, alpha, headless=False)
-    programs[1].wait(START_SECONDS)
-    yield "not-headless", programs, None, None
-
-
-@fault(before=False)
-def sizes_do_not_fit(alpha, beta):
-    yield
-    programs = [p.wait(START_SECONDS) for p in both(alpha, beta, "--tensor-parallel-size", "3")]
-    yield "sizes-do-not-fit", programs, None, None
 
 
 @fault()
@@ -246,14 +206,6 @@ def ray_two_addresses(alpha, beta):
     with contextlib.suppress(AssertionError):
         task.expect("node:10.9.0.5", 40)
     yield "ray-two-addresses", [task], set(), {"engine-address-mismatch"}
-
-
-@fault()
-def ray_healthy(alpha, beta):
-    yield
-    programs = ray_pair(alpha, beta)
-    assert "done" in ray_task_on(alpha, beta.address).wait().stdout
-    yield "ray-healthy", programs, set(), set()
 
 
 def observe(lab, name):

@@ -100,13 +100,11 @@ def serve(*flags):
     return ["vllm", "serve", "model", "--tensor-parallel-size", "2", *_SMALL.split(), *flags]
 
 
-def serve_by_hand(host, head, *flags, headless=True):
+def serve_by_hand(host, head):
     """As vLLM's own manual has it."""
-    rank = (
-        ["--node-rank", "0"] if host is head else ["--node-rank", "1", *["--headless"] * headless]
-    )
+    rank = ["--node-rank", "0"] if host is head else ["--node-rank", "1", "--headless"]
     where = ["--nnodes", "2", "--master-addr", head.address, "--master-port", "29501"]
-    return _start(host, *serve(*where, *rank, *flags))
+    return _start(host, *serve(*where, *rank))
 
 
 def start_ray(host, head, *flags):

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from ...base.text import printable
 from ...machine.adapters import read_adapters
 from ...model.engines import EPHEMERAL, Connection, EngineProcess, Wait
 from ...systems.other_processes import Socket, file_of, has_own_network
+from .network import sockets_of
 from .processes import SeenProcess
 from .stacks import Stack
 
@@ -25,6 +27,7 @@ _WAITS: dict[Wait, re.Pattern[str]] = {
 }
 _RESENDS = {psutil.CONN_SYN_SENT: 2, psutil.CONN_ESTABLISHED: 4}
 """After this many, a packet has gone unanswered for two or three seconds."""
+_ATTEMPT_SECONDS = 7.0
 _NODE_EVENT = re.compile(r"Registering new node.* node_address=(\S+)|address: (\S+) .*marked dead")
 _LOG_BYTES = 2**22
 _MAX_LISTED = 32
@@ -79,6 +82,24 @@ def engine_processes(processes: Sequence[SeenProcess]) -> Iterator[EngineProcess
         )
 
 
+def await_attempts(processes: Sequence[SeenProcess]) -> None:
+    """Ray connects in attempts of five seconds, with pauses. A young one shows no fault yet."""
+    end = time.monotonic() + _ATTEMPT_SECONDS
+    while (unsure := [*filter(_may_be_connecting, processes)]) and time.monotonic() < end:
+        time.sleep(0.25)
+        for seen in unsure:
+            seen.sockets = sockets_of(seen.pid)
+
+
+def _may_be_connecting(seen: SeenProcess) -> bool:
+    if seen.engine is not RAY:
+        return False
+    resends = [s.resent for s in seen.sockets if s.status == psutil.CONN_SYN_SENT]
+    if resends:
+        return max(resends) < _RESENDS[psutil.CONN_SYN_SENT]
+    return "start" in seen.arguments[:3] and not seen.sockets
+
+
 def _machines(command: Sequence[str]) -> int:
     """Replicas of a model need not be connected to each other."""
     has_replicas = (flags.count_of(command, "--data-parallel-size", "-dp") or 1) > 1
@@ -92,9 +113,9 @@ def _connection(socket: Socket, unplugged: set[str]) -> Connection | None:
     local, remote, port = canonical(socket.laddr.ip), canonical(socket.raddr.ip), socket.raddr.port
     if local in unplugged:
         return Connection(local, remote, port, "adapter-down")
-    if socket.resent < _RESENDS[socket.status]:
-        return Connection(local, remote, port)
     is_open = socket.status == psutil.CONN_ESTABLISHED
+    if socket.resent < _RESENDS[socket.status]:
+        return Connection(local, remote, port) if is_open else None
     return Connection(local, remote, port, "unacknowledged" if is_open else "unanswered")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from ...agent.engines import RAY
+from ...base.tasks import in_thread, together
 from ...base.text import counted
 from ...model.evidence import Check
 from ...model.job import MAX_MEMBERS, Job, MachineSnapshot, Member
@@ -16,7 +17,7 @@ from ..rules.judge import judge
 from ..rules.reporting import report_on
 from ..rules.worlds import SETTLE_SECONDS
 from .choosing import one_job
-from .engines import engine_processes
+from .engines import await_attempts, engine_processes
 from .locks import build_lock
 from .network import survey
 from .processes import SeenProcess, list_processes
@@ -42,7 +43,7 @@ async def _inspect(pid: int | None) -> Report:
     ][:MAX_MEMBERS]
     py_spy = find_py_spy()
     sampled = [s for s in processes if s.torch and (s in candidates or s.engine)][:MAX_MEMBERS]
-    await sample(sampled, py_spy)
+    await together([sample(sampled, py_spy), in_thread(lambda: await_attempts(processes))])
     engines = list(engine_processes(processes))[:MAX_MEMBERS]
     serving = {process.pid for process in engines if process.engine != RAY.package}
     members = list(_members(candidates, processes))

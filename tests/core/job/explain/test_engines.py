@@ -10,7 +10,9 @@ LOGS = Path(__file__).with_name("engines")
 FIRST = {
     "head-address": "engine-address-unreachable",
     "worker-on-wifi": "engine-address-unreachable",
+    "ubuntu-hosts-file": "hostname-loopback",
     "ray-node-dropped": "ray-node-dropped",
+    "ray-head-port": "store-unreachable",
     "ray-two-addresses": "engine-address-mismatch",
     "worker-killed": "out-of-memory",  # which a SIGKILL from anyone looks like
 }
