@@ -22,6 +22,8 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+SIDE_BY_SIDE = (f"-n{min((os.cpu_count() or 1) + 2, 8)}", "--dist=worksteal")
+"""Lab hosts are isolated, and often wait."""
 SERVICES = {"firewalld": "firewalld", "openssh-server": "ssh"}
 """The lab starts these inside its own hosts. They must not start on the machine itself."""
 MINORS = range(11, 15)
@@ -154,7 +156,7 @@ def test() -> list[str]:
     """The lab needs root. For anyone else its tests are skipped, and its tools not installed."""
     if not IS_ROOT:
         quick()
-        return [PYTHON, "-m", "pytest"]
+        return [PYTHON, "-m", "pytest", *SIDE_BY_SIDE]
     make_environment()
     system = [*listed_in("packaging/qt-packages"), *for_pyinstaller(), *listed_in(".ci/packages")]
     with ThreadPoolExecutor() as pool:  # each takes a minute or two, on one core
@@ -165,7 +167,7 @@ def test() -> list[str]:
         run("bash", ".ci/tools")
     else:
         say("Without micromamba, the tests that need PowerShell or Windows Python are skipped.")
-    return [PYTHON, "-m", "pytest"]
+    return [PYTHON, "-m", "pytest", *SIDE_BY_SIDE]
 
 
 def bundle() -> list[str]:

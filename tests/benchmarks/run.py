@@ -1,61 +1,107 @@
-"""The first training step under `unhang run`, against the launch script alone. Needs root.
+"""The first step under the launch script and `unhang run`, against plain torchrun. Needs root.
+
+It also times `unhang status`, and reads the memory of the agent and the watcher in a long job.
 
 python -m tests.benchmarks.run [ROUNDS]
 """
 
+import json
 import re
 import statistics
 import sys
 import time
 
 from tests.lab import sshd
-from tests.lab.hosts import scratch_lab
+from tests.lab.hosts import scratch_lab, wait_for
 
 JOB = """
-import time
-began = time.time()
+import os, time
 import torch, torch.distributed as dist
 dist.init_process_group("gloo")
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
 model(torch.randn(8, 4)).sum().backward()
-print("times", began, time.time())
+print("stepped at", time.time())
 dist.barrier()
-dist.destroy_process_group()
+os._exit(0)
+"""
+
+STEPS = 1_000_000
+LONG_JOB = f"""
+import os, time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+own, values = dist.new_subgroups(1)[0], torch.ones(1)
+for step in range(1, {STEPS} + 1):
+    dist.all_reduce(values, group=None if step % 100 == 0 else own)
+    print("step", step, "loss 0.123456789")
+    if step in ({STEPS} // 4, {STEPS}):
+        open(f"at-{{step}}", "w").close()
+        time.sleep(5)
+os._exit(0)
 """
 
 
-def alone(alpha, beta):
-    return [host.start("./unhang-out/launch.sh", "train.py") for host in (alpha, beta)]
+def torchrun(*hosts):
+    flags = ("--nnodes=2", "--master-addr=alpha")
+    return [
+        h.start("torchrun", *flags, f"--node-rank={n}", "train.py") for n, h in enumerate(hosts)
+    ]
 
 
-def under_run(alpha, _):
+def script(*hosts):
+    return [host.start("./unhang-out/launch.sh", "train.py") for host in hosts]
+
+
+def run(alpha, _):
     return [alpha.unhang("run", "--ssh", "trainer", "--", "train.py")]
 
 
-def measure(start, hosts):
-    """Seconds until the last rank has started, and until it has made its first step."""
+def first_step(start, hosts):
     began = time.time()
     output = "".join(program.wait().stdout for program in start(*hosts))
-    times = re.findall(r"times (\S+) (\S+)", output)
+    times = re.findall(r"stepped at (\S+)", output)
     assert len(times) == len(hosts), output
-    return [max(map(float, column)) - began for column in zip(*times, strict=True)]
+    return max(map(float, times)) - began
 
 
-def main():
+def megabytes(host):
+    """Of the agent and the watcher."""
+    (state,), (watcher,) = (host.home.glob(f"long/runs/*/alpha.{k}") for k in ("state", "watcher"))
+    pids = json.loads(state.read_text())["processes"][0][0], json.loads(watcher.read_text())[0]
+    return [int(host.sh(f"grep VmRSS /proc/{pid}/status").split()[1]) / 1024 for pid in pids]
+
+
+def status_seconds(host):
+    began = time.monotonic()
+    assert host.unhang("status", "--out", "long").wait().returncode == 0
+    return time.monotonic() - began
+
+
+def main(rounds="7"):
     with scratch_lab() as lab:
-        hosts = sshd.pair(lab)
+        alpha, _ = hosts = sshd.pair(lab)
         for host in hosts:
             sshd.give_script(host)
             (host.home / "train.py").write_text(JOB)
-        measure(under_run, hosts)  # warms the disk cache
-        rounds = range(int(sys.argv[1]) if sys.argv[1:] else 7)
-        pairs = [(measure(alone, hosts), measure(under_run, hosts)) for _ in rounds]
-    print(f"{'medians':14}{'script':>9}{'run':>9}{'later by':>10}")
-    for column, title in enumerate(("ranks start", "first step")):
-        rows = [(one[column], other[column], other[column] - one[column]) for one, other in pairs]
-        plain, run, later = map(statistics.median, zip(*rows, strict=True))
-        print(f"{title:14}{plain:7.2f} s{run:7.2f} s{later:8.2f} s")
+            (host.home / "long.py").write_text(LONG_JOB)
+        first_step(run, hosts)  # warms the disk cache
+        rows = [
+            [first_step(way, hosts) for way in (torchrun, script, run)] for _ in range(int(rounds))
+        ]
+        print(f"First step under torchrun: {statistics.median(row[0] for row in rows):.2f} s")
+        print(f"  launch.sh: {statistics.median(b / a for a, b, _ in rows):.2f} times that")
+        print(f"  run: {statistics.median(c - b for _, b, c in rows):.2f} s after launch.sh")
+
+        job = ("--", "./unhang-out/launch.sh", "long.py")
+        alpha.unhang("run", "--detach", "--out", "long", *job).wait()
+        sizes = []
+        for step in STEPS // 4, STEPS:
+            wait_for((alpha.home / f"at-{step}").exists, 1800)
+            sizes.append(megabytes(alpha))
+            seconds = statistics.median(status_seconds(alpha) for _ in range(3))
+        for name, (early, late) in zip(("agent", "watcher"), zip(*sizes, strict=True), strict=True):
+            print(f"The {name} after {STEPS:,} steps: {late:.0f} MB, {late / early:.2f} times")
+        print(f"status: {seconds:.2f} s")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
