@@ -45,7 +45,9 @@ _CHECKUP = [
     _flag("--port", "The master port to use, if it works.", "N", type=int),
     _flag("--procs", "Ranks on this machine. By default one for each GPU, or one.", "N", type=int),
     _flag("--env-file", "Your variables. They override the environment.", "FILE", type=PATH),
-    _flag("--fix", "Allow unhang to open this machine's firewall for the other machines."),
+    _flag(
+        "--fix --keep-fix", "Allow unhang to open this machine's firewall for the other machines."
+    ),
     _flag("--verbose", "Also print each machine's facts, each rank's times and all evidence."),
 ]
 _PAIRING = [

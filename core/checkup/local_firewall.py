@@ -79,7 +79,7 @@ class LocalFirewall:
 
     async def fix_if_agreed(self) -> bool:
         """With `--fix`, each need of a known address is tried once, and outdated rules go."""
-        if not self._options.fix:
+        if not (self._options.fix or self._options.keep_fix):
             return False
         opened = self._store.state.can_fix and await self._open_for_known_addresses()
         if old := self._take_outdated():

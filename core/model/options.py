@@ -60,6 +60,8 @@ class Options:
     env_file: _PathField = _PathField()
     fix: bool = False
     """Consent to open this machine's firewall as the findings propose."""
+    keep_fix: bool = False
+    """The same."""
     sweep: bool = False
     """Time all-reduce over a range of sizes, after the verdict."""
     carried: bool = False

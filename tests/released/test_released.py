@@ -21,7 +21,7 @@ from unhang.core.model.catalogue import catalogue
 from unhang.core.reports.loading import parse_report
 
 PROMISED = json.loads((LATEST / "surface.json").read_text("utf-8"))
-WITHDRAWN = ("exact_code", "keep_fix", "--keep-fix")
+WITHDRAWN = ("exact_code",)
 """Each has its upgrade step in the changelog."""
 
 
