@@ -110,6 +110,7 @@ def strike(way, case, hosts, launchers):
         time.sleep(CUT_SECONDS if ours else 0)
         for process in ours:
             process.resume()
+            process.parent().resume()  # nsenter stops when its child does
     else:
         lost = [*named(hosts, "ssh")] if blow == "ssh is killed" and way == "run" else ours
         for process in lost:
