@@ -27,6 +27,8 @@ def print_status(report: Report) -> None:
         state = machine.stage or machine.state
         state = state if left is None else f"stopping, with {left:.0f} s left to save"
         say(out, f"{machine.name}: {state}{status}. {machine.reason}".strip(), "", 2)
+    if run.pace and run.pace not in report.summary:
+        say(out, run.pace, "", 2)
     print_findings(out, report.findings)
     say(out, report.summary)
     unknown = {machine.reason for machine in run.machines}

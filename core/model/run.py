@@ -30,4 +30,6 @@ class Run(Value, frozen=True, kw_only=True):
     """In seconds since 1970, like `ended`."""
     ended: float | None = None
     restarts: int = 0
+    pace: str = ""
+    """The time of a step, and what holds the job back, as a sentence."""
     machines: tuple[RunMachine, ...] = ()

@@ -7,6 +7,7 @@ import functools
 import inspect
 import os
 import sys
+from time import perf_counter
 from typing import Any
 
 from . import alone, calls, init, uses
@@ -85,17 +86,29 @@ def hook_ddp(module: Any, at_start: Any) -> None:
 
     ddp.__init__ = calls.recorded(__init__, "DDP", note_gpu)
     recorded = calls.recorded(ddp.forward, names.DDP_FORWARD, forward, ("self",))
-    ddp.forward = _until_timed(ddp.forward, recorded)
+    ddp.forward = _forward(ddp.forward, recorded)
     recorded = calls.recorded(torch.autograd.backward, names.DDP_BACKWARD, backward, ("tensors",))
     recorded = _noting_first_pass(recorded, at_start)
-    torch.autograd.backward = _until_timed(torch.autograd.backward, recorded)
+    torch.autograd.backward = _backward(torch.autograd.backward, recorded)
 
 
-def _until_timed(function: Any, recorded: Any) -> Any:
+def _forward(function: Any, recorded: Any) -> Any:
+    @functools.wraps(function)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        rank = calls.current
+        if rank and self.require_backward_grad_sync:
+            rank.steps.has_met = rank.steps.has_ddp = True
+        return (function if rank and rank.timed else recorded)(self, *args, **kwargs)
+
+    return wrapper
+
+
+def _backward(function: Any, recorded: Any) -> Any:
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        timed = calls.current and calls.current.timed
-        return (function if timed else recorded)(*args, **kwargs)
+        if rank := calls.current:
+            return rank.steps.backward(function if rank.timed else recorded, args, kwargs)
+        return recorded(*args, **kwargs)
 
     return wrapper
 
@@ -129,6 +142,17 @@ def hook_loader(module: Any, at_start: Any) -> None:
         return iterator
 
     module.DataLoader.__iter__ = __iter__
+    take = module._BaseDataLoaderIter.__next__
+
+    @functools.wraps(take)
+    def __next__(iterator: Any) -> Any:
+        began = perf_counter()
+        batch = take(iterator)
+        if calls.current:
+            calls.current.steps.loaded += perf_counter() - began
+        return batch
+
+    module._BaseDataLoaderIter.__next__ = __next__
 
 
 def hook_spawn(module: Any, at_start: Any) -> None:

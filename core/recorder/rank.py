@@ -17,6 +17,7 @@ from .groups import Group
 from .places import Frame, callers_in, own_lines, place_in, stack_of
 from .record import LATEST_CALLS, Call, Origin, Record, call_template
 from .sampler import Sampler, frames_from
+from .steps import Steps
 
 MAX_LOADERS = 8
 MAX_ORIGINS = 1000
@@ -65,6 +66,8 @@ class Rank:
         self.state: dict[str, Any] = {}
         name = f"{self.pid}-{time.time_ns()}-{next(_serial)}.rank"
         self._record = Record(os.path.join(FOLDER, name))
+        self.steps = Steps(self._record)
+        self.steps.on_gpu = state.get("backend") == "nccl"
         self._numbers = itertools.count()
         self._latest = -1
         self._noted_error = 0
@@ -92,6 +95,7 @@ class Rank:
     def note_gpu(self, tensor: Any) -> None:
         if tensor.is_cuda and "gpu" not in self.state:
             self.note(gpu=str(tensor.device))
+            self.steps.on_gpu = True
 
     def end(self, error: BaseException | None = None) -> None:
         if "ended" not in self.state:
@@ -135,7 +139,9 @@ class Rank:
             with contextlib.suppress(Exception):
                 text, location = _text_of(error).splitlines()[0], place_in(_frames_of(error))[0]
                 self.note(handling={"error": text, "location": location})
-        call = call_template(name, described, self._origin()), number, turn, now()
+        origin = self._origin()
+        waits_at = None if described[0] == "span" else origin
+        call = call_template(name, described, origin), number, turn, now(), waits_at
         self._record.write_call(call)
         return call
 
@@ -157,8 +163,11 @@ class Rank:
         return known[0]
 
     def leave(self, call: Call, failed: bool) -> None:
+        left = now()
         if self._latest - call[1] < LATEST_CALLS:
-            self._record.write_call(call, now(), failed)
+            self._record.write_call(call, left, failed)
+        if call[4]:
+            self.steps.note_call(call[4], left - call[3])
         if not failed and self.state.get("handling"):
             self.note(handling=None)
         if failed and self._sampler:  # the launcher may kill this process before it can exit

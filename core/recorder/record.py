@@ -19,17 +19,24 @@ COLLECTIVES_BYTES = 2**18
 CALL_BYTES = 1024
 FIRST_CALLS = 64
 LATEST_CALLS = 448
+KEPT_STEPS = 256
+
+STEP = struct.Struct("<Qfff")
+"""A step's number and seconds, and those of them spent waiting and loading. It has no checksum,
+since only medians are taken."""
+UNTIMED = -1.0
 
 STATE_AT = 0
 SAMPLE_AT = STATE_AT + STATE_BYTES
 COLLECTIVES_AT = SAMPLE_AT + SAMPLE_BYTES
-CALLS_AT = COLLECTIVES_AT + COLLECTIVES_BYTES
+STEPS_AT = COLLECTIVES_AT + COLLECTIVES_BYTES
+CALLS_AT = STEPS_AT + STEP.size * KEPT_STEPS
 SIZE = CALLS_AT + CALL_BYTES * (FIRST_CALLS + LATEST_CALLS)
 
 HEADER = struct.Struct("<II")
 
-Call = Tuple[bytes, int, int, float]
-"""Its template, number, turn and time of entry."""
+Call = Tuple[bytes, int, int, float, object]
+"""Its template, number, turn and time of entry, and its origin unless it is a span."""
 Origin = Tuple[str, str, Tuple[str, ...]]
 """A call's location, via and callers."""
 
@@ -56,6 +63,7 @@ class Record:
             file.write(bytes(SIZE))
             file.flush()
             self._map = mmap.mmap(file.fileno(), SIZE)
+        self._steps = 0
 
     def write_state(self, state: dict[str, Any]) -> None:
         self._write(STATE_AT, STATE_BYTES, _json(state))
@@ -67,11 +75,15 @@ class Record:
         self._write(COLLECTIVES_AT, COLLECTIVES_BYTES, _json(entries))
 
     def write_call(self, call: Call, left: float | None = None, failed: bool = False) -> None:
-        template, number, turn, entered = call
+        template, number, turn, entered, _ = call
         end = b"null,false" if left is None else (b"%f,true" if failed else b"%f,false") % left
         slot = number if number < FIRST_CALLS else FIRST_CALLS + number % LATEST_CALLS
         data = template % (number, turn, entered, end)
         self._write(CALLS_AT + slot * CALL_BYTES, CALL_BYTES, data)
+
+    def write_step(self, *step: float) -> None:
+        at, self._steps = STEPS_AT + STEP.size * (self._steps % KEPT_STEPS), self._steps + 1
+        self._map[at : at + STEP.size] = STEP.pack(*step)
 
     def _write(self, at: int, room: int, data: bytes) -> None:
         cell = HEADER.pack(len(data), zlib.crc32(data)) + data

@@ -28,13 +28,11 @@ _NO_RECORDER = (
 def report_on(
     job: Job, command: str, findings: Sequence[Finding], checks: Sequence[Check] = ()
 ) -> Report:
-    summary = _summary(job, findings)
     if _lacks_recorder(job):
         checks = [*checks, Check("Waits on a GPU", "not-checked", _NO_RECORDER)]
-        summary += " Waits on a GPU are not seen."
     return Report(
         command=command,
-        summary=summary,
+        summary=summary_of(job, findings),
         machines=tuple(
             MachineSummary(s.name, torch=next((m.torch for m in s.members), ""))
             for s in job.snapshots
@@ -76,6 +74,10 @@ def _entries(member: Member) -> list[Entry]:
         return after > 0 and entry.entered <= (member.calls[after - 1].left or math.inf)
 
     return [*member.calls, *itertools.filterfalse(is_inside_a_call, member.collectives)]
+
+
+def summary_of(job: Job, findings: Sequence[Finding]) -> str:
+    return _summary(job, findings) + " Waits on a GPU are not seen." * _lacks_recorder(job)
 
 
 def _summary(job: Job, findings: Sequence[Finding]) -> str:

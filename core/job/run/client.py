@@ -8,8 +8,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from ...base.errors import UnhangError
-from ...base.values import Name, Text, Value
+from ...base.values import MAX_MACHINES, Name, Text, Value
 from ...model.job import DEFAULT_STALL
+from ...model.measurements import History
 from ...model.options import DEFAULT_OUT, Options
 from ...model.report import Report
 from ...model.run import Run
@@ -57,6 +58,7 @@ class JobState(Value, frozen=True):
     status: Annotated[int, Meta(ge=-(2**31), lt=2**32)] | None = None
     """What a command that has followed the job exits with. None while the job runs."""
     failure: Failure | None = None
+    histories: Annotated[dict[Name, History], Meta(max_length=MAX_MACHINES)] = {}
 
 
 class NotStarted(UnhangError):

@@ -74,6 +74,7 @@ class Following:
         self.judged_elsewhere = False
         self._absent: set[str] = set()
         self._failed: set[Part] = set()
+        self._told_at = 0.0
         self._alone_since: float | None = None
 
     @property
@@ -184,21 +185,28 @@ class Following:
         if self._manner == "attached":
             self._announce()
         if before and _essence(state) == _essence(before):
-            if state.report.timeline is not before.report.timeline:
+            measured = state.histories is not before.histories
+            if measured or state.report.timeline is not before.report.timeline:
                 self._client.on_state(state)
+            if measured and time.monotonic() - self._told_at > len(self.parts):
+                self._tell([part for part in self.parts if not part.connect], state)
             return
         if saves:
             folders.store(self.folder / REPORT_FILE, state.report.to_json())
         self._client.on_state(state)
-        for part in self.parts if state.status is None else ():
-            # Without the timeline, which would take bandwidth from the job.
+        self._tell(self.parts, state)
+
+    def _tell(self, parts: list[Part], state: JobState) -> None:
+        """Not too often, and without the timeline, which would take bandwidth from the job."""
+        self._told_at = time.monotonic()
+        for part in parts if state.status is None else ():
             part.told = replace(state, report=replace(state.report, timeline=None))
 
 
 def _essence(state: JobState) -> object:
     findings = [(f.code, f.severity, f.machine, f.location) for f in state.report.findings]
     machines = [replace(m, deadline=m.deadline and m.deadline // 5) for m in state.run.machines]
-    return replace(state.run, machines=tuple(machines)), findings, state.status
+    return replace(state.run, machines=tuple(machines), pace=""), findings, state.status
 
 
 def _gone(part: Part) -> list[int]:

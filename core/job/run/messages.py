@@ -71,6 +71,7 @@ class Ask(Value, frozen=True, tag="job-ask"):
     """From where the output is wanted, if at all."""
     seen_at: int = 0
     """That of the latest `Seen` that the host has."""
+    history_at: int = 0
     request: Request | None = None
     told: JobState | None = None
     """When it has changed."""
@@ -90,6 +91,9 @@ class Answer(Value, frozen=True, tag="job-answer"):
     seen_at: int
     seen: Raw
     """A `Seen`, if there is a newer one."""
+    history_at: int = 0
+    history: Raw = Raw(b"null")
+    """A `History`, likewise."""
     shared: bool = False
     """The host's folder is this same one."""
 

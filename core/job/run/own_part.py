@@ -100,9 +100,8 @@ def answer(files: RunFiles, ask: Ask) -> Answer:
     if ask.cleared and running and not files.read("cleared"):
         store(Path(files.path("cleared")), b"1")
     watched = bool(state and _is_watched(files, state))  # before what it saves
-    seen_at = 0
-    with contextlib.suppress(OSError):
-        seen_at = os.stat(files.path("seen")).st_mtime_ns
+    seen_at, seen = _if_newer(files, "seen", ask.seen_at)
+    history_at, history = _if_newer(files, "history", ask.history_at)
     position, output = 0, b""
     if ask.position is not None:
         position, output = files.log.read(ask.position, OUTPUT_AT_ONCE)
@@ -115,8 +114,17 @@ def answer(files: RunFiles, ask: Ask) -> Answer:
         output=output,
         end=files.log.end(),
         seen_at=seen_at,
-        seen=Raw(files.read("seen") or b"null" if seen_at != ask.seen_at else b"null"),
+        seen=seen,
+        history_at=history_at,
+        history=history,
     )
+
+
+def _if_newer(files: RunFiles, kind: str, known_at: int) -> tuple[int, Raw]:
+    saved_at = 0
+    with contextlib.suppress(OSError):
+        saved_at = os.stat(files.path(kind)).st_mtime_ns
+    return saved_at, Raw(files.read(kind) or b"null" if saved_at != known_at else b"null")
 
 
 def _stop_without_agent(files: RunFiles, state: State) -> None:

@@ -15,6 +15,7 @@ from ...agent.run_files import RunFiles, State
 from ...agent.stopping import Request
 from ...base.errors import UnhangError
 from ...base.tasks import in_thread
+from ...model.measurements import History
 from ...model.timeline import Clock
 from . import folders, own_part
 from .client import Client, JobState
@@ -46,6 +47,7 @@ class Part:
         self.state: State | None = None
         self.running = self.is_watched = self.complete = False
         self.seen: Seen | None = None
+        self.history, self._history_at = History(), 0
         self.is_known = False
         """It has answered, or it is clear that it will not for now."""
         self.heard: float | None = None
@@ -90,6 +92,7 @@ class Part:
         """What was last heard of another machine."""
         self.state = folders.read_state(self.files)
         self.seen = folders.decoded(self.files.read("seen"), Seen)
+        self.history = folders.decoded(self.files.read("history"), History) or self.history
         if heard := folders.decoded(self.files.read("heard"), folders.Heard):
             self.heard, self.complete = heard.time, heard.complete
             self._clocks.append((heard.clock.uncertainty, heard.clock.offset))
@@ -130,7 +133,7 @@ class Part:
             news = self.request, self.told
             request = None if self.request == self._sent[0] else self.request
             told = None if self.told is self._sent[1] else self.told
-            ask = Ask(self._position, self._seen_at, request, told, self.cleared)
+            ask = Ask(self._position, self._seen_at, self._history_at, request, told, self.cleared)
             asked = time.time()
             if channel:
                 channel.send(ask)
@@ -163,7 +166,8 @@ class Part:
     async def _take(self, answer: Answer, *, copies: bool) -> bool:
         """Returns whether more output is waiting."""
         self.seen = folders.decoded(bytes(answer.seen), Seen) or self.seen
-        self._seen_at = answer.seen_at
+        self.history = folders.decoded(bytes(answer.history), History) or self.history
+        self._seen_at, self._history_at = answer.seen_at, answer.history_at
         if self._lines is None:
             self._lines = Lines(shown_from := max(0, answer.end - BACKLOG))
             self._position = min(shown_from, self.files.log.end()) if copies else shown_from
@@ -185,8 +189,9 @@ class Part:
         """Into this machine's folder, for whoever looks at the run next."""
         if answer.output or not self._copied:
             self.files.log.write(answer.position if answer.output else 0, answer.output)
-        if bytes(answer.seen) != b"null":
-            folders.store(Path(self.files.path("seen")), bytes(answer.seen))
+        for kind, content in ("seen", bytes(answer.seen)), ("history", bytes(answer.history)):
+            if content != b"null":
+                folders.store(Path(self.files.path(kind)), content)
 
     def _copy_state(self) -> None:
         self._copied = time.time()

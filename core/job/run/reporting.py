@@ -1,5 +1,6 @@
 """The report of a run: the judgement of all machines' ranks, and how the job has ended."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,9 +9,13 @@ from msgspec.structs import replace
 from ...base.text import counted
 from ...model import codes
 from ...model.evidence import Check
+from ...model.findings import gravest_first
+from ...model.measurements import History
 from ...model.report import REPORT_FILE, Report
 from ...model.run import Run
 from ...project import divergence
+from ..rules.pace import Pacing, pacing
+from ..rules.reporting import summary_of
 from ..watch.judging import Judge, Judgement, crash_report
 from . import folders
 from .client import Failure, JobState
@@ -31,6 +36,8 @@ class Reporter:
         self._judged: list[Seen | None] = []
         self._kept = saved if saved and (not parts or is_settled(saved.run)) else None
         self.judgement = Judgement(Report(command=record.command))
+        self._histories: dict[str, History] = {}
+        self._pacing, self._paced = Pacing(), (0.0, False)
         self.frozen = False
         """The job is being stopped for the hang that the judgement names."""
         self.differs = self.cleared = False
@@ -42,19 +49,31 @@ class Reporter:
         return self._kept is not None
 
     def state(self, run: Run, *, final: bool) -> JobState:
+        self._judge_pace(has_ended=final)
+        run = replace(run, pace=self._pacing.sentence)
         if self._kept:
             run = self._kept.run or run
         report = replace(self._kept or self._report(run), run=run)
         if not final:
-            return JobState(run, report)
+            return JobState(run, report, histories=self._histories)
         failure = self._first_failure() if run.state == "failed" else None
-        return JobState(
-            run, report, failure.status if failure else self._status(run, report), failure
-        )
+        status = failure.status if failure else self._status(run, report)
+        return JobState(run, report, status, failure, self._histories)
+
+    def _judge_pace(self, *, has_ended: bool) -> None:
+        """Each machine's news comes by itself, and all of it is judged once a second."""
+        when, had_ended = self._paced
+        if has_ended == had_ended and time.monotonic() - when < 1:
+            return
+        parts = {part.label: part for part in self._parts}
+        histories = {label: parts[label].history for label in self._record.labels}
+        if histories != self._histories or has_ended != had_ended:
+            self._paced, self._histories = (time.monotonic(), has_ended), histories
+            self._pacing = pacing(histories, has_ended=has_ended)
 
     def _report(self, run: Run) -> Report:
         self._judge_news()
-        report, found = self.judgement.report, self._record.comparison
+        report, found = self._with_pace(self.judgement.report), self._record.comparison
         news = [finding.summary for finding in report.findings]
         gaps = [
             Check(f"The job on {machine.name}", "not-checked", machine.reason)
@@ -73,6 +92,23 @@ class Reporter:
             findings=(*report.findings, *(f for f in found.findings if f.summary not in news)),
             checks=(*report.checks, *found.checks, *gaps),
         )
+
+    def _with_pace(self, report: Report) -> Report:
+        """A job that has a fault is not also called slow."""
+        paced = self._pacing
+        if report.errors or not paced.sentence:
+            return report
+        names = [machine.name for machine in report.machines]
+        found = [
+            replace(f, machine_index=names.index(f.machine)) if f.machine in names else f
+            for f in paced.findings
+        ]
+        findings = gravest_first([*report.findings, *found])
+        job = report.timeline and report.timeline.evidence
+        summary = summary_of(job, findings) if job else report.summary
+        summary += f" {paced.sentence}" * bool(found)
+        checks = (*report.checks, *paced.checks)
+        return replace(report, summary=summary, findings=findings, checks=checks)
 
     def _judge_news(self) -> None:
         parts = [p for p in self._parts if _has_ended(p) or (p.is_watched and not p.out_of_reach)]

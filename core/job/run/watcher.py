@@ -53,6 +53,7 @@ def _follow_unattended(folder: Path) -> bool:
 def _save_snapshots(files: RunFiles, records: str) -> None:
     from ...project.uses import UseWatcher
     from ..watch.following import Follower
+    from ..watch.meter import Meter
     from ..watch.records import clock
 
     uses = UseWatcher.of(os.environ, lambda: bool(files.read("cleared")))
@@ -62,6 +63,11 @@ def _save_snapshots(files: RunFiles, records: str) -> None:
         nonlocal seen
         seen = Seen(snapshot, time.time() - clock(), uses.uses if uses else None)
         folders.store(Path(files.path("seen")), msgspec.json.encode(seen))
+
+    def measure() -> None:
+        with contextlib.suppress(Exception):  # the ranks are still watched without it
+            meter.measure()
+            folders.store(Path(files.path("history")), msgspec.json.encode(meter.history))
 
     def wait(seconds: float) -> int | None:
         end = time.monotonic() + seconds
@@ -73,14 +79,19 @@ def _save_snapshots(files: RunFiles, records: str) -> None:
                 follower.interrupt()
             if not (state and folders.is_running(state)) or state.ending:
                 return state.status if state else 1
+            if meter.is_due:
+                measure()
             if (left := end - time.monotonic()) <= 0:
                 return None
             time.sleep(min(left, _LOOK_SECONDS))
 
     try:
         if (state := folders.read_state(files)) and state.processes:
-            follower = Follower(Path(records) if records else None, state.processes[0][0], wait)
+            folder, root = Path(records) if records else None, state.processes[0][0]
+            follower, meter = Follower(folder, root, wait), Meter(folder, root)
             for snapshot in follower.snapshots():
+                if snapshot.status is not None:
+                    measure()
                 if uses and snapshot.status is not None:
                     uses.finish()
                 save(snapshot)

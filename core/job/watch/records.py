@@ -6,7 +6,7 @@ import time
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -36,6 +36,14 @@ class _Sample(Value, frozen=True, array_like=True):
     latest_call: int
 
 
+class Step(NamedTuple):
+    number: int
+    seconds: float
+    waited: float
+    """Negative where that cannot be timed."""
+    loaded: float
+
+
 def prepare(folder: Path) -> None:
     """Fills an empty folder."""
     place_all_workers(folder)
@@ -53,6 +61,12 @@ def variables_for(folder: Path) -> dict[str, str]:
 def read_record(path: Path) -> Member | None:
     """None while the record is being made, or its state is being written."""
     return _read(path, _member)
+
+
+def read_steps(path: Path, *, after: int) -> list[Step]:
+    """The timed ones among the rank's latest steps."""
+    ring = _read(path, lambda data: data[layout.STEPS_AT : layout.CALLS_AT]) or b""
+    return [Step(*step) for step in layout.STEP.iter_unpack(ring) if step[0] > after]
 
 
 def has_paused(path: Path) -> bool:
