@@ -1,5 +1,6 @@
 """“Diagnose my job”: watch, inspect, explain and lint. It needs no checkup."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,12 +11,13 @@ from ..core.base.errors import BadInput
 from ..core.base.text import counted
 from ..core.job.explain import explain_files, explain_text
 from ..core.job.inspect import inspect_jobs
+from ..core.job.run.client import RunOptions
 from ..core.lint import lint_files
+from ..core.model.options import DEFAULT_OUT
 from ..core.model.report import Report
 from .parts.job_result import JobResult
-from .parts.remembered import Remembered, filled_in
+from .parts.remembered import Remembered, split_command
 from .parts.step import Page
-from .parts.watcher import Watcher, split_command
 from .widgets.controls import Button, Tiles
 from .widgets.fields import PathField, ask_for_files, field
 from .widgets.layout import GAP, Card, Part, column, holder, labelled, row
@@ -49,12 +51,10 @@ class DiagnosePage(Page):
         super().__init__(remembered)
         self.tools = Tiles(TOOLS, "watch")
         self.results = {tool: JobResult() for tool in TOOLS}
-        self.watcher = Watcher(self.results["watch"], "Watch", self.watch, "primary")
         forms = (self._watch_form(), self._inspect_form(), self._explain_form(), self._lint_form())
         self._panels: dict[str, QWidget] = {}
         for tool, form in zip(TOOLS, forms, strict=True):
-            after = [self.watcher] if tool == "watch" else []
-            self._panels[tool] = holder(column(Card(*form), self.results[tool], *after, gap=GAP))
+            self._panels[tool] = holder(column(Card(*form), self.results[tool], gap=GAP))
         self.arrange(
             "Diagnose my job",
             "A job can hang because of its script, even when the network works. Choose a tool.",
@@ -83,7 +83,7 @@ class DiagnosePage(Page):
         return [
             labelled("The command that starts your job", self.command),
             labelled("The folder to run it in", self.folder),
-            row(about, self.watcher.button, grow=about),
+            row(about, Button("Watch", self.watch, "play", "primary"), grow=about),
         ]
 
     def _inspect_form(self) -> list[Part]:
@@ -116,16 +116,19 @@ class DiagnosePage(Page):
         return [labelled("A script, or a folder of them", line, self.script.edit)]
 
     def watch(self) -> None:
-        if self.results["watch"].busy:
-            return
+        folder = (self.folder.path or Path()).absolute()
         try:
-            if not (command := split_command(filled_in(self.command.text()))):
+            if not (command := split_command(self.command.text())):
                 raise BadInput("Type the command that starts your job.")
+            if not os.path.isdir(folder):
+                raise BadInput(f"There is no folder {folder}.")
         except BadInput as error:
             self.results["watch"].refuse(str(error))
         else:
             self.remembered.command = self.command.text()
-            self.watcher.start(command, self.folder.path or Path())
+            self.results["watch"].hide()
+            options = RunOptions(command=command, out=folder / DEFAULT_OUT)
+            self.job_wanted.emit(lambda run: run.start_here(options, folder))
 
     def inspect(self) -> None:
         self.results["inspect"].run("Looking for hanging jobs…", inspect_jobs)
@@ -154,6 +157,3 @@ class DiagnosePage(Page):
 
     def next_text(self) -> str:
         return ""
-
-    def stop(self) -> None:
-        self.watcher.leave()

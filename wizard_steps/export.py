@@ -8,7 +8,6 @@ from ..core.base.text import counted, listed
 from ..core.reports.export import export
 from ..core.systems.desktop import LAUNCH_SCRIPTS
 from .parts.common import verdict_banner
-from .parts.own_script import OwnScript
 from .parts.remembered import Remembered
 from .parts.share import ShareCard
 from .parts.starts import starts
@@ -34,7 +33,6 @@ class ExportPage(Page):
     def __init__(self, remembered: Remembered) -> None:
         super().__init__(remembered)
         self._saved: object = None
-        self._saved_script: Path | None = None
         self._summary, self._script, self._result, self._share = (Slot() for _ in range(4))
         self.folder = PathField("Folder", remembered.out or str(Path.cwd()), folder=True)
         self.folder.edit.returnPressed.connect(self.save)
@@ -43,8 +41,7 @@ class ExportPage(Page):
         self._usage = Slot(gap=6)
         where = labelled("Save in the folder", saver, self.folder.edit)
         self._saver = Card(where, self._result, self._usage)
-        self.own_script = OwnScript(remembered, self._launcher)
-        parts = (self._summary, self._saver, self._script, self.own_script, self._share)
+        parts = (self._summary, self._saver, self._script, self._share)
         self.arrange("", "", *parts)
 
     def refresh(self) -> None:
@@ -61,8 +58,6 @@ class ExportPage(Page):
             lambda: [ShareCard(report, 9 if scripts else 17)] if report else [],
         )
         self._saver.setVisible(bool(scripts))
-        self.own_script.setVisible(bool(scripts))
-        self.own_script.present(self.view)
         if not self._is_saved():
             self._result.fill(None, list)
 
@@ -102,24 +97,19 @@ class ExportPage(Page):
             self._result.fill(problem, lambda: [remark("failed", problem)])
             return False
         self._saved = scripts, self.view.state.evidence.sweep
-        self._saved_script, self.remembered.out = folder / next(iter(scripts)), str(folder)
-        saved = f"Saved {self._saved_script.name} and the report."
-        self._result.fill(self._saved_script, lambda: [remark("passed", saved)])
+        script, self.remembered.out = folder / next(iter(scripts)), str(folder)
+        saved = f"Saved {script.name} and the report."
+        self._result.fill(script, lambda: [remark("passed", saved)])
         self.changed.emit()
         return True
 
-    def _launcher(self) -> Path | None:
-        """The saved script, for trying the user's own with."""
-        return self._saved_script if self._is_saved() or self.save() else None
-
     def next_text(self) -> str:
-        return "Save and finish" if scripts_of(self.view) and not self._is_saved() else "Finish"
+        if not scripts_of(self.view):
+            return "Finish"
+        return "Next" if self._is_saved() else "Save and continue"
 
     def proceed(self) -> bool:
         return not scripts_of(self.view) or self._is_saved() or self.save()
-
-    def stop(self) -> None:
-        self.own_script.stop()
 
 
 def _script_card(scripts: dict[str, bytes]) -> Iterator[Part]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..core.base.text import counted, listed
+from ..core.model import codes
 from ..core.model.causes import Cause, causes
 from ..core.model.findings import Finding
 from .order import active_step
@@ -20,6 +21,7 @@ from .widgets.text import Text
 from .widgets.theme import Mark
 
 OPEN_CARDS = 4
+TYPING_SECONDS = 90
 
 
 class MachinesPage(Page):
@@ -45,7 +47,7 @@ class MachinesPage(Page):
         mine = view.findings("machines")
         if not view.paired:
             mine += tuple(filter(is_firewall, state.findings))
-        self._findings.present(mine)
+        self._findings.present([found for found in mine if not _is_premature(view, found)])
         self._undo.present(wanted=not view.paired)
         later = [f for f in state.findings if f not in mine and f.severity != "info"]
         self._so_far.fill((later, view.paired, view.fixed_by_script), lambda: _so_far(view, later))
@@ -86,6 +88,15 @@ class MachinesPage(Page):
         yield tiled(cards, 1 if is_narrow(self) else 2)
         if rest:
             yield Fold(counted(len(rest), "more machine"), lambda: self._machine_cards(rest[0]))
+
+
+def _is_premature(view: View, finding: Finding) -> bool:
+    """Nothing is known to be wrong, and the code may still be on its way to the other machine."""
+    unpaired = view.state.evidence.unpaired
+    if not (view.live and view.role == "host" and unpaired and unpaired.waited < TYPING_SECONDS):
+        return False
+    has_clue = unpaired.notes or unpaired.announced or finding.fix.commands
+    return finding.code == codes.PEER_UNREACHABLE and finding.severity != "error" and not has_clue
 
 
 def _so_far(view: View, findings: list[Finding]) -> Iterator[Part]:

@@ -13,10 +13,11 @@ STEPS = {
     "variables": "Variables",
     "live_test": "Live test",
     "export": "Export",
+    "run": "Run",
 }
 """Each step's module and name."""
 
-MACHINES, INTERFACE, FIREWALL, VARIABLES, LIVE_TEST, EXPORT = range(len(STEPS))
+MACHINES, INTERFACE, FIREWALL, VARIABLES, LIVE_TEST, EXPORT, RUN = range(len(STEPS))
 DIAGNOSE, START = len(STEPS), len(STEPS) + 1
 """The places of the two pages that are not steps."""
 
@@ -25,7 +26,7 @@ PRELOADED = (
     "..core.reports.export",
     "..core.reports.sharing",
     "..core.speedup.watched",
-    *(f"..core.job.{tool}" for tool in ("run.job_run", "inspect", "explain")),
+    *(f"..core.job.{tool}" for tool in ("run.job_run", "run.reporting", "inspect", "explain")),
     "..core.lint",
     "zeroconf",
     "numpy",
@@ -46,14 +47,14 @@ def preload() -> None:
 
 
 def reachable(view: View) -> list[bool]:
-    """A step opens when all before it let one go on."""
-    places = range(len(STEPS))
+    """A step opens when all before it let one go on. Run can use an earlier checkup's script."""
+    places = range(RUN)
     if not view.paired:
         # A pairing that failed still has a report, to be carried to the other machine.
         shareable = view.begun and view.state.report is not None
-        return [place == MACHINES or (place == EXPORT and shareable) for place in places]
+        return [place == MACHINES or (place == EXPORT and shareable) for place in places] + [True]
     obstacles = [step(place).obstacle(view) for place in places]
-    return [not any(obstacles[:place]) for place in places]
+    return [not any(obstacles[:place]) for place in places] + [True]
 
 
 def active_step(view: View) -> int:

@@ -1,12 +1,14 @@
 """The page that the window opens on, before there is a checkup."""
 
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from ..core.base.errors import BadInput
 from ..core.systems import desktop
 from .order import DIAGNOSE
 from .parts.remembered import Remembered
+from .parts.run_list import RunList
 from .parts.start_form import ACTIONS, StartForm
 from .parts.step import Page
 from .widgets.controls import Button
@@ -34,7 +36,7 @@ class StartPage(Page):
 
     def __init__(self, remembered: Remembered) -> None:
         super().__init__(remembered)
-        self.form = StartForm(remembered)
+        self.form, self.runs = StartForm(remembered), RunList()
         promises = row(gap=2 * GAP)
         promises.setContentsMargins(16, 8, 16, 8)
         for glyph, name, text in PROMISES:
@@ -46,9 +48,12 @@ class StartPage(Page):
         self.arrange(
             "Which machines will train together?",
             "Start unhang on each of them. Invite on one, and join on the others.",
-            *(self.form, prompt, promises, Card(row(question, button, grow=question))),
+            *(self.form, prompt, self.runs, promises, Card(row(question, button, grow=question))),
         )
         self.form.changed.connect(self.changed)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.runs.look_soon()
 
     def first_control(self) -> QWidget:
         return self.form.first_control()

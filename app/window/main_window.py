@@ -13,6 +13,7 @@ from ...wizard_steps.order import (
     DIAGNOSE,
     EXPORT,
     MACHINES,
+    RUN,
     START,
     STEPS,
     active_step,
@@ -44,6 +45,9 @@ if TYPE_CHECKING:
     from ...core.model.options import Options
     from ...core.model.report import Report
     from ...wizard_steps.diagnose import DiagnosePage
+    from ...wizard_steps.parts.job_client import Work
+    from ...wizard_steps.run import RunPage
+    from ...wizard_steps.widgets.theme import Mark
 
 SIZE = QSize(1120, 780)
 SMALLEST = QSize(640, 310)
@@ -107,6 +111,10 @@ class Window(QWidget):
     def page(self) -> Page:
         return self._pages.at(self.place)
 
+    @property
+    def run_page(self) -> RunPage:
+        return cast("RunPage", self._pages.at(RUN))
+
     def visit(self, place: int) -> None:
         """The user's own move, after which a joiner's window stays where it is put."""
         self._following = False
@@ -125,8 +133,25 @@ class Window(QWidget):
         page.requested.connect(self.controller.submit)
         page.changed.connect(self._refresh_footer)
         page.page_wanted.connect(self.visit)
+        page.job_wanted.connect(self._watch)
         if isinstance(page, StartPage):
             page.started.connect(self._start)
+            page.runs.chosen.connect(self._open_run)
+        elif hasattr(page, "job_changed"):
+            page.job_changed.connect(self._take_job)
+
+    def _watch(self, work: Work) -> None:
+        self.run_page.follow(work)
+        self.visit(RUN)
+
+    def _open_run(self, folder: Path) -> None:
+        self.run_page.open_run(folder)
+        self.visit(RUN)
+
+    def _take_job(self, mark: Mark, word: str) -> None:
+        self.sidebar.entries[RUN].set_state(mark, word)
+        if self.place == RUN:
+            self._refresh_page()
 
     def _take_view(self) -> None:
         view, before = self.controller.view, self._seen
@@ -136,7 +161,9 @@ class Window(QWidget):
             self._pages.forget_steps()
         elif view.saved_as and view.latest is not before.latest:
             self.go(active_step(view))
-        elif self.place == DIAGNOSE:
+        elif view.role == "join" and view.state.proposal != before.state.proposal:
+            self.visit(RUN)
+        elif self.place in (DIAGNOSE, RUN):
             self._refresh()
         elif self._following and view.live and active_step(view) != self.place:
             self.go(active_step(view))
@@ -149,7 +176,7 @@ class Window(QWidget):
         view = self.controller.view
         self.setWindowTitle(f"{shorten(view.saved_as, 60)} – unhang" if view.saved_as else "unhang")
         self.sidebar.present(view, self.place)
-        self.alerts.present(view, in_steps=self.place != DIAGNOSE)
+        self.alerts.present(view, in_steps=self.place not in (DIAGNOSE, RUN))
         self._refresh_page()
 
     def _refresh_page(self) -> None:
@@ -166,7 +193,7 @@ class Window(QWidget):
         self.footer.back.setVisible(self.place != START)
         self.footer.cancel.set("Disconnect" if view.paired and not view.busy else "Cancel")
         something_to_end = view.busy or (view.live and not view.alone)
-        self.footer.cancel.setVisible(something_to_end and self.place != DIAGNOSE)
+        self.footer.cancel.setVisible(something_to_end and self.place not in (DIAGNOSE, RUN))
 
     def _start(self, options: Options) -> None:
         self._following = options.role == "join"
@@ -177,9 +204,11 @@ class Window(QWidget):
     def _next(self) -> None:
         if not self.page.proceed():
             return
-        ahead = reachable(self.controller.view)[self.place + 1 :]
-        if self.place == EXPORT:
-            self.close()
+        ahead = reachable(self.controller.view)[
+            self.place + 1 : None if self.place == EXPORT else RUN
+        ]
+        if self.place == RUN or (self.place == EXPORT and self.page.next_text() == "Finish"):
+            self._ask_to_close()
         elif any(ahead):
             self.visit(self.place + 1 + ahead.index(True))
 
@@ -228,17 +257,17 @@ class Window(QWidget):
         if event.key() in ENTER_KEYS:
             if isinstance(self.page, StartPage) and self.page.problem() and not in_text:
                 self.page.form.focus_first_control()
-            elif not typing and self.place != DIAGNOSE:
+            elif not typing and self.place not in (DIAGNOSE, RUN):
                 self.footer.next.click()
         else:
             super().keyPressEvent(event)
 
     def _ask_to_close(self) -> None:
-        if may_close(self):
+        if may_close(self, self.run_page.client):
             self.close()
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        if event.spontaneous() and not may_close(self):
+        if event.spontaneous() and not may_close(self, self.run_page.client):
             return event.ignore()
         self.controller.stop()
         self._pages.stop()

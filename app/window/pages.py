@@ -3,7 +3,7 @@
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QScrollArea, QStackedWidget
 
-from ...wizard_steps.order import DIAGNOSE, START, STEPS, step
+from ...wizard_steps.order import DIAGNOSE, RUN, START, STEPS, step
 from ...wizard_steps.parts.remembered import Remembered
 from ...wizard_steps.parts.step import Page
 from ...wizard_steps.start import StartPage
@@ -62,7 +62,7 @@ class Pages(QStackedWidget):
 
     def forget_steps(self) -> None:
         """The next checkup starts with clean pages, and with the first page's form as it was."""
-        for place in set(self._pages) - {START, DIAGNOSE}:
+        for place in set(self._pages) - {START, DIAGNOSE, RUN}:
             page, scroll = self._pages.pop(place)
             page.stop()
             self.removeWidget(scroll)

@@ -3,7 +3,7 @@
 from PySide6.QtCore import QSize, Signal
 from PySide6.QtWidgets import QFrame
 
-from ...wizard_steps.order import DIAGNOSE, MACHINES, START, STEPS, reachable, step
+from ...wizard_steps.order import DIAGNOSE, MACHINES, RUN, START, STEPS, reachable, step
 from ...wizard_steps.parts.view import View
 from ...wizard_steps.widgets.controls import Tile
 from ...wizard_steps.widgets.icons import Glyph
@@ -76,7 +76,7 @@ class Sidebar(QFrame):
         self.setFixedWidth(widest + (70 if compact else 84))
 
     def present(self, view: View, current: int) -> None:
-        for place, opened in enumerate(reachable(view)):
+        for place, opened in enumerate(reachable(view)[:RUN]):  # Run has a state of its own.
             if view.paired or (view.begun and opened):
                 self.entries[place].set_state(*step(place).status(view))
             else:

@@ -52,7 +52,7 @@ async def follow(
                 evidence = verified(message, store.evidence, said, readings, channel.name)
                 changed = evidence != store.evidence or store.state.stage != message.stage
                 channel.name = evidence.machines[0].label
-                store.show(me=message.you)
+                store.show(me=message.you, proposal=message.proposal)
                 store.replace_evidence(evidence)
                 store.begin(message.stage, message.activity)
                 if message.stage == "verdict" and (changed or not store.state.report):

@@ -14,7 +14,7 @@ from ..model import operations as op
 from ..model import plausible
 from ..model.evidence import Evidence
 from ..model.operations import Lanes, Operation, OperationFailed, Returns
-from ..model.state import Stage, State
+from ..model.state import Proposal, Stage, State
 from ..model.trial import Lane, Trial
 from ..pairing.channel import Channel, PeerLost, not_allowed
 
@@ -53,6 +53,7 @@ class Update(_Message, frozen=True):
     trials: tuple[Trial, ...]
     evidence: Evidence | None = None
     """Without its trials, and only when it has changed."""
+    proposal: Proposal | None = None
 
 
 class Reply(_Message, frozen=True):
@@ -115,7 +116,9 @@ class RemoteMachine:
         if state.stage == "pairing":  # the host's search for the others is not this machine's
             activity = "Paired. Waiting for the other machines"
             evidence = replace(evidence, unpaired=None, probes=(), readings=())
-        update = Update(self._index, state.stage, activity, state.evidence.trials)
+        update = Update(
+            self._index, state.stage, activity, state.evidence.trials, None, state.proposal
+        )
         if evidence != self._sent_evidence:
             self.channel.send(replace(update, evidence=evidence))
         elif update != self._sent_update:

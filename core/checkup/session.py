@@ -12,6 +12,7 @@ from ..model.state import (
     ApplyFix,
     CancelSweep,
     Choose,
+    Proposal,
     Request,
     Retest,
     StartSweep,
@@ -78,6 +79,8 @@ class CheckupSession:
                 self._store.record(choices=choices)
                 if self._store.state.stage == "verdict":
                     self._conclude()
+            case Proposal() if self._host_run:
+                self._store.show(proposal=request)
             case Retest() if self._host_run:
                 self._host_run.retest.set()
             case StartSweep() if self._host_run:

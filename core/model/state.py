@@ -1,8 +1,11 @@
 """What a running checkup shows to the window or terminal, and what they can ask of it."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
+from msgspec import Meta
+
+from ..base.values import Name, Text, Value
 from .evidence import Evidence
 from .findings import Finding
 from .plan import Choices, NetworkPath, Plan
@@ -29,6 +32,15 @@ class SshTarget:
     hostname: str
     folder: str = ""
     """In which the checkup ran there."""
+
+
+class Proposal(Value, frozen=True):
+    """A job that the host has started. A joiner only shows it, for its own user to start."""
+
+    command: Annotated[tuple[Text, ...], Meta(max_length=500)]
+    """With secrets masked."""
+    code: Name
+    """By which the machines pair for the job."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +81,7 @@ class State:
     can_undo: bool = False
     lost_at_boot: bool = False
     """A rule that unhang has added could not be saved, so a reboot removes it."""
+    proposal: Proposal | None = None
     report: Report | None = None
     """Set at `verdict` and `ended`."""
 
@@ -127,5 +140,14 @@ class Finish:
 
 
 Request = (
-    AddPeer | Choose | Retest | StartSweep | CancelSweep | ApplyFix | UndoFix | Answer | Finish
+    AddPeer
+    | Choose
+    | Retest
+    | StartSweep
+    | CancelSweep
+    | ApplyFix
+    | UndoFix
+    | Answer
+    | Proposal
+    | Finish
 )

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 
 _WINDOWS = sys.platform == "win32"
 
@@ -28,6 +29,15 @@ def split_words(line: str) -> list[str]:
     else:
         from shlex import split
     return list(split(line))
+
+
+def join_words(words: Iterable[str]) -> str:
+    """The reverse of `split_words`."""
+    if _WINDOWS:
+        from mslex import quote
+    else:
+        from shlex import quote
+    return " ".join(map(quote, words))
 
 
 def show_error_box(text: str) -> None:

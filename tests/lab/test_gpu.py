@@ -216,7 +216,7 @@ def test_the_wizard_offers_gloo_as_the_slower_way_when_the_loaded_libraries_diff
     wizard.expect(f"NCCL {nccl.CURRENT} on alpha and NCCL {nccl.OLD} on beta")
     wizard.press("Next", "Next", "Next", "Next", "Next")
     wizard.expect("(?s)Blocked.*only a slower way.*gloo on the CPU")
-    wizard.press("Save and finish")
+    wizard.press("Save and continue", "Finish")
     wizard.assert_ended()
     assert joiner.wait().returncode == 1
     assert "Verdict: blocked" in joiner.stdout and "launch.sh train.py" in joiner.stdout

@@ -73,7 +73,7 @@ def test_from_the_first_page_to_a_saved_script(lab):
         wizard.press("Next")
         see(page, pattern)
     wizard.type("Save in the folder", wine.windows_path(lab.folder / "my out"), enter=True)
-    wizard.press("Finish")
+    wizard.press("Next", "Finish")
     wizard.assert_ended()
     assert (lab.folder / "my out" / "launch.cmd").exists()
     assert joiner.wait().returncode == 0, joiner.output

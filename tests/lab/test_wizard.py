@@ -1,5 +1,6 @@
 """The real window under Xvfb, with real peers, firewalls and torch."""
 
+import shutil
 import signal
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.conftest import one_in_ci
 from tests.lab import firewalls
 from tests.lab.hosts import TRAIN, wait_for
+from tests.lab.test_wizard_run import COMMAND
 from tests.lab.wizard import Wizard, assert_nothing_left, stock_pair
 
 
@@ -33,14 +35,18 @@ def test_from_the_first_page_to_a_script_that_trains(lab):
     wizard.press("Next")
     wizard.type("Save in the folder", lab.folder / "out", enter=True)
 
-    wizard.type("Your training script", TRAIN)
-    wizard.type("Its arguments", '--some "quoted arg"')
-    wizard.press("Save and try it")
-    theirs = beta.start(lab.folder / "out" / "launch.sh", TRAIN)
+    wizard.press("Next")
+    for host in (alpha, beta):
+        shutil.copy(TRAIN, host.home)
+    wizard.type(COMMAND, 'train.py --some "quoted arg"', enter=True)
+    code = wizard.expect(r"join (\S+) -- ./unhang-out/launch.sh train.py --some 'quoted arg'")[1]
+    script = lab.folder / "out" / "launch.sh"
+    theirs = beta.unhang("join", code, "--", script, "train.py", "--some", "quoted arg")
     wizard.expect(r'rank 0 trained in a world of 2 with \["--some", "quoted arg"\]')
     assert "rank 1 trained in a world of 2" in theirs.wait().stdout
-    wizard.expect("No problem found")
+    wizard.expect("Your job has finished")
 
+    wizard.press("Run another job")
     wizard.press("Finish")
     wizard.assert_ended()
     assert joiner.wait().returncode == 0, joiner.output
@@ -68,7 +74,7 @@ def test_the_code_is_all_that_is_typed_though_a_firewall_drops_everything(lab, s
         wizard.press("Live test")
         wizard.expect("Fixed: the launch script trains")
     for wizard in (joiner, inviter):
-        wizard.press("Next", "Save and finish")
+        wizard.press("Next", "Save and continue", "Finish")
         wizard.assert_ended()
     jobs = [host.start(next(host.home.rglob("launch.sh")), TRAIN) for host in (alpha, beta)]
     assert all("trained in a world of 2" in job.wait().stdout for job in jobs)
@@ -122,7 +128,7 @@ def test_blocked_rows_turn_green_by_themselves_and_a_change_reaches_both_windows
 
     host.ask("close")
     host.assert_ended()
-    joiner.press("Next", "Save and finish")
+    joiner.press("Next", "Save and continue", "Finish")
     joiner.assert_ended()
     assert "29611" in (beta.home / "launch.sh").read_text()
 

@@ -1,19 +1,9 @@
-import contextlib
-import shlex
-import subprocess
-import sys
-
-import psutil
 import pytest
-from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
 
 from tests.wizard_steps import samples
-from tests.wizard_steps.screen import named, press, read, type_in
-from unhang.core.job.run.client import Client
-from unhang.core.job.run.job_run import JobRun
+from tests.wizard_steps.screen import press, read, type_in
 from unhang.core.model.timeline import Call, Timeline
-from unhang.wizard_steps.diagnose import MAX_SHOWN_PASTE
 from unhang.wizard_steps.parts.job_result import lanes_of
 
 COMMAND = "The command that starts your job"
@@ -30,12 +20,6 @@ def page(window):
     return window.page
 
 
-def watch(window, code):
-    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    type_in(window, COMMAND, join([sys.executable, "-c", code]), enter=True)
-
-
-@pytest.mark.parametrize("padding", [0, MAX_SHOWN_PASTE])
 def test_a_pasted_log_is_explained(window, page, padding):
     press(window, "Explain a log")
     QApplication.clipboard().setText("loss 0.1\n" * (padding // 8) + BUSY_PORT)
@@ -61,46 +45,6 @@ def test_a_script_is_read_and_a_missing_one_is_named(window, page, tmp_path):
 def test_a_bad_command_is_refused_with_the_reason(window, page, typed, reason):
     type_in(window, COMMAND, typed, enter=True)
     window.until(lambda: reason in read(window))
-    assert named(window, "Watch")
-
-
-def test_a_job_that_fails_is_not_called_healthy(window, page):
-    watch(window, "print('<b>out of memory'); raise SystemExit(3)")
-    window.until(lambda: named(window, "Watch"))
-    assert named(window, "The job ended with status 3")
-    assert page.watcher.output.toPlainText() == "<b>out of memory"
-
-
-@pytest.fixture
-def job(window, page):
-    watch(window, "import os, time; print(os.getpid()); time.sleep(600)")
-    window.until(page.watcher.output.toPlainText)
-    process = psutil.Process(int(page.watcher.output.toPlainText()))
-    yield process
-    with contextlib.suppress(psutil.Error):
-        process.kill()
-
-
-def test_stop_ends_the_job(window, page, job):
-    press(window, "Stop the job")
-    window.until(lambda: not job.is_running() and not page.watcher.job)
-
-
-@pytest.mark.qt_log_ignore("propagateSizeHints")  # said of every dialog that is offscreen
-@pytest.mark.parametrize("answer", ["Leave it running", "Stop it, with time to save", "Cancel"])
-def test_closing_the_window_asks_about_the_job(window, page, job, answer):
-    def choose():
-        buttons = QApplication.activeModalWidget().buttons()
-        next(button for button in buttons if button.text().replace("&", "") == answer).click()
-
-    run = page.watcher.job
-    QTimer.singleShot(0, choose)
-    window._ask_to_close()
-    assert window.isVisible() == (answer == "Cancel")
-    if answer.startswith("Stop"):
-        window.until(lambda: not job.is_running())
-    else:
-        assert JobRun(Client()).look(run.folder).run.state == "running"
 
 
 def test_a_call_that_never_returned_reaches_the_end_of_the_timeline():

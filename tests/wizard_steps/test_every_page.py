@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
     QTextEdit,
 )
 
-from tests.wizard_steps import samples
+from tests.wizard_steps import jobs, samples
 from tests.wizard_steps.screen import press, read, visible
 from unhang.app.window.main_window import SMALLEST
 from unhang.wizard_steps.diagnose import TOOLS
@@ -46,6 +46,9 @@ def pages(window, names):
     for step in STEPS.values():
         press(window, step)
         yield step
+    jobs.show(window, jobs.training(names))
+    window.until(lambda: "Over time" in read(window))
+    yield "the live view"
     window.controller.show(samples.live(samples.blocked(names), question=NAMES[0]))
     press(window, "Firewall and ports")
     yield "blocked"

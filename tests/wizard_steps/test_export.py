@@ -18,8 +18,8 @@ def test_save_and_copy_give_the_validated_bytes(window, tmp_path):
     type_in(window, "Save in the folder", f'"{tmp_path / "new folder"}"', enter=True)
     assert (tmp_path / "new folder" / "launch.sh").read_bytes() == samples.SCRIPT
     assert load_report(tmp_path / "new folder" / "report.json").verdict == "fixed"
-    press(window, "Finish")
-    assert not window.isVisible()
+    press(window, "Next")
+    assert "Run your job" in read(window)
 
 
 def test_the_ways_to_start_a_job_are_offered(window):
@@ -35,11 +35,11 @@ def test_an_unwritable_folder_loses_nothing(window, tmp_path):
     (tmp_path / "file").touch()
     open_at(window, samples.live(samples.fixed()), "Export")
     type_in(window, "Save in the folder", str(tmp_path / "file" / "out"))
-    press(window, "Save and finish")
+    press(window, "Save and continue")
     assert window.isVisible() and "Cannot write" in read(window)
     type_in(window, "Save in the folder", str(tmp_path / "out"))
-    press(window, "Save and finish")
-    assert (tmp_path / "out" / "launch.sh").exists() and not window.isVisible()
+    press(window, "Save and continue")
+    assert (tmp_path / "out" / "launch.sh").exists() and "Run your job" in read(window)
 
 
 def test_without_a_pass_there_is_a_report_and_no_script(window):
@@ -70,14 +70,3 @@ def test_the_full_report_is_saved_under_the_name_that_is_typed(window, tmp_path)
     dialog.findChild(QLineEdit).setText(str(tmp_path / "mine"))
     dialog.accept()
     assert load_report(tmp_path / "mine.json").verdict == "blocked"
-
-
-def test_the_users_script_is_linted(window, tmp_path):
-    (tmp_path / "train.py").write_text(samples.LONELY_BARRIER)
-    open_at(window, samples.live(samples.fixed()), "Export")
-    press(window, "Look for mistakes")
-    assert "Choose your training script first." in read(window)
-    type_in(window, "Your training script", "train.py")
-    press(window, "Look for mistakes")
-    window.until(lambda: "barrier-skipped" in read(window))
-    assert "train.py:4" in read(window)

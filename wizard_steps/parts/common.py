@@ -35,7 +35,9 @@ def verdict_banner(report: Report, *actions: QWidget) -> Card:
         detail += f" And {counted(len(found) - 1, 'more problem')}."
     mark, title = VERDICTS[report.verdict or "unfinished"]
     if found:
-        detail += f"\n{report.summary}"
+        # The summary's first sentences only repeat the title.
+        tested = "".join(report.summary.partition("Tested:")[1:])
+        detail += f"\n{report.summary if report.validated else tested}".rstrip()
         title = "Blocked: the job cannot use the GPUs" if report.validated else title
     return banner(mark, title, detail, *actions)
 

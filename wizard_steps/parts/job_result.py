@@ -1,9 +1,7 @@
 """What watch, inspect, explain or lint found."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
-from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from ...core.base.text import counted
@@ -49,70 +47,47 @@ def lanes_of(timeline: Timeline) -> Lanes:
     return Lanes(tuple(names), tuple(bars), max(end, 0.001))
 
 
-class JobEnd(NamedTuple):
-    report: Report
-    bad_end: str = ""
-    """How the job ended, if it did not end well."""
-
-
-def _headline(report: Report, bad_end: str) -> tuple[Mark, str]:
+def _headline(report: Report) -> tuple[Mark, str]:
     if report.errors:
         return "failed", f"{counted(len(causes(report.errors)), 'problem')} found"
-    if bad_end or worst(report.findings) == "warning":
-        return "warning", bad_end or "Something may be wrong"
+    if worst(report.findings) == "warning":
+        return "warning", "Something may be wrong"
     if any(check.state in UNCHECKED for check in report.checks):
         return "unknown", "No problem found, but not everything was checked"
     return "info", "No problem found"
 
 
 class JobResult(QWidget):
-    busy_changed = Signal(bool)
-
     def __init__(self) -> None:
         super().__init__()
         self.report: Report | None = None
         self.busy = False
         self._turn = 0
         self._summary, self._findings, self._rest = Slot(), FindingList(), Slot()
-        self.timeline = Plot("The ranks' timeline")
-        self._about = Text(kind="muted", scale=0.92)
-        self._timeline = Card(heading("What each rank did"), self._about, self.timeline, gap=5)
+        self._timeline = TimelineCard()
         self._timeline.hide()
         self.setLayout(column(self._summary, self._findings, self._timeline, self._rest, gap=GAP))
         self.hide()
 
-    def run(self, activity: str, work: Callable[[], Report | JobEnd]) -> None:
+    def run(self, activity: str, work: Callable[[], Report]) -> None:
         """A newer run's result replaces an older one's, whichever ends first."""
         self._turn = turn = self._turn + 1
-        self._set_busy(True)
+        self.busy = True
         self._say("running", activity)
         self._show(None)
         reveal(self._summary)
         in_background(self, work, self.present, self.refuse, lambda: turn == self._turn)
 
     def refuse(self, problem: str) -> None:
-        self._set_busy(False)
+        self.busy = False
         self._say("failed", "That did not work", problem)
         self._show(None)
         reveal(self._summary)
 
-    def progress(self, report: Report) -> None:
-        """What is known so far of a job that is still running."""
-        if self.busy:
-            mark: Mark = "failed" if report.errors else "running"
-            title = "Your job has a problem" if report.errors else "Watching your job…"
-            self._say(mark, title, report.summary)
-            self._show(report)
-
-    def present(self, result: Report | JobEnd) -> None:
-        report, bad_end = result if isinstance(result, JobEnd) else JobEnd(result)
-        self._set_busy(False)
-        self._say(*_headline(report, bad_end), report.summary)
+    def present(self, report: Report) -> None:
+        self.busy = False
+        self._say(*_headline(report), report.summary)
         self._show(report)
-
-    def _set_busy(self, busy: bool) -> None:
-        self.busy = busy
-        self.busy_changed.emit(busy)
 
     def _say(self, mark: Mark, title: str, detail: str = "") -> None:
         self._summary.fill((mark, title, detail), lambda: [banner(mark, title, detail)])
@@ -121,10 +96,21 @@ class JobResult(QWidget):
     def _show(self, report: Report | None) -> None:
         self.report = report
         self._findings.present(report.findings if report else ())
-        timeline = report.timeline if report else None
-        self._timeline.setVisible(bool(timeline and timeline.calls))
-        if timeline and timeline.calls:
-            lanes = lanes_of(timeline)
+        self._timeline.present(report.timeline if report else None)
+        self._rest.fill(report, lambda: closing_parts(report))
+
+
+class TimelineCard(Card):
+    def __init__(self) -> None:
+        self._plot, self._about = Plot("The ranks' timeline"), Text(kind="muted", scale=0.92)
+        super().__init__(heading("What each rank did"), self._about, self._plot, gap=5)
+        self._shown: Timeline | None = None
+
+    def present(self, timeline: Timeline | None) -> None:
+        if self.parentWidget():
+            self.setVisible(bool(timeline and timeline.calls))
+        if timeline and timeline.calls and timeline is not self._shown:
+            lanes, self._shown = lanes_of(timeline), timeline
             left_out = len(timeline.calls) + timeline.omitted - len(lanes.bars)
             about = "Calls to torch.distributed. A warning sign marks one that has not returned."
             about = "The call that each rank was in." if lanes.columns else about
@@ -132,14 +118,13 @@ class JobResult(QWidget):
                 about + f" {counted(left_out, 'more call')} not drawn." * bool(left_out)
             )
             waiting = (f"Rank {c.rank} is in {c.name}" for c in timeline.calls if c.left is None)
-            self.timeline.plot(lanes, ". ".join(waiting) or "Every call returned.")
-        final = None if self.busy else report
-        self._rest.fill(final, lambda: _closing_parts(final))
+            self._plot.plot(lanes, ". ".join(waiting) or "Every call returned.")
 
 
-def _closing_parts(report: Report | None) -> Iterator[Part]:
+def closing_parts(report: Report | None, *, is_final: bool = True) -> Iterator[Part]:
     if report:
         skipped = [check for check in report.checks if check.state in UNCHECKED]
         for check in skipped[:8]:
             yield remark("unknown", f"Not checked: {check.title}. {check.reason}", "muted")
-        yield Fold("Share this result", lambda: [ShareCard(report)])
+        if is_final:
+            yield Fold("Share this result", lambda: [ShareCard(report)])

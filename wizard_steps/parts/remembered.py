@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...core.agent.masking import MASK, masked_text
 from ...core.base.errors import BadInput
+from ...core.systems.desktop import split_words
 
 
 @dataclass
@@ -24,10 +25,12 @@ class Remembered:
     script: str = ""
     arguments: str = ""
     command: str = ""
+    project: str = ""
+    job: str = ""
 
     def masked(self) -> "Remembered":
         arguments, command = masked_text(self.arguments), masked_text(self.command)
-        return replace(self, arguments=arguments, command=command)
+        return replace(self, arguments=arguments, command=command, job=masked_text(self.job))
 
 
 def filled_in(command: str) -> str:
@@ -35,3 +38,10 @@ def filled_in(command: str) -> str:
     if MASK in command:
         raise BadInput(f"Passwords and tokens are not remembered. Type yours in place of {MASK}.")
     return command
+
+
+def split_command(text: str) -> list[str]:
+    try:
+        return split_words(filled_in(text).replace("\\\n", " "))
+    except ValueError as error:
+        raise BadInput(f"Cannot read that as a command: {error}.") from None

@@ -17,6 +17,8 @@ class Page(Panel):
     requested = Signal(object)
     """A `Request` for the running checkup."""
     page_wanted = Signal(int)
+    job_wanted = Signal(object)
+    """What the Run step is to start, as a function of a `JobRun`."""
     changed = Signal()
     """`problem` or `next_text` may now say something else."""
 

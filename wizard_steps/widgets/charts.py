@@ -9,11 +9,12 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QFontMetrics, QHelpEvent, QPainter, QWheelEvent
 from PySide6.QtWidgets import QStyleOptionGraphicsItem, QToolTip
 
+from ...core.base.text import duration as long_duration
 from ...core.base.text import rate
 from ...core.speedup.words import duration, message_size
 from .icons import draw
 from .legend import LINE_STYLES, series_pen
-from .plots import AXIS_HEIGHT, Bar, BySize, Curves, Lanes
+from .plots import AXIS_HEIGHT, Bar, BySize, Curves, Lanes, OverTime
 from .text import shorten, tooltip
 from .theme import colour, font, tint
 
@@ -21,6 +22,8 @@ os.environ["PYQTGRAPH_QT_LIB"] = "PySide6"  # The environment may hold another b
 import pyqtgraph as pg
 
 _ROUND_STEPS = [digit * 10.0**power for power in range(-4, 308) for digit in (1, 2, 5)]
+_SPANS = (20, 40, 60, 120, 240, 480, 1200, 2400, 3600, *(7200 * 2**n for n in range(12)))
+"""Lengths for an axis of time, in seconds. Each has a round half."""
 _LABELLED_SIZES = (2**6, 2**12, 2**18, 2**24)
 _SMALLEST, _LARGEST = 2**6, 2**26
 """The ends of the axis of sizes, in bytes. They stay the same while the sweep grows."""
@@ -78,16 +81,16 @@ class _Bars(pg.GraphicsObject):  # type: ignore[misc]
             box.setWidth(max(box.width(), 3))
             self._paint_bar(painter, bar, box)
 
-    @staticmethod
-    def _paint_bar(painter: QPainter, bar: Bar, box: QRectF) -> None:
+    def _paint_bar(self, painter: QPainter, bar: Bar, box: QRectF) -> None:
         empty = bar.mark == "pending"
         painter.setPen(colour("border") if empty else tint(bar.mark, 0.55))
         painter.setBrush(colour("surface") if empty else tint(bar.mark, 0.16))
         painter.drawRoundedRect(box, 5, 5)
         if empty or box.width() < 26:
             return
-        draw(painter, bar.mark, QRectF(box.left() + 6, box.center().y() - 7, 14, 14))
-        room = box.adjusted(24, 0, -1, 0)
+        if not self.lanes.plain:
+            draw(painter, bar.mark, QRectF(box.left() + 6, box.center().y() - 7, 14, 14))
+        room = box.adjusted(8 if self.lanes.plain else 24, 0, -1, 0)
         if painter.fontMetrics().horizontalAdvance(bar.text) <= room.width():
             painter.setPen(colour("text"))
             painter.drawText(room, Qt.AlignmentFlag.AlignVCenter, bar.text)
@@ -197,4 +200,40 @@ class SizeChart(CurveChart):
         self._scale(ends, levels)
 
 
-CHARTS: dict[type, type[_Chart]] = {Lanes: LaneChart, Curves: CurveChart, BySize: SizeChart}
+class TimeChart(CurveChart):
+    def __init__(self) -> None:
+        super().__init__()
+        self.bottom.setStyle(showValues=True, tickTextOffset=6)
+        self.bottom.setHeight(22)
+        self.grid.setContentsMargins(0, 9, 14, 0)
+        self._scaled: object = None
+
+    def recolour(self) -> None:
+        super().recolour()
+        self._scaled = None
+
+    def draw(self, data: OverTime) -> None:  # type: ignore[override]
+        for place, curve in enumerate(self._curves):
+            points = data.series[place] if place < len(data.series) else ()
+            curve.setData([x for x, _ in points], [y for _, y in points], pen=series_pen(place))
+        points = tuple(point for series in data.series for point in series)
+        latest, highest = max(x for x, _ in points), max(data.top, *(y for _, y in points))
+        end = next((span for span in _SPANS if span >= latest), latest)
+        step = next(step for step in _ROUND_STEPS if 2 * step >= (highest or 1))
+        if (end, step) != self._scaled:  # Laying out the axes costs more than all the rest.
+            self._scaled = end, step
+            levels = [(0.0, "0"), *((n * step, data.words(n * step)) for n in (1, 2))]
+            metrics = QFontMetrics(font(0.92))
+            self.left.setWidth(max(metrics.horizontalAdvance(name) for _, name in levels) + 10)
+            self.bottom.setTicks(
+                [[(0, "0"), (end / 2, long_duration(end / 2).removesuffix(" 0 min"))]]
+            )
+            self._scale((0, end), levels)
+
+
+CHARTS: dict[type, type[_Chart]] = {
+    Lanes: LaneChart,
+    OverTime: TimeChart,
+    Curves: CurveChart,
+    BySize: SizeChart,
+}

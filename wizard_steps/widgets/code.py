@@ -3,7 +3,7 @@
 import math
 
 from PySide6.QtCore import QSizeF, Qt
-from PySide6.QtGui import QTextOption
+from PySide6.QtGui import QTextOption, QWheelEvent
 from PySide6.QtWidgets import QFrame, QPlainTextEdit, QTextEdit
 
 from ...core.base.text import printable
@@ -52,8 +52,13 @@ class Listing(QPlainTextEdit):
             Qt.TextInteractionFlag.TextSelectableByMouse
             | Qt.TextInteractionFlag.TextSelectableByKeyboard
         )
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setFixedHeight(lines * self.fontMetrics().lineSpacing() + 24)
         self.set(text)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        """The wheel scrolls the page, until the listing has been clicked."""
+        super().wheelEvent(event) if self.hasFocus() else event.ignore()
 
     def set(self, text: str) -> None:
         self.setPlainText(printable(text.replace("\r\n", "\n")))

@@ -1,5 +1,6 @@
 """Plots, as steps see them. pyqtgraph is imported when the first one has data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,8 @@ class Lanes:
     width: float
     columns: tuple[str, ...] = ()
     """Names for the units of the axis. Without them, it counts seconds."""
+    plain: bool = False
+    """Its bars show no state, so they have no glyph."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,18 @@ class BySize(Curves):
     """The same measure of the raw link."""
 
 
+@dataclass(frozen=True)
+class OverTime:
+    series: tuple[tuple[tuple[float, float], ...], ...]
+    """Seconds, and the value then."""
+    words: Callable[[float], str]
+    top: float = 0
+    """Of the axis, if it is fixed."""
+
+
+Data = Lanes | Curves | OverTime
+
+
 class Plot(QWidget):
     """The type of its first data chooses the chart. Lanes set their own height."""
 
@@ -55,10 +70,10 @@ class Plot(QWidget):
         super().__init__()
         self.setAccessibleName(name)
         self.setFixedHeight(height)
-        self.data: Lanes | Curves | None = None
+        self.data: Data | None = None
         self.chart: Any = None
 
-    def plot(self, data: Lanes | Curves, description: str) -> None:
+    def plot(self, data: Data, description: str) -> None:
         """`description` says in words what the picture shows, for screen readers."""
         if data == self.data:
             return

@@ -17,9 +17,11 @@ import msgspec
 from ...agent.run_files import RunFiles
 from ...model.job import MachineSnapshot
 from ...systems.detached import yield_to_job
+from ...systems.notifications import notify
 from . import folders
-from .client import Client
+from .client import Client, JobState
 from .messages import Seen
+from .news import WANTED_FILE, News
 
 _LOOK_SECONDS = 0.25
 
@@ -45,7 +47,12 @@ def _follow_unattended(folder: Path) -> bool:
     """Until somebody attaches. Returns whether the job has ended."""
     from .following import Following, Wishes
 
-    following = Following(folder, Client(), Wishes(), "unattended")
+    def tell(state: JobState) -> None:
+        if (folder / WANTED_FILE).exists() and (told := news.of(state)):
+            notify(*told)
+
+    news = News()
+    following = Following(folder, Client(on_state=tell), Wishes(), "unattended")
     state = asyncio.run(following.until(lambda _: folders.is_attended(folder)))
     return state.status is not None
 

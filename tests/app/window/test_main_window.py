@@ -25,7 +25,7 @@ from unhang.wizard_steps.widgets import theme
 
 
 def test_later_steps_are_closed_until_the_machines_are_paired(window):
-    assert [name for name in STEPS.values() if named(window.sidebar, name)] == ["Machines"]
+    assert [name for name in STEPS.values() if named(window.sidebar, name)] == ["Machines", "Run"]
     window.controller.show(samples.live(samples.fixed()))
     assert all(named(window.sidebar, name) for name in STEPS.values())
 
