@@ -1,6 +1,7 @@
 """Findings, with the same cause on several machines shown once."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
 from rich.console import Console
@@ -9,8 +10,8 @@ from ...core.base.text import listed
 from ...core.model import codes
 from ...core.model.catalogue import entry_for
 from ...core.model.causes import Cause, causes, needs_a_person
-from ...core.model.findings import Finding, Fix
-from .output import say, say_commands
+from ...core.model.findings import Excerpt, Finding, Fix, with_short_paths
+from .output import say, say_commands, say_verbatim
 
 _MARKS = {"error": ("x", "bold red"), "warning": ("!", "bold yellow"), "info": ("i", "bold blue")}
 
@@ -31,6 +32,7 @@ def print_findings(
     out: Console, findings: Iterable[Finding], detail: Detail = Detail.ALL, here: int | None = None
 ) -> None:
     """`here` is this machine's place in the report. Its part of each cause comes first."""
+    findings = map(with_short_paths, findings)
     for cause in causes(f for f in findings if f.severity != "info" or detail == Detail.ALL):
         first, *others = ordered = sorted(cause.findings, key=lambda f: f.machine_index != here)
         mark, style = _MARKS[first.severity]
@@ -49,12 +51,25 @@ def print_findings(
             lines += [f"As a result: {line}" for f in ordered for line in f.symptoms]
             for line in dict.fromkeys(lines):
                 say(out, f"- {line}", indent=4)
+            _print_code(out, first.excerpts)
         if detail >= Detail.ADVICE or user_must_fix(first):
             for line in first.possible_causes:
                 cause_line, _, step = line.partition("\n")
                 say(out, cause_line, indent=2)
                 say(out, step, indent=4)
             _print_fixes(out, Cause(tuple(ordered)), detail)
+
+
+def _print_code(out: Console, excerpts: Sequence[Excerpt]) -> None:
+    """Side by side, if they fit."""
+    blocks = [[each.heading, *each.numbered] for each in excerpts]
+    widths = [max(map(len, block)) + 3 for block in blocks]
+    if blocks and sum(widths) < out.width:
+        rows = itertools.zip_longest(*blocks, fillvalue="")
+        blocks = [["".join(map(str.ljust, row, widths)).rstrip() for row in rows]]
+    for heading, *lines in blocks:
+        say_verbatim(out, heading, "cyan", 4)
+        say_verbatim(out, "\n".join(lines), "", 4)
 
 
 def user_must_fix(finding: Finding) -> bool:

@@ -9,6 +9,7 @@ from ..base.errors import BadInput
 from ..base.values import MAX_MACHINES, Ip, Name, Text, Value
 from ..recorder.call_names import DDP_BACKWARD
 from .engines import EngineProcess
+from .findings import MAX_EXCERPTS, Excerpt
 
 DEFAULT_STALL = 30.0
 """Longer than ranks take to import torch side by side, and far below torch's own timeouts."""
@@ -271,6 +272,8 @@ class MachineSnapshot(Value, frozen=True, kw_only=True):
     early: Annotated[tuple[Member, ...], Meta(max_length=MAX_MEMBERS)] = ()
     """Ranks that `inspect` has found before their init."""
     locks: tuple[BuildLock, ...] = ()
+    excerpts: Annotated[tuple[Excerpt, ...], Meta(max_length=MAX_EXCERPTS)] = ()
+    """The code at its ranks' places."""
 
     def placed(self, machine: int, seconds: float) -> "MachineSnapshot":
         """As that machine of a job, on a clock that is so far ahead."""

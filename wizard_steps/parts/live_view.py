@@ -9,13 +9,13 @@ from ...core.base.text import duration, listed
 from ...core.job.run.client import JobState
 from ...core.job.run.news import ending_of
 from ...core.model import codes
+from ...core.model.catalogue import entry_for
 from ...core.model.run import RunMachine
 from ..widgets.code import Command, Listing
 from ..widgets.controls import Button, Fold
 from ..widgets.findings import FindingList
 from ..widgets.layout import GAP, Card, Panel, Part, Slot, column
 from ..widgets.notes import Status, banner, remark
-from ..widgets.text import shorten
 from ..widgets.theme import Mark
 from .job_client import Followed, JobClient
 from .job_log import JobLog
@@ -46,11 +46,13 @@ def headline(job: Followed, *, is_stopping: bool) -> tuple[Mark, str, str]:
         return "running", f"Stopping: {left:.0f} s left to save", "Stopping…"
     if is_stopping:
         return "running", "Stopping…", "Stopping…"
+    if failed := [machine.name for machine in run.machines if machine.state == "failed"]:
+        return "failed", f"Your job has failed on {listed(failed)}, and is ending", "Ending…"
     faults = [
         f for f in state.report.findings if f.severity != "info" and f.code != codes.JOB_DIFFERS
     ]
     if errors or any(fault.code not in _OF_THE_PACE for fault in faults):
-        return "failed" if errors else "warning", shorten(faults[0].summary, 300), "A problem"
+        return "failed" if errors else "warning", entry_for(faults[0].code).title, "A problem"
     return "warning" if faults else "info", run.pace or "Your job is running", "Running"
 
 

@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QWidget
 
 from ...core.base.text import counted, listed
 from ...core.model.causes import Cause, causes
-from ...core.model.findings import Finding, Fix, Severity
+from ...core.model.findings import Excerpt, Finding, Fix, Severity, with_short_paths
 from .code import Command, Listing
 from .controls import Fold, folded
 from .icons import Glyph
-from .layout import GAP, Card, Panel, Part, Slot, beside, column, row, rule
-from .text import Text
+from .layout import GAP, Card, Panel, Part, Slot, beside, column, holder, row, rule, tiled
+from .text import Line, Text
 from .theme import Mark
 
 SEVERITY_MARKS: dict[Severity, Mark] = {"error": "failed", "warning": "warning", "info": "info"}
@@ -59,11 +60,14 @@ def cause_card(
     cause: Cause, where: Where = lambda found: found.machine, actions: Actions = lambda _: ()
 ) -> Card:
     """The cause, then what was seen, then what to do on each machine."""
+    cause = Cause(tuple(with_short_paths(f) if f.excerpts else f for f in cause.findings))
     first = cause.first
     parts: list[Part] = [Text(headline(cause, where), bold=True).selectable()]
     if first.location:
         parts.append(Text(first.location, "ink-info", mono=True, scale=0.95).selectable())
     parts += _evidence(cause)
+    if first.excerpts:
+        parts.append(tiled(map(_code, first.excerpts)))
     parts += (Text(line).selectable() for line in first.possible_causes)
     by_fix: dict[Fix, list[Finding]] = {}
     for finding in cause.findings:
@@ -73,6 +77,12 @@ def cause_card(
     made = Card(beside(Glyph(mark_of(first)), column(*parts, None, gap=6)))
     made.setAccessibleName(f"{'fixed' if first.cured else first.severity}: {first.code}")
     return made
+
+
+def _code(excerpt: Excerpt) -> QWidget:
+    listing = Listing(excerpt.heading, "\n".join(excerpt.numbered), len(excerpt.lines) + 1)
+    listing.setLineWrapMode(listing.LineWrapMode.NoWrap)
+    return holder(column(Line(excerpt.heading, "muted", scale=0.92), listing, None, gap=3))
 
 
 def _evidence(cause: Cause) -> Iterator[Part]:

@@ -11,6 +11,7 @@ from ...model.report import Report
 from ..rules.judge import is_blocked, judge, lasting
 from ..rules.reporting import report_on
 from ..rules.restarts import latest_attempt, restarts
+from .excerpts import with_code
 from .source_hints import with_source_hint
 
 LATE_STALLS = 3
@@ -39,7 +40,7 @@ class Judge:
     def __call__(self, snapshots: Sequence[MachineSnapshot]) -> Judgement:
         """This machine's snapshot comes first."""
         job = Job(tuple(snapshots), self._stall, LATE_STALLS * self._stall)
-        findings = tuple(with_source_hint(finding, snapshots[0]) for finding in judge(job))
+        findings = tuple(with_code(with_source_hint(f, snapshots[0]), job) for f in judge(job))
         if latest_attempt(job) is not job and self._restarts != restarts(job):
             self._found, self._restarts = (), restarts(job)
         self._found = findings = (*lasting(self._found, findings), *findings)

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import os
 import socket
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from ...systems.processes import is_alive
 from ..inspect.network import survey
 from ..inspect.processes import BUSY_SHARE, is_helper, is_python
 from .crashes import with_crash
+from .excerpts import read_excerpts
 from .process_ids import ProcessIds
 from .ras_queries import RasQueries
 from .records import clock, has_paused, read_record
@@ -48,6 +51,9 @@ class Observer:
         self._surveyed = 0.0
         self._ras = RasQueries()
         self._servers = ServerObserver(root)
+        self._project, self._began = os.curdir, time.time()
+        with contextlib.suppress(psutil.Error, OSError):
+            self._project = psutil.Process(root).cwd()
         self._received = _bytes_received()
 
     def processes(self) -> list[psutil.Process]:
@@ -70,7 +76,8 @@ class Observer:
         snapshot = replace(
             before,
             now=now,
-            members=self._ras.told(self._members(), now),
+            members=(members := self._ras.told(self._members(), now)),
+            excerpts=read_excerpts(members, self._project, self._began),
             traffic=self._received - received > TRAFFIC_BYTES_A_SECOND * seconds,
             status=status,
             engines=before.engines if status is not None else self._servers.observe(now),
