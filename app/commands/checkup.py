@@ -122,19 +122,19 @@ def _run(role: Role, *, as_json: bool, verbose: bool, **flags: Any) -> None:
     if command and options.sweep:
         raise click.UsageError("--sweep cannot be used with a COMMAND. It needs a checkup.")
     if command:
-        sys.exit(_watch_job(options, job, as_json))
+        sys.exit(_watch_job(options, job, as_json, verbose))
     report = check_up(options, quiet_verdict=as_json or options.carried, verbose=verbose)
     if as_json:
         print_json(report)
     sys.exit(0 if report.verdict in TRAINS else 1)
 
 
-def _watch_job(pairing: Options, job: dict[str, Any], as_json: bool) -> int:
+def _watch_job(pairing: Options, job: dict[str, Any], as_json: bool, verbose: bool) -> int:
     from ...core.job.run.client import RunOptions  # a checkup starts sooner without these
     from ..terminal.job import JobTerminal
 
     options = RunOptions(out=pairing.out or DEFAULT_OUT, **{n: v for n, v in job.items() if v})
-    terminal = JobTerminal(as_json)
+    terminal = JobTerminal(as_json, verbose=verbose)
     return terminal.follow(lambda: terminal.job.start_paired(pairing, options))
 
 

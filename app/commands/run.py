@@ -11,7 +11,7 @@ from ...core.model.job import DEFAULT_STALL
 from ...core.model.options import DEFAULT_OUT
 from ...core.systems.local import require_supported_system
 from ..terminal.job import JobTerminal
-from ..terminal.output import ALLOW_DIFFERENCES, PATH, json_option
+from ..terminal.output import ALLOW_DIFFERENCES, PATH, json_option, verbose_option
 
 _SECONDS = click.FloatRange(0, min_open=True)
 
@@ -70,14 +70,15 @@ _SECONDS = click.FloatRange(0, min_open=True)
     help="See unhang watch --help.",
 )
 @click.option("--stop-on-hang", is_flag=True, help="Stop a job that hangs, not one that is slow.")
+@verbose_option
 @json_option
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
-def run(out: Path, stall: float | None, as_json: bool, **flags: Any) -> None:
+def run(out: Path, stall: float | None, as_json: bool, verbose: bool, **flags: Any) -> None:
     """Start your job on every machine over SSH, and watch it as one job.
 
     For example: unhang run -- train.py --epochs 3
     """
     require_supported_system()
     options = RunOptions(out=out.expanduser(), stall=stall or DEFAULT_STALL, **flags)
-    terminal = JobTerminal(as_json, shows_output=not options.detach)
+    terminal = JobTerminal(as_json, shows_output=not options.detach, verbose=verbose)
     sys.exit(terminal.follow(lambda: terminal.job.start(options), prints_name=options.detach))

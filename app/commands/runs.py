@@ -11,7 +11,7 @@ from ...core.job.run.client import Client
 from ...core.job.run.job_run import JobRun
 from ...core.job.run.summary import listed_run
 from ..terminal.job import JobTerminal, tell
-from ..terminal.output import PATH, json_option, print_json
+from ..terminal.output import PATH, json_option, print_json, verbose_option
 from ..terminal.runs import print_runs, print_status
 
 _run_argument = click.argument("name", metavar="[RUN]", required=False)
@@ -31,10 +31,12 @@ def status(name: str | None, out: Path | None, as_json: bool) -> None:
 @click.command()
 @_run_argument
 @_out_option
+@verbose_option
 @json_option
-def attach(name: str | None, out: Path | None, as_json: bool) -> None:
+def attach(name: str | None, out: Path | None, verbose: bool, as_json: bool) -> None:
     """Follow a job again. Ctrl-C leaves it running."""
-    folder, terminal = folders.find_run(name, out), JobTerminal(as_json, stops=False)
+    folder = folders.find_run(name, out)
+    terminal = JobTerminal(as_json, stops=False, verbose=verbose)
     tell(f"Following run {folder.name}. Ctrl-C leaves it running, and `unhang stop` ends it.")
     sys.exit(terminal.follow(lambda: terminal.job.attach(folder)))
 

@@ -4,7 +4,7 @@ import click
 
 from ...core.job.watch.foreground import watch as watch_job
 from ...core.model.job import DEFAULT_STALL
-from ..terminal.output import json_option
+from ..terminal.output import json_option, verbose_option
 from ..terminal.watching import FindingPrinter
 
 
@@ -18,14 +18,17 @@ from ..terminal.watching import FindingPrinter
     help="Report the cause when a rank has waited this long.",
 )
 @click.option("--stop-on-hang", is_flag=True, help="Stop a job that hangs, not one that is slow.")
+@verbose_option
 @json_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def watch(command: tuple[str, ...], stall: float, stop_on_hang: bool, as_json: bool) -> None:
+def watch(
+    command: tuple[str, ...], stall: float, stop_on_hang: bool, verbose: bool, as_json: bool
+) -> None:
     """Run your own job, and say why it stalls.
 
     For example: unhang watch -- torchrun --nproc-per-node 2 train.py
     """
-    printer = FindingPrinter()
+    printer = FindingPrinter(verbose=verbose)
     outcome = watch_job(
         command,
         stall=stall,

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -26,12 +27,15 @@ from .copying import CopyPrinter
 if TYPE_CHECKING:
     from .watching import FindingPrinter
 
+_REMEMBERED_LINES = 1000
 _QUIET_SECONDS = 1.0
 """A stop that takes less time needs no word about its deadline."""
 
 
 class JobTerminal:
-    def __init__(self, as_json: bool, *, shows_output: bool = True, stops: bool = True) -> None:
+    def __init__(
+        self, as_json: bool, *, shows_output: bool = True, stops: bool = True, verbose: bool = False
+    ) -> None:
         """Unless it `stops`, Ctrl-C only leaves the job."""
         self._as_json, self._follows, self._stops = as_json, shows_output, stops
         show = self._show_output if shows_output else lambda *_: None
@@ -46,7 +50,8 @@ class JobTerminal:
             )
         )
         self._state: JobState | None = None
-        self._signal = 0
+        self._signal, self._verbose = 0, verbose
+        self._shown: deque[str] = deque(maxlen=_REMEMBERED_LINES)
         self._copying = CopyPrinter()
         self._over = threading.Event()
 
@@ -54,7 +59,7 @@ class JobTerminal:
     def _printer(self) -> "FindingPrinter":
         from .watching import FindingPrinter  # slow to import, so the job starts first
 
-        return FindingPrinter()
+        return FindingPrinter(verbose=self._verbose)
 
     @contextlib.contextmanager
     def taking_keys(self) -> Iterator[None]:
@@ -95,14 +100,23 @@ class JobTerminal:
             return 0
         tell(f"The logs and the report are in {self.job.folder}.")
         report = state.report if self._as_json else _of_the_job(state.report)
-        self._printer.conclude(report, self._as_json, stopped=state.run.state == "stopped")
-        if failure := state.failure:
-            heading = f"The job failed first on {failure.machine}, with status {failure.status}"
-            if not failure.surely_first:
-                heading = f"The job failed on several machines, with status {failure.status}"
-            lines = [f"[{failure.machine}] {line}" for line in failure.lines]
-            tell("\n".join(["", heading + (":" if lines else "."), *lines]))
+        failure, stopped = self._failure(state), state.run.state == "stopped"
+        self._printer.conclude(report, self._as_json, stopped=stopped, failure=failure)
+        if failure and self._as_json:
+            tell(failure)
         return state.status
+
+    def _failure(self, state: JobState) -> str:
+        """A traceback is printed once. After that, its last line is enough."""
+        if not (failure := state.failure):
+            return ""
+        where = f" first on {failure.machine}" * failure.surely_first
+        lines = [line for line in failure.lines if line.strip()]
+        if lines and lines[-1] in self._shown:
+            is_traceback = "Traceback" in lines[0] and not state.report.errors
+            lines = lines[-1:] if is_traceback else []
+        heading = f"The job failed{where}, with status {failure.status}{':' if lines else '.'}"
+        return "\n".join([heading, *(f"[{failure.machine}] {line}" for line in lines)])
 
     def _on_signal(self, number: int) -> None:
         self._signal = self._signal or number
@@ -140,6 +154,7 @@ class JobTerminal:
                 self.job.wait_longer()
 
     def _show_output(self, machine: str, lines: list[str]) -> None:
+        self._shown.extend(lines)
         stream = sys.stderr if self._as_json else sys.stdout
         with contextlib.suppress(AttributeError, OSError):  # a closed stream stops nothing
             stream.write("".join(printable(f"[{machine}] {line}") + "\n" for line in lines))

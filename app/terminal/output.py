@@ -24,6 +24,9 @@ from ...core.systems.local import SYSTEM
 from ...core.systems.traits import TRAITS
 
 PATH = click.Path(path_type=Path, readable=False)
+verbose_option = click.option(
+    "--verbose", is_flag=True, help="At the end, also print the ranks' last calls and the clocks."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only a report, as JSON.")
 ALLOW_DIFFERENCES: dict[str, Any] = {
     "multiple": True,

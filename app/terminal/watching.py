@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
 from rich.console import Console
 
 from ...core.base.errors import UnhangError
@@ -12,10 +14,12 @@ from ...core.model import codes
 from ...core.model.findings import Finding
 from ...core.model.report import Report
 from ...core.model.timeline import Timeline
-from .findings import print_findings
+from .findings import Detail, print_findings
 from .output import console, print_json, say, say_verbatim
 
 SHOWN_CALLS = 24
+ENDING_SECONDS = 10.0
+"""Once a rank has died, the job usually ends within this time. Its cause then comes last."""
 
 
 @contextlib.contextmanager
@@ -35,7 +39,8 @@ def _raise_broken_pipe() -> None:
 class FindingPrinter:
     """Prints each finding once, on standard error, so that the job's output stays its own."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, verbose: bool = False) -> None:
+        self._verbose, self._held_since = verbose, 0.0
         self.out = console(stderr=True)
         vars(self.out)["on_broken_pipe"] = _raise_broken_pipe  # rich would exit
         self._told: set[tuple[object, ...]] = set()
@@ -68,6 +73,11 @@ class FindingPrinter:
     def update(self, report: Report) -> None:
         with _dropped_on_failure(self.out):
             faults = [f for f in report.findings if f.severity != "info"]
+            faults = [f for f in faults if f.code != codes.MACHINE_SLOW]  # it may be a warm-up
+            if faults and _has_lost_a_rank(report):
+                self._held_since = self._held_since or time.monotonic()
+                if time.monotonic() - self._held_since < ENDING_SECONDS:
+                    return
             if any(check.state == "crashed" for check in report.checks):
                 say(self.out, report.summary, "red")
             elif self._waits and not faults:
@@ -75,9 +85,10 @@ class FindingPrinter:
                 self._waits.clear()
             new = self._new(faults)
             self._waits.update(finding.code for finding in new)
-            print_findings(self.out, new)
+            print_findings(self.out, map(self._calm, new))
 
-    def conclude(self, report: Report, as_json: bool, *, stopped: bool) -> None:
+    def conclude(self, report: Report, as_json: bool, *, stopped: bool, failure: str = "") -> None:
+        """It ends with the cause and its fix."""
         if as_json:
             try:
                 print_json(report)
@@ -87,11 +98,29 @@ class FindingPrinter:
                     out.file.flush()
             return
         with _dropped_on_failure(self.out):
-            print_findings(self.out, self._new(report.findings))
-            if report.timeline:
+            if report.timeline and self._verbose:
                 _print_timeline(self.out, report, report.timeline)
-            say(self.out, f"unhang: {report.summary}{' The job was stopped.' * stopped}", "bold")
             print_gaps(self.out, report)
+            say(self.out, f"unhang: {report.summary}{' The job was stopped.' * stopped}", "bold")
+            if failure:
+                say_verbatim(self.out, failure)
+            new = self._new(report.findings)
+            for finding in sorted(new, key=lambda finding: finding.severity == "error"):
+                print_findings(self.out, [self._calm(finding)])
+            if not any(finding.severity == "error" for finding in new):
+                print_findings(self.out, report.errors, Detail.ADVICE)  # in brief, once more
+
+    def _calm(self, finding: Finding) -> Finding:
+        """The stack of an exception is in the job's own output."""
+        if self._verbose or finding.code != codes.SCRIPT_ERROR:
+            return finding
+        return replace(finding, evidence=finding.evidence[:1])
+
+
+def _has_lost_a_rank(report: Report) -> bool:
+    job = report.timeline and report.timeline.evidence
+    members = (member for snapshot in job.snapshots for member in snapshot.members) if job else ()
+    return any(member.ending in ("raised", "vanished") for member in members)
 
 
 def print_gaps(out: Console, report: Report) -> None:
@@ -102,7 +131,7 @@ def print_gaps(out: Console, report: Report) -> None:
 def _print_timeline(out: Console, report: Report, timeline: Timeline) -> None:
     calls = timeline.calls[-SHOWN_CALLS:]
     earlier = len(timeline.calls) - len(calls) + timeline.omitted
-    if calls and (report.findings or not earlier):
+    if calls:
         out.print()
         if earlier:
             say(out, f"After {counted(earlier, 'earlier call')}:", "dim")

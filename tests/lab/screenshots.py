@@ -9,32 +9,19 @@ import time
 from pathlib import Path
 
 from tests.lab.hosts import scratch_lab
-from tests.lab.wizard import Wizard, start_display, stock_pair
+from tests.lab.test_wizard_run import start_job
+from tests.lab.wizard import Wizard, stock_pair
 from unhang.wizard_steps.order import STEPS
 
 IMAGE = Path(__file__).parents[2] / "docs" / "images" / "wizard.png"
-VENV = "/srv/venv"
+TRAINING_SECONDS = 22
 PAINTING_SECONDS = 1.5
 FIXED = "Fixed: the launch script trains"
 
 
 def for_the_manual(lab):
-    alpha, beta = stock_pair(lab)
-    for rank, host in enumerate((alpha, beta)):
-        # The verdict names the interpreter, so it gets a path that is the same in every checkout.
-        host.sh(f"mount -t tmpfs tmpfs /srv; mkdir {VENV}; mount --bind {sys.prefix} {VENV}")
-        host.env["VIRTUAL_ENV"] = VENV
-        host.env.update(
-            MASTER_ADDR=alpha.address, MASTER_PORT="29500", WORLD_SIZE="2", RANK=str(rank)
-        )
-    start_display(alpha, "1920x1080")
-    wizard = Wizard(alpha)
-    time.sleep(PAINTING_SECONDS)  # It looks for interpreters meanwhile.
-    wizard.press("Get a code")
-    beta.unhang("join", wizard.code())
-    wizard.press("Live test")
-    wizard.expect(FIXED)
-    time.sleep(PAINTING_SECONDS)
+    _, (wizard, *_) = start_job(lab, over_ssh=True, screen="1920x1080")
+    time.sleep(TRAINING_SECONDS)
     assert wizard.ask("photograph", str(IMAGE))
 
 
@@ -56,7 +43,7 @@ def every_page(lab, folder):
     take("Diagnose", "Diagnose my job")
     for wizard in wizards.values():
         wizard.press("Back", "Get a code")
-        wizard.expect("peer-unreachable")
+        wizard.code()
     take("Waiting")
     doubled.press("Cancel", "Join")
     doubled.type("Code", normal.code(), enter=True)

@@ -141,9 +141,8 @@ def test_the_first_failure_comes_last_with_its_status(hosts, how):
     hosts[0].env.update(MASTER_ADDR="alpha", MASTER_PORT="29500", WORLD_SIZE="2", RANK="0")
     done = hosts[0].unhang(*RUN, "--allow-differences=train.py", *how, "train.py").wait(90)
     assert done.returncode == 7, done.output
-    last = done.stderr[done.stderr.index("The job failed first on beta, with status 7:") :]
-    assert last.splitlines()[1] == "[beta] Traceback (most recent call last):"
-    assert last.splitlines()[-1].startswith("[beta] NameError")
+    assert "NameError" in done.stderr.partition("The job failed first on beta, with status 7")[2]
+    assert done.output.count("[beta] Traceback (most recent call last):") == 1
     assert_nothing_left(*hosts)
 
 
@@ -152,7 +151,9 @@ def test_a_crash_in_training_is_not_blamed_on_the_rank_that_lost_its_peer(hosts)
     start = "import torch.distributed as d\nd.init_process_group('gloo')\nd.barrier()\n"
     write(hosts, "train.py", start + "d.barrier()\n", start + "raise KeyError('label')\n")
     done = hosts[0].unhang(*RUN, "--allow-differences=train.py", "--", "train.py").wait()
-    assert done.returncode == 1 and done.stderr.endswith("[beta] [rank1]: KeyError: 'label'\n")
+    assert done.returncode == 1 and "failed first on beta" in done.stderr
+    ending = done.stderr[done.stderr.rindex("error: script-error on beta at train.py:4") :]
+    assert "> 4  raise KeyError('label')" in ending and "Fix" in ending.splitlines()[-1]
     assert_nothing_left(*hosts)
 
 

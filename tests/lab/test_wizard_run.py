@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab import sshd
 from tests.lab.hosts import wait_for
-from tests.lab.wizard import Wizard
+from tests.lab.wizard import Wizard, start_display
 
 COMMAND = "Your script and its arguments, or a server's command"
 TRAINS = """
@@ -33,11 +33,12 @@ for step in range(100_000):
 """
 
 
-def start_job(lab, over_ssh, see=lambda *_: None):
+def start_job(lab, over_ssh, screen="1366x768"):
     """Alpha has the project and a firewall. Returns the hosts, and their windows."""
     alpha, beta = hosts = sshd.pair(lab)
     alpha.default_deny()
     (alpha.home / "train.py").write_text(TRAINS)
+    start_display(alpha, screen)
     windows = [wizard := Wizard(alpha)]
     if over_ssh:
         wizard.press("Over SSH")
@@ -49,20 +50,15 @@ def start_job(lab, over_ssh, see=lambda *_: None):
         joiner.type("Code", wizard.code(), enter=True)
     wizard.press("Live test")
     wizard.expect("Blocked: a launch script")
-    see("blocked", wizard)
     wizard.press("Apply")
     wizard.expect("Fixed: the launch script trains|Your current settings work")
     wizard.press("Next", "Save and continue")
-    see("form", wizard)
     wizard.type(COMMAND, "train.py", enter=True)
     if not over_ssh:
         joiner.expect("alpha asks you to start this job")
-        see("offer", joiner)
-        see("waiting", wizard)
         assert not list(beta.home.glob("unhang-out/runs/*"))
         joiner.press("Start it here")
     wizard.expect("lacks 1 file.*train.py")
-    see("question", wizard)
     wizard.press("Yes")
     for window in windows:
         window.expect(r"s a step; alpha waits \d+% of it for beta")

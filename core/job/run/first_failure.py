@@ -23,8 +23,12 @@ class Ended:
     output: Sequence[str]
 
 
-def first_failure(machines: Sequence[Ended]) -> Failure | None:
-    """The others fail too, with status 1 or an error that only says that a rank has gone."""
+def first_failure(machines: Sequence[Ended], blamed: str | None = None) -> Failure | None:
+    """The others fail too, with status 1 or an error that only says that a rank has gone.
+
+    The machine of the rank that the findings have seen fail comes before any guess from output.
+    """
+    machines = [machine for machine in machines if machine.label == blamed] or machines
     candidates = []
     for machine in machines:
         found = [(blames_peer(lines[-1]), lines) for lines in _tracebacks(machine.output)]

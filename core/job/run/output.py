@@ -10,6 +10,9 @@ REDRAW_SECONDS = 2.0
 MAX_LINE = 2**16
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_RICH_BAR = re.compile(r"━{5}.*[\d-]:[\d-]{2}:[\d-]{2}")
+"""rich redraws several bars by moving the cursor up, so these lines end as any other does."""
+_CURSOR_IS_BACK = b"\x1b[?25h"
 
 
 def plain(line: bytes) -> str:
@@ -38,7 +41,9 @@ class Lines:
             self._mid_line, lines = False, lines[1:]
         for line in lines:
             text, now = plain(line), time.monotonic()
-            if not line.endswith(b"\r"):
+            if line.startswith(_CURSOR_IS_BACK) and text and self._unshown:
+                shown.append(self._unshown)
+            if not (line.endswith(b"\r") or _RICH_BAR.search(text[:500])):
                 shown.append(text or self._unshown)
             elif text and now - self._redrawn >= REDRAW_SECONDS:
                 self._redrawn = now

@@ -31,6 +31,8 @@ from .order import Order
 
 OUTPUT_AT_ONCE = 2**19
 _STREAMS = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+_AS_ON_A_TERMINAL = {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "COLUMNS": "120"}
+"""Without these, rich draws a progress bar such as Lightning's only when it is complete."""
 
 
 async def start(
@@ -44,6 +46,9 @@ async def start(
     records = _records_folder()
     agent, variables = ([], {}) if has_agent else module_command("unhang.core.agent.as_is")
     variables |= {**_STREAMS, job_start.RUN_VARIABLE: json.dumps([files.folder, files.label])}
+    variables |= {
+        name: value for name, value in _AS_ON_A_TERMINAL.items() if name not in os.environ
+    }
     variables |= {job_start.STARTS_ALL: "1"} if starts_all else {}
     try:
         open_private(files.path("log")).close()

@@ -24,6 +24,7 @@ from .messages import Seen
 from .output import plain
 from .parts import Part
 
+_DEATHS = (codes.SCRIPT_ERROR, codes.RANK_CRASHED, codes.GPU_OUT_OF_MEMORY)
 _TAIL = 2**17
 _UNWATCHED = "No watcher runs there. A job that `unhang run` starts has one."
 
@@ -56,7 +57,7 @@ class Reporter:
         report = replace(self._kept or self._report(run), run=run)
         if not final:
             return JobState(run, report, histories=self._histories)
-        failure = self._first_failure() if run.state == "failed" else None
+        failure = self._first_failure(report) if run.state == "failed" else None
         status = failure.status if failure else self._status(run, report)
         return JobState(run, report, status, failure, self._histories)
 
@@ -169,7 +170,7 @@ class Reporter:
         asked = (part.state.status for part in self._parts if part.state and part.state.asked)
         return next(filter(None, asked), 0) if run.state == "stopped" else 0
 
-    def _first_failure(self) -> Failure | None:
+    def _first_failure(self, report: Report) -> Failure | None:
         ended = []
         for part in self._parts:
             if (state := part.state) and state.status and state.ending != "stopped":
@@ -179,7 +180,13 @@ class Reporter:
                 ended.append(
                     Ended(part.label, state.status, at, [*map(plain, output.splitlines())])
                 )
-        return first_failure(ended)
+        cause = next(iter(report.errors), None)
+        failure = first_failure(ended, cause.machine if cause and cause.code in _DEATHS else None)
+        if failure and cause and cause.machine not in (None, failure.machine):
+            return replace(
+                failure, surely_first=False
+            )  # to name it would point away from the cause
+        return failure
 
 
 def is_settled(run: Run | None) -> bool:
