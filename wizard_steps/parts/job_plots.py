@@ -124,6 +124,14 @@ class JobPlots(Panel):
         if histories is not self._histories:
             self._histories = histories
             self._draw()
+        self._show_legend()
+
+    def _shown(self) -> dict[str, History]:
+        first = self._group.currentData() or 0
+        return dict(list(self._histories.items())[first : first + AT_ONCE])
+
+    def _show_legend(self) -> None:
+        self._legend.fill(names := list(self._shown()), lambda: _legend(names))
 
     def _draw(self) -> None:
         paces = {
@@ -135,9 +143,8 @@ class JobPlots(Panel):
             self._steps.plot(
                 lanes, ". ".join(f"{lanes.names[b.lane]}: {b.text}" for b in lanes.bars)
             )
-        first = self._group.currentData() or 0
-        shown = dict(list(self._histories.items())[first : first + AT_ONCE])
-        self._legend.fill(list(shown), lambda: _legend(list(shown)))
+        shown = self._shown()
+        self._show_legend()
         self._gpus.set("\n".join(_gpu_lines(shown)))
         for name, measure in MEASURES.items():
             points = [measure.points(history) for history in shown.values()]
