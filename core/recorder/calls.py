@@ -29,9 +29,18 @@ _works: weakref.WeakKeyDictionary[Any, tuple[str, Any, int]] = weakref.WeakKeyDi
 
 
 def active() -> Rank | None:
-    """This process's record. A forked child, such as a data loader, has none."""
+    """This process's record."""
     rank = current
-    return rank if rank and rank.pid == os.getpid() and "ended" not in rank.state else None
+    return rank if rank and rank.is_active else None
+
+
+def _leave_to_the_parent() -> None:
+    if current:
+        current.is_active = False
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_the_parent)
 
 
 def collective(rank: Rank, arguments: dict[str, Any]) -> Described:
@@ -45,6 +54,8 @@ def sized_collective(rank: Rank, arguments: dict[str, Any]) -> Described:
     tensor = arguments["tensor"]
     rank.note_gpu(tensor)
     detail = "sparse" if tensor.is_sparse else f"{tensor.numel() * tensor.element_size()} bytes"
+    if len(arguments) == 1:  # the usual call, for which there is no more to work out
+        return "call", stream, ranks, detail, 0
     role = "src" if "src" in arguments or "group_src" in arguments else "dst"
     root = _peer(arguments, role, ranks)
     if root is not None:

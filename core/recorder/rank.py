@@ -15,7 +15,7 @@ from typing import Any, Mapping
 from .crash import note_crashes
 from .groups import Group
 from .places import Frame, callers_in, own_lines, place_in, stack_of
-from .record import LATEST_CALLS, Call, Origin, Record, call_template
+from .record import FAILED, LATEST_CALLS, RETURNED, Call, Origin, Record, call_template
 from .sampler import Sampler, frames_from
 from .steps import Steps
 
@@ -61,6 +61,8 @@ class Rank:
         self.pid = os.getpid()
         self.step: Group | None = None
         """The group in which the next backward pass all-reduces gradients."""
+        self.is_active = True
+        """It has not ended, and this is no forked child, such as a data loader."""
         self.timed = False
         """Enough of its DDP steps have been recorded."""
         self.state: dict[str, Any] = {}
@@ -101,6 +103,7 @@ class Rank:
         if "ended" not in self.state:
             if self._sampler:
                 self._sampler.read_now(last=True)
+            self.is_active = False
             self.note(ended=now(), ending="left")
         if error is not None and self.state["ending"] != "raised":
             self.note(ending="raised")
@@ -165,7 +168,7 @@ class Rank:
     def leave(self, call: Call, failed: bool) -> None:
         left = now()
         if self._latest - call[1] < LATEST_CALLS:
-            self._record.write_call(call, left, failed)
+            self._record.write_call(call, left, FAILED if failed else RETURNED)
         if call[4]:
             self.steps.note_call(call[4], left - call[3])
         if not failed and self.state.get("handling"):

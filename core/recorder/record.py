@@ -34,8 +34,14 @@ CALLS_AT = STEPS_AT + STEP.size * KEPT_STEPS
 SIZE = CALLS_AT + CALL_BYTES * (FIRST_CALLS + LATEST_CALLS)
 
 HEADER = struct.Struct("<II")
+CALL = struct.Struct("<qqddBq")
+"""A call's number, turn, times of entry and exit, and outcome; then its template, as a cell. The
+last field is the number plus the template's checksum, which shows that both are of one call."""
+OPEN, RETURNED, FAILED = range(3)
 
-Call = Tuple[bytes, int, int, float, object]
+Template = Tuple[bytes, int]
+"""A cell, and its checksum."""
+Call = Tuple[Template, int, int, float, object]
 """Its template, number, turn and time of entry, and its origin unless it is a span."""
 Origin = Tuple[str, str, Tuple[str, ...]]
 """A call's location, via and callers."""
@@ -48,12 +54,14 @@ def _json(value: object) -> bytes:
 
 
 @functools.lru_cache(1024)
-def call_template(name: str, described: tuple[Any, ...], origin: Origin) -> bytes:
-    """An `Entry` that lacks its number, turn and times. A loop fills in the same one each time."""
+def call_template(name: str, described: tuple[Any, ...], origin: Origin) -> Template:
+    """An `Entry` that lacks its number, turn and times. A loop uses the same one each time."""
     (kind, stream, ranks, detail, tag), (location, via, callers) = described, origin
-    parts = ([name, kind, stream], [ranks, detail, location], [via, tag, 0, callers])
-    fixed = tuple(_json(part)[1:-1].replace(b"%", b"%%") for part in parts)
-    return b"[%%d,%b,%%d,%b,%%f,%%b,%b]" % fixed
+    data = _json(
+        [0, name, kind, stream, 0, ranks, detail, location, 0, None, False, via, tag, 0, callers]
+    )
+    cell = HEADER.pack(len(data), checksum := zlib.crc32(data)) + data
+    return cell[: CALL_BYTES - CALL.size], checksum
 
 
 class Record:
@@ -74,12 +82,13 @@ class Record:
     def write_collectives(self, entries: list[list[Any]]) -> None:
         self._write(COLLECTIVES_AT, COLLECTIVES_BYTES, _json(entries))
 
-    def write_call(self, call: Call, left: float | None = None, failed: bool = False) -> None:
-        template, number, turn, entered, _ = call
-        end = b"null,false" if left is None else (b"%f,true" if failed else b"%f,false") % left
+    def write_call(self, call: Call, left: float = 0.0, outcome: int = OPEN) -> None:
+        """This runs twice in every call of the job, so it formats nothing."""
+        (cell, checksum), number, turn, entered, _ = call
         slot = number if number < FIRST_CALLS else FIRST_CALLS + number % LATEST_CALLS
-        data = template % (number, turn, entered, end)
-        self._write(CALLS_AT + slot * CALL_BYTES, CALL_BYTES, data)
+        data = CALL.pack(number, turn, entered, left, outcome, number + checksum) + cell
+        at = CALLS_AT + slot * CALL_BYTES
+        self._map[at : at + len(data)] = data
 
     def write_step(self, *step: float) -> None:
         at, self._steps = STEPS_AT + STEP.size * (self._steps % KEPT_STEPS), self._steps + 1

@@ -84,7 +84,7 @@ class LiveView(Panel):
         below = self.plots, self._notes, self.log, self._calls, self._rest
         self.setLayout(column(*top, *causes, *below, gap=GAP))
         clock = QTimer(self, interval=1000)
-        clock.timeout.connect(lambda: self.isVisible() and self._show_status())
+        clock.timeout.connect(lambda: self._show_status() if self.isVisible() else None)
         clock.start()
 
     def present(self, job: Followed) -> None:

@@ -149,7 +149,11 @@ def _link(paces: Mapping[str, Pace], usage: _Usage, step: float) -> _Found:
 def _steps(paces: Mapping[str, Pace]) -> Iterator[str]:
     for name, pace in paces.items():
         parts = {"loads data": pace.loading, "waits": pace.waiting}
-        told = [f"{verb} for {step_time(seconds)}" for verb, seconds in parts.items() if seconds]
+        told = [
+            f"{verb} for {step_time(seconds)}"
+            for verb, seconds in parts.items()
+            if seconds and seconds > pace.step / 20
+        ]
         yield (
             f"Over {counted(pace.steps, 'step')}, the median on {name} is {step_time(pace.step)}"
             f"{f', in which it {listed(told)}' if told else ''}."

@@ -43,7 +43,8 @@ def read_excerpts(members: Sequence[Member], project: str, since: float) -> tupl
     places = [place_of(member) for member in members]
     for member in members:
         latest = *member.calls[-LATEST_CALLS:], *member.collectives[-LATEST_CALLS:]
-        places += [each.location for each in (*latest, *member.loaders[-1:])]
+        places += [call.location for call in latest]
+        places += [loader.location for loader in member.loaders[-1:]]
     found = (_excerpt(place, project, since) for place in dict.fromkeys(places) if place)
     return tuple(filter(None, found))[:MAX_EXCERPTS]
 

@@ -100,7 +100,8 @@ def _percentage(share: float) -> float:
 
 
 def _counters() -> _Counters:
-    times, traffic, swapped = psutil.cpu_times(), {}, 0
+    times, swapped = psutil.cpu_times(), 0
+    traffic: dict[tuple[str, int], int] = {}
     with contextlib.suppress(OSError, RuntimeError):
         for name, adapter in psutil.net_io_counters(pernic=True).items():
             if name != "lo" and not name.startswith("Loopback"):

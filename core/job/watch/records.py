@@ -95,7 +95,7 @@ def _member(data: mmap.mmap) -> Member | None:
     if (member := _cell(data, layout.STATE_AT, layout.STATE_BYTES, Member)) is None:
         return None
     slots = range(layout.CALLS_AT, layout.SIZE, layout.CALL_BYTES)
-    found = filter(None, (_cell(data, at, layout.CALL_BYTES, Entry) for at in slots))
+    found = filter(None, (_call(data[at : at + layout.CALL_BYTES]) for at in slots))
     handling = member.handling
     member = replace(
         member,
@@ -123,7 +123,19 @@ def _member(data: mmap.mmap) -> Member | None:
     )
 
 
-def _cell(data: mmap.mmap, at: int, room: int, kind: type[T]) -> T | None:
+def _call(slot: bytes) -> Entry | None:
+    number, turn, entered, left, outcome, check = layout.CALL.unpack_from(slot)
+    _, checksum = layout.HEADER.unpack_from(slot, layout.CALL.size)
+    if check != number + checksum or not (entry := _cell(slot, layout.CALL.size, len(slot), Entry)):
+        return None
+    left = None if outcome == layout.OPEN else round(left, 6)
+    failed = outcome == layout.FAILED
+    return replace(
+        entry, number=number, turn=turn, entered=round(entered, 6), left=left, failed=failed
+    )
+
+
+def _cell(data: mmap.mmap | bytes, at: int, room: int, kind: type[T]) -> T | None:
     size, checksum = layout.HEADER.unpack_from(data, at)
     start = at + layout.HEADER.size
     content = data[start : start + min(size, room)]

@@ -15,7 +15,7 @@ def call(number):
     template = layout.call_template(
         "barrier", ("call", "world", (), "", 0), ("100%/größe.py:1", "", ())
     )
-    return template, number, number + 1, 1.0
+    return template, number, number + 1, 1.0, None
 
 
 def test_a_record_keeps_its_size_and_the_first_and_latest_calls(tmp_path):
@@ -37,7 +37,7 @@ def test_what_is_half_written_is_not_read(tmp_path):
     record.write_call(call(0))
     record.write_call(call(1))
     with path.open("r+b") as file:
-        file.seek(layout.CALLS_AT + layout.HEADER.size + 1)
+        file.seek(layout.CALLS_AT + layout.CALL.size + layout.HEADER.size + 1)
         file.write(b"7")
     assert [entry.number for entry in read_record(path).calls] == [1]
 
