@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import psutil
 import pytest
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import QPoint, QPointF, Qt, QTimer
+from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QApplication
 
 from tests.wizard_steps import jobs, samples
@@ -130,3 +131,18 @@ def test_the_users_script_is_linted(window, tmp_path):
     press(window, "Look for mistakes")
     window.until(lambda: "barrier-skipped" in read(window))
     assert "train.py:4" in read(window)
+
+
+def test_a_listing_leaves_the_wheel_to_the_page_until_it_is_clicked(window):
+    open_at(window, samples.live(samples.fixed()), "Export")
+    listing = named(window, "The launch script")
+    listing.set("line\n" * 200)
+
+    def is_taken():
+        down, none = QPoint(0, -120), (Qt.NoButton, Qt.NoModifier, Qt.NoScrollPhase, False)
+        listing.wheelEvent(event := QWheelEvent(QPointF(), QPointF(), QPoint(), down, *none))
+        return event.isAccepted()
+
+    assert not is_taken()
+    listing.setFocus()
+    assert is_taken()
