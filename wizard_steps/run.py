@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from ..core.model import codes
 from .parts.job_client import JobClient, Work
-from .parts.live_view import LiveView, headline
+from .parts.live_view import ANYWAY, COPY, LiveView, headline
 from .parts.remembered import Remembered
 from .parts.run_form import RunForm
 from .parts.step import Page, Step
@@ -69,9 +69,8 @@ class RunPage(Page):
 
     def _ways_on(self) -> Iterator[Part]:
         if self.view.role != "join":
-            yield row(
-                Button("Start although they differ", lambda: self.form.start(anyway=True)), None
-            )
+            anyway = Button(ANYWAY, lambda: self.form.start(anyway=True))
+            yield row(Button(COPY, lambda: self.form.start(copy=True)), anyway, None)
 
     def first_control(self) -> QWidget | None:
         return None if self.client.job or self.form.offer else self.form.command

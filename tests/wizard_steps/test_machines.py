@@ -119,6 +119,15 @@ def test_an_old_neighbour_is_contacted_only_when_the_user_picks_it(window):
     assert window.asked == [AddPeer("10.0.0.2")]
 
 
+@pytest.mark.parametrize(("waited", "warns"), [(6, False), (120, True)])
+def test_there_is_time_to_type_the_code_before_any_warning(window, waited, warns):
+    state = samples.pairing()
+    evidence = structs.replace(state.evidence, unpaired=Unpaired(waited, 2))
+    finding = structs.replace(samples.finding("peer-unreachable", "alpha", 0), severity="warning")
+    window.controller.show(samples.live(state, evidence=evidence, findings=(finding,)))
+    assert (finding.summary in read(window)) == warns
+
+
 def test_a_failing_pairing_offers_this_machines_fix(window):
     finding = samples.finding("peer-unreachable", "alpha", 0, ("ufw allow from beta",))
     window.controller.show(samples.live(samples.pairing(), findings=(finding,), can_fix=True))

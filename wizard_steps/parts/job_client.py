@@ -11,6 +11,8 @@ from ...core.job.run.client import Cancelled, Client, JobState, NotStarted
 from ...core.job.run.job_run import JobRun
 from ...core.job.run.news import WANTED_FILE, News
 from ...core.model.report import Report
+from ...core.project.outcome import Progress
+from ...core.speedup.words import model_size
 from ..widgets.background import in_background, relay
 from ..widgets.notification import show_notification
 
@@ -68,6 +70,11 @@ class JobClient(QObject):
             job.notices.append(notice)
             self._set(job)
 
+        def show_copying(progress: Progress) -> None:
+            amount = f"{model_size(progress.done)} of {model_size(progress.total)}"
+            words = f"Copying to {progress.machine}: {amount}"
+            self._set(job, copying=words * (progress.done < progress.total))
+
         def attempt() -> dict[str, object]:
             try:
                 return {"state": work(run)}
@@ -85,6 +92,7 @@ class JobClient(QObject):
             on_state=setter("state"),
             on_output=job.take_output,
             on_notice=relay(self, tell),
+            on_copying=relay(self, show_copying),
             confirm=confirm,
             graphical=True,
         )

@@ -1,8 +1,10 @@
 """A job, from its start to its end: one line of status, and then the detail."""
 
+import re
 import time
 from collections.abc import Iterator
 
+from msgspec.structs import replace
 from PySide6.QtCore import QTimer
 
 from ...core.base.text import duration, listed
@@ -10,6 +12,7 @@ from ...core.job.run.client import JobState
 from ...core.job.run.news import ending_of
 from ...core.model import codes
 from ...core.model.catalogue import entry_for
+from ...core.model.findings import Finding
 from ...core.model.run import RunMachine
 from ..widgets.code import Command, Listing
 from ..widgets.controls import Button, Fold
@@ -22,6 +25,12 @@ from .job_log import JobLog
 from .job_plots import JobPlots
 from .job_result import TimelineCard, closing_parts
 
+ANYWAY, COPY = "Start although they differ", "Copy, and start"
+_BUTTONS = {
+    r"Start the job again with unhang run --copy\.": f"Press “{COPY}”.",
+    r"add --allow-differences.*?\.(?= |$)": f"press “{ANYWAY}”.",
+}
+"""What stands for a flag of the terminal."""
 _OF_THE_PACE = (codes.MACHINE_SLOW, codes.LINK_BOUND, codes.DATA_SLOW)
 _ENDING_MARKS: dict[str, Mark] = {"finished": "passed", "failed": "failed", "stopped": "info"}
 
@@ -94,7 +103,7 @@ class LiveView(Panel):
         self._notices.fill(notices, lambda: (remark("info", n, "muted") for n in notices))
         state = job.state
         report = state.report if state else job.refusal
-        findings = report.findings if report else ()
+        findings = list(map(_with_buttons, report.findings if report else ()))
         is_note = {f: f.severity == "info" or f.code in _OF_THE_PACE for f in findings}
         self._faults.present([f for f in findings if not is_note[f]])
         self._notes.present([f for f in findings if is_note[f]])
@@ -132,6 +141,13 @@ class LiveView(Panel):
         self._timeline, job = TimelineCard(), self._client.job
         yield self._timeline
         self._timeline.present(job.state.report.timeline if job and job.state else None)
+
+
+def _with_buttons(finding: Finding) -> Finding:
+    words = finding.fix.summary
+    for flag, button in _BUTTONS.items():
+        words = re.sub(flag, button, words)
+    return replace(finding, fix=replace(finding.fix, summary=words))
 
 
 def _words(machine: RunMachine) -> str:

@@ -16,6 +16,7 @@ from ...core.lint import lint_files
 from ...core.model.options import DEFAULT_OUT, Options
 from ...core.model.state import Proposal
 from ...core.pairing.code import new_code
+from ...core.project.findings import EVERYTHING
 from ...core.reports.export import export
 from ...core.systems.desktop import SCRIPT_PREFIX, join_words
 from ...core.systems.program import command_there
@@ -145,7 +146,10 @@ class RunForm(Panel):
             folder, command = self._typed()
             os.chdir(folder)  # A job's paths are relative to its project, as in a terminal.
             options = RunOptions(
-                command=command, out=folder / DEFAULT_OUT, allow_differences=anyway
+                command=command,
+                out=folder / DEFAULT_OUT,
+                allow_differences=[EVERYTHING] * anyway,
+                copy=copy,
             )
             self._follow(self._work(folder, options))
         except (UnhangError, OSError) as error:
