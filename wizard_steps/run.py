@@ -79,12 +79,14 @@ class RunPage(Page):
         job = self.client.job
         if job and not job.is_followed:
             return "Run another job" if job.state else "Try again"
-        return "Finish"
+        return "Start" if not job and self.form.command.text().strip() else "Finish"
 
     def proceed(self) -> bool:
-        if is_over := bool(self.client.job and not self.client.job.is_followed):
+        if (action := self.next_text()) == "Start":
+            self.form.start()
+        elif action != "Finish":
             self.client.leave()
-        return not is_over
+        return action == "Finish"
 
     def stop(self) -> None:
         self.client.leave()

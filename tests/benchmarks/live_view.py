@@ -16,6 +16,7 @@ from PySide6.QtCore import QEvent, QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
 from tests.wizard_steps import jobs
+from unhang.app.window.desktop import _stay_responsive
 from unhang.app.window.main_window import Window
 from unhang.wizard_steps.parts.remembered import Remembered
 from unhang.wizard_steps.widgets import theme
@@ -38,13 +39,14 @@ class Application(QApplication):
 
 
 def main(seconds=30):
+    gc.disable()  # as the wizard does
     app = Application(["unhang", "-style", "fusion"])
     theme.follow_system(app)
     (window := Window(Remembered())).show()
+    _stay_responsive(window)
     app.run_for(3)
     client = jobs.show(window, state := jobs.training(NAMES))
     histories, first = state.histories, app.run_for(3)[0]
-    gc.freeze()
 
     def advance(second, lines, pause):
         nonlocal histories

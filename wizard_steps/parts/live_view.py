@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 from PySide6.QtCore import QTimer
@@ -25,6 +25,7 @@ from .job_log import JobLog
 from .job_plots import JobPlots
 from .job_result import TimelineCard, closing_parts
 
+FINDING_SECONDS = 20
 ANYWAY, COPY = "Start although they differ", "Copy, and start"
 _BUTTONS = {
     r"Start the job again with unhang run --copy\.": f"Press “{COPY}”.",
@@ -86,6 +87,9 @@ class LiveView(Panel):
         self._question, self._notices, self._machines, self._failure = (Slot() for _ in range(4))
         self._faults, self._notes, self._rest = FindingList(), FindingList(), Slot()
         self.plots, self.log = JobPlots(), JobLog(client)
+        self._found: list[Finding] = []
+        self._found_key: object = None
+        self._found_at = 0.0
         self._timeline: TimelineCard | None = None
         self._calls = Fold("What each rank did", self._build_timeline)
         top = self._status, self._question, self._notices, self._machines
@@ -103,10 +107,7 @@ class LiveView(Panel):
         self._notices.fill(notices, lambda: (remark("info", n, "muted") for n in notices))
         state = job.state
         report = state.report if state else job.refusal
-        findings = list(map(_with_buttons, report.findings if report else ()))
-        is_note = {f: f.severity == "info" or f.code in _OF_THE_PACE for f in findings}
-        self._faults.present([f for f in findings if not is_note[f]])
-        self._notes.present([f for f in findings if is_note[f]])
+        self._show_findings(report.findings if report else (), job)
         told = [m for m in state.run.machines if _words(m)] if state else []
         self._machines.fill(list(map(_words, told)), lambda: _machines(told))
         self._failure.fill(state and state.failure, lambda: _failure(state))
@@ -119,6 +120,16 @@ class LiveView(Panel):
             self._timeline.present(timeline)
         key = report and (report.checks, job.is_followed, job)
         self._rest.fill(key, lambda: closing_parts(report, is_final=not job.is_followed))
+
+    def _show_findings(self, findings: Sequence[Finding], job: Followed) -> None:
+        """Their numbers change every second, and a card that is rebuilt loses its selection."""
+        key = job, job.is_followed, [(f.code, f.severity, f.machine, f.location) for f in findings]
+        if key != self._found_key or time.monotonic() - self._found_at > FINDING_SECONDS:
+            self._found_key, self._found_at = key, time.monotonic()
+            self._found = list(map(_with_buttons, findings))
+        notes = [f for f in self._found if f.severity == "info" or f.code in _OF_THE_PACE]
+        self._faults.present([finding for finding in self._found if finding not in notes])
+        self._notes.present(notes)
 
     def _show_status(self) -> None:
         if job := self._client.job:

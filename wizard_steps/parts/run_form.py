@@ -50,6 +50,7 @@ class RunForm(Panel):
         self.command = field("", remembered.job or earlier.strip(), "train.py --epochs 3")
         self.command.setFont(font(0.95, mono=True))
         self.command.returnPressed.connect(self.start)
+        self.command.textChanged.connect(page.changed)
         choose = Button("Choose a script…", self._choose)
         typed = row(self.command, choose, grow=self.command)
         self._ssh = field("", remembered.ssh, "user@host. By default, those that were last reached")
@@ -61,7 +62,7 @@ class RunForm(Panel):
             labelled("The project's folder", self.folder, self.folder.edit),
             labelled("Your script and its arguments, or a server's command", typed, self.command),
             *(self._ssh_field, self._about, self._problem),
-            row(lint, None, Button("Start", self.start, "play", "primary")),
+            row(lint, None),
         )
         self.setLayout(column(self._offer, form, self._linted, gap=GAP))
         self.for_the_others = ""

@@ -1,7 +1,7 @@
 """`host -- COMMAND` and `join -- COMMAND`: the machines pair, and each runs its own command."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from ...base.errors import BadInput, UnhangError
@@ -37,7 +37,7 @@ async def meet(
 ) -> tuple[Started, Channel | None]:
     """On a joiner, it also returns the channel to the host."""
     project = open_project(order, Path.cwd(), named)
-    channels = await _pair(pairing, client.on_notice)
+    channels = await _pair(pairing, client)
     try:
         if pairing.role == "host":
             return await starting.host(order, project, channels, options, client), None
@@ -71,7 +71,8 @@ async def follow_host(host: Channel, label: str, following: Following, client: C
         await host.close()
 
 
-async def _pair(options: Options, tell: Callable[[str], None]) -> list[Channel]:
+async def _pair(options: Options, client: Client) -> list[Channel]:
+    tell = client.on_notice
     peers, variables = [parse_peer(peer) for peer in options.peers], collect(options.env_file)
     code = parse_code(options.code) if options.code else new_code()
     side: Side = "host" if options.role == "host" else "join"
@@ -82,7 +83,9 @@ async def _pair(options: Options, tell: Callable[[str], None]) -> list[Channel]:
         async with Pairing(side, code, variables, tell) as pairing, asyncio.timeout(wait):
             for peer in peers:
                 pairing.add_peer(peer)
-            if side == "host":
+            if client.graphical:  # the window shows the whole command
+                tell(f"Waiting for {counted(count, 'other machine')}.")
+            elif side == "host":
                 master = await look_up(variables.get("MASTER_ADDR", ""), _LOOKUP_PATIENCE)
                 tell(f"Waiting up to {wait:g} s for {counted(count, 'machine')}. There, run:")
                 tell(f"  {pairing.invitation(master.addresses).command} -- THAT MACHINE'S COMMAND")
