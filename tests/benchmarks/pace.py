@@ -1,18 +1,27 @@
-"""How often a machine that is 1.5 times slower is named, and an equal one is not. Needs root.
+"""How often a machine that is 1.5 times slower is named, and an equal one is not.
 
 python -m tests.benchmarks.pace FIRST-LAST
 
-Each seed makes a real job for `unhang run` on two lab hosts. Odd seeds have a slow machine. Its
-true share is the extra work that it was given, over the median step that the job itself has timed.
+Two watched processes stand for two machines, and run one real gloo job for each seed. Each measures
+itself as its watcher would. Odd seeds have a slow machine. Its true share is the extra work that it
+was given, over the median step that the job itself has timed.
 """
 
+import os
 import random
 import re
+import subprocess
 import sys
+import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
-from tests.lab.hosts import scratch_lab
-from tests.lab.test_pace import paced_pair, run_paced
+from unhang.core.job.rules.pace import pacing
+from unhang.core.job.watch.meter import FIRST_SECONDS, Meter
+from unhang.core.model.measurements import History
+
+NAMES = ("alpha", "beta")
 
 
 def generated(seed):
@@ -30,25 +39,51 @@ def generated(seed):
     }
 
 
+def measured(job):
+    from tests.lab.paced_job import train
+
+    meter = Meter(Path(os.environ["UNHANG_RECORDS"]), os.getpid())
+    meter.measure()
+    meter.history = History()  # without the steps of earlier jobs
+    with ThreadPoolExecutor() as pool:
+        training = pool.submit(train, **job)
+        while not wait([training], FIRST_SECONDS).done:
+            meter.measure()
+    meter.measure()
+    return meter.history, training.result()
+
+
+def is_right(findings, work, step):
+    found = [finding for finding in findings if finding.code == "machine-slow"]
+    if not (found and (share := 100 * abs(work[0] - work[1]) / step)):
+        return not found and work[0] == work[1]
+    told = int(re.search(r"(\d+)%", found[0].summary)[1])
+    return found[0].machine == NAMES[work[1] > work[0]] and abs(told - share) <= 10
+
+
+def one_machine(seeds, rank, folder):
+    import torch.distributed as dist
+
+    (first, last), counts, histories = map(int, seeds.split("-")), Counter(), [None, None]
+    for seed in range(first, last + 1):
+        dist.init_process_group("gloo", f"file://{folder}/{seed}", world_size=2, rank=int(rank))
+        history, step = measured(job := generated(seed))
+        dist.all_gather_object(histories, history)
+        dist.destroy_process_group()
+        paced = pacing(dict(zip(NAMES, histories, strict=True)), has_ended=True)
+        right = is_right(paced.findings, job["work"], step)
+        counts["slow" if seed % 2 else "equal", "right" if right else "wrong"] += 1
+        if rank == "0":
+            print(seed, job["kind"], right, paced.sentence, dict(counts), flush=True)
+
+
 def main(seeds="1-40"):
-    (first, last), counts = map(int, seeds.split("-")), Counter()
-    with scratch_lab() as lab:
-        alpha = paced_pair(lab)
-        for seed in range(first, last + 1):
-            done = run_paced(alpha, **(job := generated(seed)))
-            found = [f for f in done.report["findings"] if f["code"] == "machine-slow"]
-            step, work = float(re.search(r"median step (\S+)", done.stderr)[1]), job["work"]
-            share, slow = 100 * abs(work[0] - work[1]) / step, ("alpha", "beta")[work[1] > work[0]]
-            right = not found
-            if share:
-                named = [f for f in found if f["machine"] == slow]
-                right = any(
-                    abs(int(re.search(r"(\d+)%", f["summary"])[1]) - share) <= 10 for f in named
-                )
-            counts["slow" if share else "equal", "right" if right else "WRONG"] += 1
-            print(seed, job["kind"], f"{share:.0f}%", right, done.report["run"]["pace"], flush=True)
-    print(dict(counts))
+    watched = [sys.executable, "-m", "unhang.app", "watch", "--", sys.executable, "-m"]
+    with tempfile.TemporaryDirectory() as folder:
+        ranks = [subprocess.Popen([*watched, __spec__.name, seeds, n, folder]) for n in "01"]
+        assert [rank.wait() for rank in ranks] == [0, 0]
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    (one_machine if sys.argv[2:] else main)(*sys.argv[1:])

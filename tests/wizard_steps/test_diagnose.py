@@ -1,9 +1,11 @@
+
 import pytest
 from PySide6.QtWidgets import QApplication
 
 from tests.wizard_steps import samples
 from tests.wizard_steps.screen import press, read, type_in
 from unhang.core.model.timeline import Call, Timeline
+from unhang.wizard_steps.diagnose import MAX_SHOWN_PASTE
 from unhang.wizard_steps.parts.job_result import lanes_of
 
 COMMAND = "The command that starts your job"
@@ -20,6 +22,7 @@ def page(window):
     return window.page
 
 
+@pytest.mark.parametrize("padding", [0, MAX_SHOWN_PASTE])
 def test_a_pasted_log_is_explained(window, page, padding):
     press(window, "Explain a log")
     QApplication.clipboard().setText("loss 0.1\n" * (padding // 8) + BUSY_PORT)

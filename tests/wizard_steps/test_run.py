@@ -44,7 +44,7 @@ def test_a_job_that_fails_is_not_called_healthy_and_can_be_opened_again(window):
     assert output(window) == "<b>out of memory\nbye"
     press(window, "Run another job")
     press(window, "Machines")
-    window.until(lambda: "Failed" in read(window))
+    window.until(lambda: "Failed ·" in read(window))
     press(window, "Open")
     window.until(lambda: "with status 3" in read(window))
     type_in(window, "Search the log", "MEMORY", enter=True)
