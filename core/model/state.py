@@ -1,9 +1,7 @@
 """What a running checkup shows to the window or terminal, and what they can ask of it."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
-
-from msgspec import Meta
+from typing import Literal
 
 from ..base.values import Name, Text, Value
 from .evidence import Evidence
@@ -37,7 +35,7 @@ class SshTarget:
 class Proposal(Value, frozen=True):
     """A job that the host has started. A joiner only shows it, for its own user to start."""
 
-    command: Annotated[tuple[Text, ...], Meta(max_length=500)]
+    command: tuple[Text, ...]
     """With secrets masked."""
     code: Name
     """By which the machines pair for the job."""

@@ -46,7 +46,7 @@ def test_a_job_that_fails_is_not_called_healthy_and_can_be_opened_again(window):
     press(window, "Machines")
     window.until(lambda: "Failed ·" in read(window))
     press(window, "Open")
-    window.until(lambda: "with status 3" in read(window))
+    window.until(lambda: "with status 3" in read(window) and named(window, "Search the log"))
     type_in(window, "Search the log", "MEMORY", enter=True)
     window.until(lambda: output(window) == "<b>out of memory")
 
@@ -91,6 +91,15 @@ def test_the_live_view_says_who_waits_and_then_the_time_to_save(window):
     assert "°C" in named(window, "GPU temperature").accessibleDescription()
     client.on_state(jobs.training(deadline=time.time() + 1000))
     window.until(lambda: "s left to save" in read(window) and named(window, "Wait longer"))
+
+
+def test_a_server_shows_its_stages_and_then_its_address(window):
+    client = jobs.show(window, jobs.training(stage="loading the model"))
+    window.until(lambda: "beta is loading the model." in read(window))
+    client.on_state(jobs.training(stage="serving at http://10.0.0.1:8000/v1"))
+    window.until(lambda: named(window, "Copy the server's address"))
+    press(window, "Copy the server's address")
+    assert QApplication.clipboard().text() == "http://10.0.0.1:8000/v1"
 
 
 def test_a_joiner_shows_the_hosts_command_and_starts_it_only_when_pressed(window, monkeypatch):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 from PySide6.QtCore import QTimer
 
+from ...core.agent.server_stages import SERVING
 from ...core.base.text import duration, listed
 from ...core.job.run.client import JobState
 from ...core.job.run.news import ending_of
@@ -32,6 +33,7 @@ _BUTTONS = {
     r"add --allow-differences.*?\.(?= |$)": f"press “{ANYWAY}”.",
 }
 """What stands for a flag of the terminal."""
+_SERVING = f"{SERVING} at "
 _OF_THE_PACE = (codes.MACHINE_SLOW, codes.LINK_BOUND, codes.DATA_SLOW)
 _ENDING_MARKS: dict[str, Mark] = {"finished": "passed", "failed": "failed", "stopped": "info"}
 
@@ -63,6 +65,13 @@ def headline(job: Followed, *, is_stopping: bool) -> tuple[Mark, str, str]:
     ]
     if errors or any(fault.code not in _OF_THE_PACE for fault in faults):
         return "failed" if errors else "warning", entry_for(faults[0].code).title, "A problem"
+    if staged := [machine for machine in run.machines if machine.stage]:
+        serves = any(_SERVING in machine.stage for machine in staged)
+        return (
+            ("passed", "Your server answers", "Serving")
+            if serves
+            else ("running", f"Your server is {staged[0].stage}", "Running")
+        )
     return "warning" if faults else "info", run.pace or "Your job is running", "Running"
 
 
@@ -163,7 +172,7 @@ def _with_buttons(finding: Finding) -> Finding:
 
 def _words(machine: RunMachine) -> str:
     """Empty for a machine about which there is nothing to add."""
-    stage = getattr(machine, "stage", "")
+    stage = machine.stage
     if machine.state == "unknown":
         return f"The state on {machine.name} is not known. {machine.reason}"
     return " ".join(filter(None, [stage and f"{machine.name} is {stage}.", machine.reason]))
@@ -173,7 +182,7 @@ def _machines(machines: list[RunMachine]) -> Iterator[Part]:
     parts: list[Part] = []
     for machine in machines:
         parts.append(remark("warning" if machine.reason else "info", _words(machine)))
-        _, serves, address = getattr(machine, "stage", "").partition("serving at ")
+        _, serves, address = machine.stage.partition(_SERVING)
         parts += [Command(address, "the server's address")] if serves else []
     if parts:
         yield Card(*parts)

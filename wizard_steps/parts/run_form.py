@@ -11,9 +11,11 @@ from ...core.agent import commands
 from ...core.agent.masking import masked_words
 from ...core.base.errors import BadInput, UnhangError
 from ...core.base.text import listed
+from ...core.base.values import TEXT_LIMIT
 from ...core.job.run.client import RunOptions
 from ...core.lint import lint_files
 from ...core.model.options import DEFAULT_OUT, Options
+from ...core.model.plausible import MAX_ITEMS
 from ...core.model.state import Proposal
 from ...core.pairing.code import new_code
 from ...core.project.findings import EVERYTHING
@@ -182,6 +184,8 @@ class RunForm(Panel):
         view = self._page.view
         nodes = view.state.plan.nodes if view.state.plan else ()
         peers = [node.endpoint.address for n, node in enumerate(nodes) if n != view.state.me]
+        if len(command) > MAX_ITEMS or max(map(len, command)) > TEXT_LIMIT:
+            raise BadInput("That command is too long to show there. Put it in a shell script.")
         if view.role == "host":
             self._page.requested.emit(proposal := Proposal(tuple(command), new_code().text))
             both = Options(code=proposal.code, peers=peers, wait=PAIRING_SECONDS)
