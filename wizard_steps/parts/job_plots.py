@@ -1,7 +1,10 @@
 """The measurements of a job: each machine's step, and how its load has changed."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
+
+from PySide6.QtCore import QTimer
 
 from ...core.base.text import rate, step_time
 from ...core.model.measurements import RECENT_POINTS, History, Pace, Usage, typical
@@ -25,6 +28,8 @@ from ..widgets.text import Line, Text, shorten
 from ..widgets.theme import Mark
 
 HEIGHT = 104
+REDRAW_MS = 1000
+"""The steps and the curves take turns, so that neither makes the window pause."""
 AT_ONCE = len(LINE_STYLES)
 """Machines in one plot."""
 
@@ -94,7 +99,11 @@ class JobPlots(Panel):
             Slot(),
             Text(kind="muted"),
         )
-        self._group.activated.connect(self._draw)
+        self._group.activated.connect(self._draw_curves)
+        self._turns = itertools.cycle((self._draw_steps, self._draw_curves))
+        redraw = QTimer(self, interval=REDRAW_MS)
+        redraw.timeout.connect(lambda: next(self._turns)() if self.isVisible() else None)
+        redraw.start()
         self._plots = {name: Plot(name, HEIGHT) for name in MEASURES}
         self._titles = {name: Line(name, "muted", scale=0.92) for name in MEASURES}
         self._cells = {n: holder(column(self._titles[n], self._plots[n], gap=0)) for n in MEASURES}
@@ -114,16 +123,16 @@ class JobPlots(Panel):
 
     def present(self, histories: Mapping[str, History]) -> None:
         self._arrange(2 if is_narrow(self) else 4)
+        was_hidden, before, self._histories = self.isHidden(), self._histories, histories
         self.setVisible(any(history.usage for history in histories.values()))
-        if list(histories) != list(self._histories):
+        if was_hidden or list(histories) != list(before):
             self._group.clear()
             for first in range(0, len(histories), AT_ONCE):
                 last = min(first + AT_ONCE, len(histories))
                 self._group.addItem(f"Machines {first + 1} to {last}", first)
             self._group.setVisible(len(histories) > AT_ONCE)
-        if histories is not self._histories:
-            self._histories = histories
-            self._draw()
+            self._draw_steps()
+            self._draw_curves()
         self._show_legend()
 
     def _shown(self) -> dict[str, History]:
@@ -133,7 +142,7 @@ class JobPlots(Panel):
     def _show_legend(self) -> None:
         self._legend.fill(names := list(self._shown()), lambda: _legend(names))
 
-    def _draw(self) -> None:
+    def _draw_steps(self) -> None:
         paces = {
             n: typical(h.paces[-RECENT_POINTS:]) for n, h in self._histories.items() if h.paces
         }
@@ -143,6 +152,8 @@ class JobPlots(Panel):
             self._steps.plot(
                 lanes, ". ".join(f"{lanes.names[b.lane]}: {b.text}" for b in lanes.bars)
             )
+
+    def _draw_curves(self) -> None:
         shown = self._shown()
         self._show_legend()
         self._gpus.set("\n".join(_gpu_lines(shown)))
