@@ -70,7 +70,8 @@ class RunPage(Page):
     def _ways_on(self) -> Iterator[Part]:
         if self.view.role != "join":
             anyway = Button(ANYWAY, lambda: self.form.start(anyway=True))
-            yield row(Button(COPY, lambda: self.form.start(copy=True)), anyway, None)
+            copy = Button(COPY, lambda: self.form.start(copy=True))
+            yield row(*([] if self.form.is_paired else [copy]), anyway, None)
 
     def first_control(self) -> QWidget | None:
         return None if self.client.job or self.form.offer else self.form.command

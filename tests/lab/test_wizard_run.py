@@ -1,5 +1,7 @@
 """From the wizard's first page to the user's own job, and back to it in a new window."""
 
+import shutil
+
 import pytest
 
 from tests.lab import sshd
@@ -54,12 +56,18 @@ def start_job(lab, over_ssh, screen="1366x768"):
     wizard.expect("Fixed: the launch script trains|Your current settings work")
     wizard.press("Next", "Save and continue")
     wizard.type(COMMAND, "train.py", enter=True)
-    if not over_ssh:
+    if over_ssh:
+        wizard.expect("(?s)lacks.*train.py.*Copy that")
+        wizard.press("Yes")
+    else:
+        joiner.expect("alpha asks you to start this job")
+        joiner.press("Start it here")
+        wizard.expect("(?s)The job was not started.*To copy by hand")
+        shutil.copy(alpha.home / "train.py", beta.home)
+        wizard.press("Try again", "Start")
         joiner.expect("alpha asks you to start this job")
         assert not list(beta.home.glob("unhang-out/runs/*"))
         joiner.press("Start it here")
-    wizard.expect("lacks 1 file.*train.py")
-    wizard.press("Yes")
     for window in windows:
         window.expect(r"s a step; alpha waits \d+% of it for beta")
     return hosts, windows

@@ -79,7 +79,7 @@ class RunForm(Panel):
         return None if proposal == self._taken else proposal
 
     @property
-    def _is_paired(self) -> bool:
+    def is_paired(self) -> bool:
         """With other machines, by a code."""
         view = self._page.view
         return view.live and view.paired and len(view.state.targets) < len(view.machines) - 1
@@ -90,12 +90,13 @@ class RunForm(Panel):
         about = "The machines are compared first. You are asked before anything is copied."
         if view.alone:
             about = "It runs on this machine, through the launch script."
-        elif self._is_paired and view.role == "join":
+        elif self.is_paired and view.role == "join":
             about = f"Start the job on {view.label(0)} first. Its command then appears here."
-        elif self._is_paired:
-            about = f"The command is shown on {others}, where one press starts it. {about}"
+        elif self.is_paired:
+            about = f"The command is shown on {others}, where one press starts it. "
+            about += "The machines are compared first. Without SSH, nothing is copied."
         self._about.set("" if self.offer else about)
-        self._ssh_field.setVisible(not (view.alone or self._is_paired or view.state.targets))
+        self._ssh_field.setVisible(not (view.alone or self.is_paired or view.state.targets))
         self._offer.fill(self.offer, self._show_offer)
 
     def _show_offer(self) -> Iterator[Part]:
@@ -165,7 +166,7 @@ class RunForm(Panel):
             export(options.out, report, scripts)
         elif view.live or view.alone:
             raise BadInput("No launch script has passed the live test yet, so no job can start.")
-        if not (view.alone or self._is_paired):
+        if not (view.alone or self.is_paired):
             ssh = [target.destination for target in targets] or words(self._ssh.text())
             return lambda run: run.start(replace(options, ssh=ssh))
         script = f"{SCRIPT_PREFIX}{DEFAULT_OUT / next(iter(scripts))}"
