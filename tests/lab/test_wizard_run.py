@@ -61,12 +61,12 @@ def start_job(lab, over_ssh, screen="1366x768"):
         wizard.press("Yes")
     else:
         joiner.expect("alpha asks you to start this job")
-        joiner.press("Start it here")
-        wizard.expect("(?s)The job was not started.*To copy by hand")
-        shutil.copy(alpha.home / "train.py", beta.home)
-        wizard.press("Try again", "Start")
-        joiner.expect("alpha asks you to start this job")
         assert not list(beta.home.glob("unhang-out/runs/*"))
+        joiner.press("Start it here")
+        wizard.expect("There is no script train.py on beta")
+        shutil.copy(alpha.home / "train.py", beta.home)  # Without SSH, the user copies.
+        wizard.press("Run another job", "Start")
+        joiner.expect("alpha asks you to start this job")
         joiner.press("Start it here")
     for window in windows:
         window.expect(r"s a step; alpha waits \d+% of it for beta")

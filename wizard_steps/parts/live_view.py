@@ -117,7 +117,7 @@ class LiveView(Panel):
         state = job.state
         report = state.report if state else job.refusal
         self._show_findings(report.findings if report else (), job)
-        told = [m for m in state.run.machines if _words(m)] if state else []
+        told = [*{_words(m): m for m in state.run.machines if _words(m)}.values()] if state else []
         self._machines.fill(list(map(_words, told)), lambda: _machines(told))
         self._failure.fill(state and state.failure, lambda: _failure(state))
         self.plots.present(state.histories if state else {})
