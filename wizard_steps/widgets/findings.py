@@ -1,5 +1,6 @@
 """Findings as cards: one card for each cause, however many machines have it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
@@ -23,6 +24,9 @@ OPEN_EVIDENCE = 3
 
 BRIEF = 200
 """Characters. A longer line quotes a raw error, and is folded away."""
+
+_OF_A_FLAG = re.compile(r" With --fix\b.*?\.(?= |$)")
+"""A sentence for the terminal. The Apply button has its own."""
 
 OPEN_CARDS = 6
 OPEN_FIXES = 3
@@ -106,7 +110,11 @@ def _fix(findings: Sequence[Finding], where: Where, actions: Actions) -> Part:
         to_do = "Nothing more to do" if first.cured else "What to do"
         title = Text(f"{to_do} on {machines}" if machines else to_do, bold=True, scale=0.95)
         code = Text(first.code, "muted", mono=True, scale=0.85, wrap=False).selectable()
-        parts += [rule(), row(title, code, grow=title), Text(fix.summary).selectable()]
+        parts += [
+            rule(),
+            row(title, code, grow=title),
+            Text(_OF_A_FLAG.sub("", fix.summary)).selectable(),
+        ]
     if fix.commands:
         parts.append(Command("\n".join(fix.commands), "the fix"))
     if buttons := actions(first):
