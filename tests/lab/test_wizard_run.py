@@ -37,7 +37,7 @@ for step in range(100_000):
 
 def start_job(lab, over_ssh, screen="1366x768"):
     """Alpha has the project and a firewall. Returns the hosts, and their windows."""
-    alpha, beta = hosts = sshd.pair(lab)
+    alpha, beta = hosts = sshd.pair(lab, greets=False)
     alpha.default_deny()
     (alpha.home / "train.py").write_text(TRAINS)
     start_display(alpha, screen)
