@@ -58,7 +58,7 @@ def _of_gpus(name: str) -> Callable[[History], Points]:
 
 _PERCENT = "{:.0f}%".format
 MEASURES = {
-    "Work in a step": _Measure(lambda h: [(p.time, p.work) for p in h.paces], step_time),
+    "Work": _Measure(lambda h: [(p.time, p.work) for p in h.paces], step_time),
     "Link": _Measure(_usage(lambda usage: usage.mbps), rate),
     "Processor": _Measure(_usage(lambda usage: usage.processor), _PERCENT, 100),
     "Memory": _Measure(_usage(lambda usage: usage.memory), _PERCENT, 100),
