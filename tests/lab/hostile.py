@@ -57,7 +57,7 @@ def pretend_torch(version):
     async def run_ranks(_, order, me, progress):
         return (Lane(me, 0, me, "failed", (Span("init", 0.0),), version, version, (version,)),)
 
-    async def run_script(_, script, plan, node, me, progress):
+    async def run_script(_, script, plan, node, me, progress, on_gpu):
         return (Lane(me, 0, me, "passed", (Span("ddp-step", 0.0, 1.0),)),)
 
     for stand_in in load_torch, run_ranks, run_script:

@@ -58,7 +58,7 @@ def test_nothing_of_its_own_is_run_or_rendered(lab, role, torch):
     for path in exported:
         assert path.suffix == ".json" or printable(path.read_text()) == path.read_text()
     sourced = [f". {p}" for p in exported if p.suffix in (".sh", ".env") and p.stem != "launch"]
-    assert len(sourced) == 8
+    assert len(sourced) == 10
     for shell in "sh", "bash":
         honest.run(shell, "-c", "\n".join([*commands, *sourced]), env={"PIP_NO_INDEX": "1"})
     jobs = [host.start("unhang-out/launch.sh", TRAIN) for host in (honest, mock)]

@@ -69,7 +69,7 @@ def judge(job: Job) -> tuple[Finding, ...]:
             found += _mismatch(world)
         elif world in split:
             found += _all(world, [ranks.world_size_mismatch, failures.known_error])
-        elif crashed and world.joining:
+        elif (crashed or _failed_unseen(job, world)) and world.joining:
             found += next(filter(None, (_all(world, row) for row in _SETTINGS)), [])
         else:
             found += (
@@ -89,6 +89,15 @@ def lasting(earlier: Iterable[Finding], now: Iterable[Finding]) -> list[Finding]
     """The evidence for some faults leaves the records in time, but the faults stay."""
     missing = {codes.COLLECTIVE_MISMATCH, codes.TIMEOUT_TOO_SHORT} - {f.code for f in now}
     return [finding for finding in earlier if finding.code in missing]
+
+
+def _failed_unseen(job: Job, world: World) -> bool:
+    """The job has failed on another machine before a rank there had imported torch."""
+    present = {member.machine for member in world.members}
+    others = (snapshot for n, snapshot in enumerate(job.snapshots) if n not in present)
+    return any(
+        s.status and not s.interrupted and all(m.launcher for m in s.members) for s in others
+    )
 
 
 def _mismatch(world: World) -> list[Finding]:

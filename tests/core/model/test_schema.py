@@ -36,7 +36,7 @@ def assert_describes(schema, kind):
         for field in kind.fields:
             part = schema["properties"][field.name]
             assert part.keys() & {"description", "$ref"}
-            if kind.cls is Report and field.name in INTERNAL:
+            if (kind.cls is Report and field.name in INTERNAL) or field.name == "excerpts":
                 assert part.keys() == {"description", "type"}
             else:
                 assert_describes(part, field.type)

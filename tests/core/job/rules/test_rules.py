@@ -285,3 +285,10 @@ def test_a_failure_that_torchrun_has_recovered_from_is_no_error(status, found):
         pid=1, rank=0, stage="before", entered=1.0, ended=2.0, ending="raised", error="KeyError: 1"
     )
     assert codes(meeting(0.0), crashed, meeting(3.0), status=status) == found
+
+
+@pytest.mark.parametrize(("status", "found"), [(0, ["rank-missing"]), (7, [])])
+def test_a_rank_whose_script_has_failed_is_not_one_that_nobody_started(status, found):
+    alpha = MachineSnapshot(name="alpha", now=100.0, members=(joining(0),))
+    beta = MachineSnapshot(name="beta", now=100.0, status=status)
+    assert [finding.code for finding in judge(Job((alpha, beta), stall=30.0))] == found
