@@ -1,8 +1,8 @@
 """The first step under the launch script and `unhang run`, against plain torchrun. Needs root.
 
-It also times `unhang status`, and reads the memory of the agent and the watcher in a long job.
-
-python -m tests.benchmarks.run [ROUNDS]
+python -m tests.benchmarks.run start [ROUNDS]
+python -m tests.benchmarks.run status     # how soon it answers for a detached job
+python -m tests.benchmarks.run memory     # of the agent and the watcher, over a million steps
 """
 
 import json
@@ -70,37 +70,45 @@ def megabytes(host):
     return [int(host.sh(f"grep VmRSS /proc/{pid}/status").split()[1]) / 1024 for pid in pids]
 
 
-def status_seconds(host):
-    began = time.monotonic()
-    assert host.unhang("status", "--out", "long").wait().returncode == 0
-    return time.monotonic() - began
+def start(hosts, rounds="5"):
+    first_step(run, hosts)  # warms the disk cache
+    rows = [[first_step(way, hosts) for way in (torchrun, script, run)] for _ in range(int(rounds))]
+    print(f"First step under torchrun: {statistics.median(row[0] for row in rows):.2f} s")
+    print(f"  launch.sh: {statistics.median(b / a for a, b, _ in rows):.2f} times that")
+    print(f"  run: {statistics.median(c - b for _, b, c in rows):.2f} s after launch.sh")
 
 
-def main(rounds="7"):
+def status(hosts):
+    def seconds():
+        began = time.monotonic()
+        assert "running" in hosts[0].unhang("status").wait().stdout
+        return time.monotonic() - began
+
+    hosts[0].unhang("run", "--ssh", "trainer", "--detach", "--no-script", "sleep", "99").wait()
+    time.sleep(5)  # for the watcher to take over
+    print(f"status: {statistics.median(seconds() for _ in range(5)):.2f} s")
+
+
+def memory(hosts):
+    alpha, job = hosts[0], ("--", "./unhang-out/launch.sh", "long.py")
+    started = alpha.unhang("run", "--ssh", "trainer", "--detach", "--out", "long", *job).wait()
+    assert started.returncode == 0, started.output
+    sizes = []
+    for step in STEPS // 4, STEPS:
+        wait_for((alpha.home / f"at-{step}").exists, 1800)
+        sizes.append(megabytes(alpha))
+    for name, (early, late) in zip(("agent", "watcher"), zip(*sizes, strict=True), strict=True):
+        print(f"The {name}: {early:.0f} MB after a quarter of the steps, {late:.0f} MB after all")
+
+
+def main(name, *arguments):
     with scratch_lab() as lab:
-        alpha, _ = hosts = sshd.pair(lab)
+        hosts = sshd.pair(lab)
         for host in hosts:
             sshd.give_script(host)
             (host.home / "train.py").write_text(JOB)
             (host.home / "long.py").write_text(LONG_JOB)
-        first_step(run, hosts)  # warms the disk cache
-        rows = [
-            [first_step(way, hosts) for way in (torchrun, script, run)] for _ in range(int(rounds))
-        ]
-        print(f"First step under torchrun: {statistics.median(row[0] for row in rows):.2f} s")
-        print(f"  launch.sh: {statistics.median(b / a for a, b, _ in rows):.2f} times that")
-        print(f"  run: {statistics.median(c - b for _, b, c in rows):.2f} s after launch.sh")
-
-        job = ("--", "./unhang-out/launch.sh", "long.py")
-        alpha.unhang("run", "--detach", "--out", "long", *job).wait()
-        sizes = []
-        for step in STEPS // 4, STEPS:
-            wait_for((alpha.home / f"at-{step}").exists, 1800)
-            sizes.append(megabytes(alpha))
-            seconds = statistics.median(status_seconds(alpha) for _ in range(3))
-        for name, (early, late) in zip(("agent", "watcher"), zip(*sizes, strict=True), strict=True):
-            print(f"The {name} after {STEPS:,} steps: {late:.0f} MB, {late / early:.2f} times")
-        print(f"status: {seconds:.2f} s")
+        {"start": start, "status": status, "memory": memory}[name](hosts, *arguments)
 
 
 if __name__ == "__main__":
