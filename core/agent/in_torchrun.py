@@ -102,11 +102,13 @@ def adapt_waits(api: Any) -> None:
 
     def _exit_barrier(self: Any) -> None:
         """torchrun's own would wait for a machine that has failed. The agents know better."""
-        OWN.add(notes.FINISHED)
+        succeeded = self._worker_group.state.name == "SUCCEEDED"  # old releases always come here
+        if succeeded or not _is_ours:
+            OWN.add(notes.FINISHED)
         if not _is_ours:
             needs_all_machines(barrier)(self)
             OWN.remove(notes.FINISHED)
-        elif self._worker_group.group_rank == 0:  # it holds the store
+        elif succeeded and self._worker_group.group_rank == 0:  # it holds the store
             _end_with_agent(True)
             _wait(lambda: notes.RELEASE in OWN.read(), EXIT_SECONDS)
 

@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.core.launch import examples
 from tests.lab import cache, wine
+from tests.lab.launching import write
 from tests.lab.test_windows import PATIENCE, checkup, errors, mislead
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(3 * PATIENCE)]
@@ -40,3 +42,10 @@ def test_on_windows(lab, build, variables, more):
     report = checkup(*map(wine.Windows, hosts), "--python", python)
     assert report["verdict"] == "fixed"
     assert {code for code, _ in errors(report)} == {"hostname-wrong-address", *more}
+
+
+@pytest.mark.parametrize("status", [0, 5])
+def test_the_torchrun_of_torch_1_10_gives_the_ranks_own_status(lab, status):
+    host, python = lab.host("alone"), str(cache.old_python())
+    write(host, examples.plan(examples.node("alone", "127.0.0.1", interface="lo", python=python)))
+    assert host.run("./launch.sh", "job.py", f"exit-{status}").returncode == status
