@@ -113,8 +113,7 @@ class JobTerminal:
         where = f" first on {failure.machine}" * failure.surely_first
         lines = [line for line in failure.lines if line.strip()]
         if lines and lines[-1] in self._shown:
-            is_traceback = "Traceback" in lines[0] and not state.report.errors
-            lines = lines[-1:] if is_traceback else []
+            lines = lines[-1:] if "Traceback" in lines[0] else []
         heading = f"The job failed{where}, with status {failure.status}{':' if lines else '.'}"
         return "\n".join([heading, *(f"[{failure.machine}] {line}" for line in lines)])
 

@@ -141,7 +141,9 @@ def test_the_first_failure_comes_last_with_its_status(hosts, how):
     hosts[0].env.update(MASTER_ADDR="alpha", MASTER_PORT="29500", WORLD_SIZE="2", RANK="0")
     done = hosts[0].unhang(*RUN, "--allow-differences=train.py", *how, "train.py").wait(90)
     assert done.returncode == 7, done.output
-    assert "NameError" in done.stderr.partition("The job failed first on beta, with status 7")[2]
+    assert "NameError" in done.stderr.partition("The job failed first on beta, with status 7")[2], (
+        done.stderr
+    )
     assert done.output.count("[beta] Traceback (most recent call last):") == 1
     assert_nothing_left(*hosts)
 

@@ -182,7 +182,8 @@ class Reporter:
                 )
         cause = next(iter(report.errors), None)
         failure = first_failure(ended, cause.machine if cause and cause.code in _DEATHS else None)
-        if failure and cause and cause.machine not in (None, failure.machine):
+        is_of_calls = cause and cause.code in (codes.COLLECTIVE_MISMATCH, codes.BARRIER_SKIPPED)
+        if failure and cause and is_of_calls and cause.machine != failure.machine:
             return replace(
                 failure, surely_first=False
             )  # to name it would point away from the cause
