@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import logging
 import os
 import signal
@@ -121,10 +122,13 @@ def main() -> None:
     global _is_ours
     _is_ours = True
     _end_with_agent(True)
+    gc.disable()  # a quarter of the time to import torch is collection
     from torch.distributed import run
     from torch.distributed.elastic.multiprocessing.api import SignalException
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 
+    gc.freeze()
+    gc.enable()
     OWN.remove(notes.USES_TORCH)  # which is to be said of the ranks
     logging.disable(logging.ERROR)
     socket.getfqdn = lambda name="": name or socket.gethostname()  # it may have no name server
@@ -132,9 +136,11 @@ def main() -> None:
     program, *arguments = sys.argv[split + 1 :]
     options = run.parse_args([*sys.argv[1:split], "--no_python", program])
     options.training_script_args = [word.replace("$", "$$") for word in arguments]
+    status = 0
     try:
         run.run(options)
     except ChildFailedError:
-        sys.exit(1)
+        status = 1
     except SignalException as error:
-        sys.exit(128 + signal.Signals(error.sigval))
+        status = 128 + signal.Signals(error.sigval)
+    os._exit(status)  # its ranks have ended, and unloading torch takes a second
