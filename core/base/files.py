@@ -31,15 +31,24 @@ def open_to_read(path: Path) -> BinaryIO:
     return file
 
 
-def read_text(path: Path, limit: int) -> str:
-    """UTF-8, or what a byte-order mark says. Bytes that do not fit become U+FFFD."""
+def too_large(what: object, limit: int) -> BadInput:
+    return BadInput(f"{what} is larger than the limit of {limit / 2**20:g} MB.")
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with open_to_read(path) as file:
             data = file.read(limit + 1)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > limit:
-        raise BadInput(f"{path} is larger than the limit of {limit / 2**20:g} MB.")
+        raise too_large(path, limit)
+    return data
+
+
+def read_text(path: Path, limit: int) -> str:
+    """UTF-8, or what a byte-order mark says. Bytes that do not fit become U+FFFD."""
+    data = read_bytes(path, limit)
     return data.decode(json.detect_encoding(data), "replace")
 
 

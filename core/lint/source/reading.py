@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...base.errors import BadInput
-from ...base.files import open_to_read
+from ...base.files import read_bytes, too_large
 from ...base.text import listed
 from . import notebooks
 from .folders import PACKAGES
@@ -79,11 +79,11 @@ def not_read(folders: Sequence[Path]) -> str:
 
 def read_script(file: Path) -> Script:
     if file.suffix.lower() == ".ipynb":
-        source, cells = notebooks.code(file, _read(file, MAX_NOTEBOOK_BYTES))
+        source, cells = notebooks.code(file, read_bytes(file, MAX_NOTEBOOK_BYTES))
         if len(source) > MAX_SCRIPT_BYTES:
-            raise _too_large(f"The code in {file}", MAX_SCRIPT_BYTES)
+            raise too_large(f"The code in {file}", MAX_SCRIPT_BYTES)
     else:
-        source, cells = _decode(file, _read(file, MAX_SCRIPT_BYTES)), ()
+        source, cells = _decode(file, read_bytes(file, MAX_SCRIPT_BYTES)), ()
     try:
         with warnings.catch_warnings(action="ignore"):
             source = _without_data(_HUGE_NUMBER.sub("0xFFFFFFFFFFFFFFFFF", source))
@@ -99,21 +99,6 @@ def read_script(file: Path) -> Script:
         raise BadInput(f"{file} is nested too deeply to be checked.") from None
     except ValueError as error:
         raise BadInput(f"{file} is not Python source: {error}.") from None
-
-
-def _too_large(what: object, limit: int) -> BadInput:
-    return BadInput(f"{what} is larger than the limit of {limit / 2**20:g} MB.")
-
-
-def _read(file: Path, limit: int) -> bytes:
-    try:
-        with open_to_read(file) as opened:
-            data = opened.read(limit + 1)
-    except OSError as error:
-        raise BadInput(f"Cannot read {file}: {error.strerror}.") from None
-    if len(data) > limit:
-        raise _too_large(file, limit)
-    return data
 
 
 def _decode(file: Path, data: bytes) -> str:
