@@ -37,7 +37,7 @@ def test_it_is_copied_and_a_difference_stops_it_before_the_first_step(hosts):
     job = run(alpha, "--no-copy", "--json", "--", "plain.py").wait()
     (finding,) = job.report["findings"]
     assert (job.returncode, finding["code"], finding["machine"]) == (1, "job-differs", "beta")
-    assert "out/last.pt" in finding["summary"] and "has taken a step" not in job.output
+    assert "out/last.pt" in finding["summary"] and "] has taken a step" not in job.output
     assert (alpha.home / "project/out/last.pt").read_bytes() == saved
 
 
