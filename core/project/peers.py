@@ -36,7 +36,10 @@ class Peer:
         if isinstance(end := self.end, LocalProject):
             return await in_thread(lambda: end.answer(request))
         # Shielded, because the answer to a cancelled request would be taken for the next one's.
-        answer = await asyncio.shield(self._exchange(end, request))
+        # If that one fails, the next request says so, and asyncio need not.
+        exchange = asyncio.create_task(self._exchange(end, request))
+        exchange.add_done_callback(lambda task: task.cancelled() or task.exception())
+        answer = await asyncio.shield(exchange)
         if answer.error:
             raise UnhangError(f"On {self.label}: {answer.error}")
         return end.decode(answer.value, kind)

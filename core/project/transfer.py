@@ -20,6 +20,8 @@ _UNTIL_SILENCE_ENDS_IT = ("-oServerAliveInterval=4", "-oServerAliveCountMax=4")
 _NO_RSYNC_THERE = (2, 127)
 """Its statuses when a login script prints something, and when the shell does not find it."""
 _SOME_FILES_ARE_LEFT = (23, 24)
+_SSH_HAS_ENDED = (255, -13)
+"""sftp then dies of SIGPIPE."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ async def transfer(route: Route, batch: Batch, *, with_rsync: bool) -> str:
         status, said = await _sftp(route, options, batch)
     lines = [line for line in said.splitlines() if line and not line.startswith("sftp>")]
     complaint = " ".join(lines[-3:])[-600:]
+    if status in _SSH_HAS_ENDED:
+        raise UnhangError(f"The SSH connection has ended. {''.join(lines[:1])[:300]}".strip())
     if status not in (0, *_SOME_FILES_ARE_LEFT):
         raise UnhangError(complaint or f"It ended with status {status}.")
     return complaint

@@ -99,6 +99,7 @@ def test_a_cut_link_and_a_full_disk_lose_nothing(hosts, tool):
     wait_for(lambda: partial.stat().st_size > 1_000_000)
     alpha.sh("ip link set eth0 down")
     assert cut.wait().returncode and "The same command will go on" in cut.stderr
+    assert "connection has ended" in cut.stderr and "Traceback" not in cut.stderr, cut.stderr
     assert os.listdir(there) == [".unhang"]
     alpha.sh("ip link set eth0 up; tc qdisc del dev eth0 root")
     inode = partial.stat().st_ino

@@ -15,7 +15,7 @@ model = torch.nn.Linear(4, 1)
 optimizer = torch.optim.Adam(model.parameters(), lr=float(os.environ.get("LR", rate)))
 first = 0
 if os.path.exists("out/last.pt"):
-    state = torch.load("out/last.pt", mmap=True)
+    state = torch.load("out/last.pt")
     model.load_state_dict(state["model"])
     optimizer.load_state_dict(state["optimizer"])
     first = state["step"]
