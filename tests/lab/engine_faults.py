@@ -22,7 +22,7 @@ from tests.lab.rows import checkup
 LOGS = Path(__file__).parents[1] / "core/job/explain/engines"
 SNAPSHOTS = Path(__file__).parents[1] / "core/job/rules/engines"
 UNREACHABLE, LOST = "engine-address-unreachable", "server-machine-lost"
-START_SECONDS = 250
+START_SECONDS = 500
 
 
 @dataclass(frozen=True)

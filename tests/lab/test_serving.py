@@ -92,16 +92,17 @@ def with_real_vllm(lab):
     return hosts
 
 
-def run_vllm(alpha):
+def run_vllm(alpha, *flags):
     variables = {**engines.ON_THE_CPU, "VLLM_CACHE_ROOT": alpha.env["VLLM_CACHE_ROOT"]}
     given = [f"{name}={value}" for name, value in variables.items()]
-    run = alpha.unhang("run", "--ssh", "trainer", "--", "env", *given, *engines.serve())
+    run = alpha.unhang("run", "--ssh", "trainer", *flags, "--", "env", *given, *engines.serve())
     run.expect(SERVING, engine_faults.START_SECONDS)
     assert "choices" in engines.complete(alpha).wait().stdout
     return run
 
 
 @long
+@pytest.mark.timeout(900)
 def test_real_vllm_from_three_faults_to_a_token(lab):
     alpha, beta = hosts = with_real_vllm(lab)
     for host in hosts:
@@ -118,10 +119,12 @@ def test_real_vllm_from_three_faults_to_a_token(lab):
     }
     for host, code in (alpha, "master-port-blocked"), (beta, "data-ports-blocked"):
         host.sh("\n".join(finding(report, code)["fix"]["commands"]))
-    run_vllm(alpha)
+    beta.sh("rm -r model")
+    assert "from alpha: model/" in run_vllm(alpha, "--copy").stderr
 
 
 @long
+@pytest.mark.timeout(900)
 def test_real_vllm_outlasts_a_cut_link_that_is_named(lab):
     alpha, beta = with_real_vllm(lab)
     sshd.give_script(alpha, examples.pair(python=str(engines.install() / "bin/python")))
