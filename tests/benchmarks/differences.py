@@ -5,6 +5,7 @@ python -m tests.benchmarks.differences plain|with_trainer|with_lightning|with_fs
 Needs root. A harmful one must be named before any step, and a harmless one must stop nothing.
 """
 
+import os
 import random
 import shutil
 import sys
@@ -24,9 +25,20 @@ READ = {
 }
 """What a rank on beta reads, besides its code. Of several that fit, it is the latest."""
 UNREAD = ["README.md", "notes/a.txt", "train.log", "data/.DS_Store", "other.py", "wandb/run/a"]
+
+
+def change_one_byte(path):
+    """Its size and its time stay."""
+    content, before = bytearray(path.read_bytes()), path.stat()
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 DAMAGE = {
     "removed": lambda path: path.unlink(),
     "cut short": lambda path: path.write_bytes(path.read_bytes()[:-1]),
+    "changed in one byte": change_one_byte,
     "extended": lambda path: path.write_bytes(path.read_bytes() + b"\n"),
 }
 

@@ -118,7 +118,7 @@ def test_one_checkup_serves_the_next_project(lab):
     alpha.sh("mkdir second; cp project/*.py second")
     arguments = ["run", "--copy", "--", "train.py"]
     second = alpha.unhang(*arguments, cwd=alpha.home / "second").wait()
-    assert second.returncode == 0 and "checkup" not in second.stderr, second.output
+    assert second.returncode == 0 and "comes first" not in second.stderr, second.output
     beta.kill_all()
     lost = alpha.unhang(*arguments, cwd=alpha.home / "second").wait()
     assert "has a new address, give it once: unhang run --ssh USER@ADDRESS" in lost.stderr

@@ -23,6 +23,13 @@ _STAGES = {
 _SEEN_DIRECTLY = (codes.HOSTNAME_LOOPBACK, codes.RANK_MISSING)
 """A log can only suggest these. Their own rules have better evidence."""
 
+_CRASH_FIXES = {
+    "Aborted": "Read the end of its output. If that has `op.preamble.length`, the ranks passed "
+    "tensors of different sizes to a collective.",
+    "Bus error": "It used mapped memory that was not there. Either /dev/shm is full, or a file was "
+    "overwritten while it was mapped, such as a checkpoint that was loaded with mmap=True.",
+}
+
 
 def known_error(world: World) -> Iterator[Finding]:
     """An exception that names its cause, by the signatures of `unhang explain`."""
@@ -104,11 +111,8 @@ def rank_failed(world: World) -> Iterator[Finding]:
         summary = (
             f"{who} crashed{f' at {first.place}' if first.place else ''}: {first.crash.cause}."
         )
-        fix = (
-            "Read the end of its output. If that has `op.preamble.length`, the ranks passed "
-            "tensors of different sizes to a collective."
-            if first.crash.cause == "Aborted"
-            else "A compiled library has failed. Look for the last one in its stack."
+        fix = _CRASH_FIXES.get(
+            first.crash.cause, "A compiled library has failed. Look for the last one in its stack."
         )
     else:
         summary = f"{who} ended {_stage(first)}, without an exception."
