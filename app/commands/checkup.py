@@ -11,7 +11,7 @@ import click
 
 from ...core.base.addresses import parse_ip
 from ...core.checkup.run import CheckupRun
-from ...core.model.options import DEFAULT_OUT, DEFAULT_WAIT, Options, Role
+from ...core.model.options import CODE_VARIABLE, DEFAULT_OUT, DEFAULT_WAIT, Options, Role
 from ...core.model.report import Report
 from ..terminal.output import ALLOW_DIFFERENCES, PATH, console, json_option, print_json, say
 from ..terminal.progress import ProgressPrinter
@@ -58,7 +58,12 @@ _PAIRING = [
     click.Option(["--allow-differences"], **ALLOW_DIFFERENCES),
 ]
 _HOSTING = [
-    _flag("--code", "Any phrase of 8 or more characters. By default, a random code.", "PHRASE"),
+    _flag(
+        "--code",
+        f"Any phrase of 8 or more characters. By default {CODE_VARIABLE}, or a random code.",
+        "PHRASE",
+        envvar=CODE_VARIABLE,
+    ),
     _flag("--ssh", "Start unhang on that machine over SSH.", "USER@HOST", multiple=True),
     _flag("--ssh-folder ssh_folders", "The project's folder there.", "DIR", multiple=True),
     _flag("--ssh-container ssh_containers", "The container there.", "NAME", multiple=True),
@@ -104,12 +109,14 @@ def host(**flags: Any) -> None:
 
 
 @click.command(cls=_DashesBeforeCommand, params=[*_PAIRING, *_CHECKUP])
-@click.argument("code")
+@click.argument("code", envvar=CODE_VARIABLE)
 @click.option("--carried", is_flag=True, hidden=True)
 @_job_argument
 @json_option
 def join(**flags: Any) -> None:
     """Join the checkup of the machine that shows CODE.
+
+    Leave CODE out if UNHANG_CODE holds it.
 
     With "-- COMMAND", watch that job across the machines instead.
     """

@@ -13,6 +13,8 @@ Role = Literal["check", "host", "join"]
 DEFAULT_WAIT = 300.0
 DEFAULT_OUT = Path("unhang-out")
 """Of the terminal commands."""
+CODE_VARIABLE = "UNHANG_CODE"
+"""Holds a pairing code that must not be in a command line or a log."""
 
 AnyPath = str | os.PathLike[str]
 

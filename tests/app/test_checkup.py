@@ -34,3 +34,20 @@ def test_bad_input(arguments, cause, tmp_path, monkeypatch):
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["a-file"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["host"], "from the variable"),
+        (["join", "--peer", "alpha"], "from the variable"),
+        (["join", "--", "train.py"], "from the variable"),
+        (["host", "--code", "typed by hand"], "typed by hand"),
+        (["join", "typed", "by", "hand"], "typed by hand"),
+    ],
+)
+def test_the_code_may_come_from_a_variable(arguments, code, monkeypatch):
+    given = []
+    monkeypatch.setattr("unhang.app.commands.checkup._run", lambda _, **flags: given.append(flags))
+    CliRunner().invoke(cli, arguments, env={"UNHANG_CODE": "from the variable"})
+    assert [flags["code"] for flags in given] == [code]

@@ -37,9 +37,9 @@ while True:
 BATCH_JOB = """
 set -e
 if [ "$SLURM_NODEID" = 0 ]; then
-    unhang host --code "$CODE" --machines "$SLURM_NNODES" --out "out-$SLURM_NODEID"
+    unhang host --machines "$SLURM_NNODES" --out "out-$SLURM_NODEID"
 else
-    unhang join "$CODE" --peer "$FIRST" --out "out-$SLURM_NODEID"
+    unhang join --peer "$FIRST" --out "out-$SLURM_NODEID"
 fi
 exec "out-$SLURM_NODEID/launch.sh" train.py
 """
@@ -95,7 +95,8 @@ def test_as_a_schedulers_job(lab):
     projects.install("lightning", hosts[0])
     jobs = []
     for number, host in enumerate(hosts):
-        host.env = {"CODE": CODE, "FIRST": "alpha", "SLURM_JOB_NAME": "train", "SLURM_JOB_ID": "7"}
+        host.env = {"UNHANG_CODE": CODE, "FIRST": "alpha"}
+        host.env |= {"SLURM_JOB_NAME": "train", "SLURM_JOB_ID": "7"}
         host.env |= {"SLURM_NODEID": str(number), "SLURM_PROCID": str(number)}
         host.env |= {"SLURM_NNODES": "2", "SLURM_NTASKS": "2", "SLURM_LOCALID": "0"}
         jobs.append(host.start("sh", "-c", BATCH_JOB, cwd=hosts[0].home))

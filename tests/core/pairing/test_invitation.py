@@ -15,3 +15,9 @@ from unhang.core.pairing.invitation import invite
 )
 def test_the_code_is_one_word_for_the_shell(system, code, port, expected):
     assert invite(parse_code(code), system, "10.0.0.1", port).command == f"unhang join {expected}"
+
+
+def test_a_code_from_the_variable_is_not_shown(monkeypatch):
+    monkeypatch.setenv("UNHANG_CODE", " staple horse\r")
+    shown = invite(parse_code("staple horse"), "linux", "10.0.0.1", None)
+    assert (shown.code, shown.command) == ("in UNHANG_CODE", "unhang join --peer 10.0.0.1")
