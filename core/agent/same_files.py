@@ -18,10 +18,12 @@ from . import commands
 
 MAX_FILES = 200
 MAX_BYTES = 2**27
-"""Of all that is read. After that, only sizes are compared."""
+"""Of all that is read. After that, a file counts by its size and by pieces from all over it."""
+PIECES, PIECE_BYTES = 64, 4096
 
 Files = Dict[str, List[Any]]
-"""For each path: its size or digest, its age in seconds, and whether it is certain to be read."""
+"""For each path: what stands for its content, its age in seconds, and whether it is certain to be
+read."""
 
 _IMPORT = re.compile(r"^(?:from +([\w.]+) +)?import +([\w., ]+)", re.MULTILINE)
 _LITERAL = re.compile(r"""['"]([\w][\w./ -]{2,200})['"]""")
@@ -45,8 +47,10 @@ def describe(command: Sequence[str]) -> Files:
             if not os.path.isfile(path):
                 continue
             status = os.stat(path)
-            found[name] = [status.st_size, time.time() - status.st_mtime, certain]
-            if status.st_size <= left:
+            found[name] = [None, time.time() - status.st_mtime, certain]
+            if status.st_size > left:
+                found[name][0] = _sample(path, status.st_size)
+            else:
                 left -= status.st_size
                 with open(path, "rb") as file:
                     content = file.read().replace(b"\r\n", b"\n")
@@ -54,6 +58,16 @@ def describe(command: Sequence[str]) -> Files:
                 if name.endswith(".py"):
                     pending += _named_in(content.decode(errors="replace"), root)
     return found
+
+
+def _sample(path: str, size: int) -> list[Any]:
+    """Two checkpoints of one model have the same size."""
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        for piece in range(PIECES):
+            file.seek(max(0, size - PIECE_BYTES) * piece // (PIECES - 1))
+            digest.update(file.read(PIECE_BYTES))
+    return [size, digest.hexdigest()[:20]]
 
 
 def _named_in(source: str, root: str) -> Iterator[tuple[str, bool]]:

@@ -30,7 +30,7 @@ class HostRun:
         self._store.record(trials=(), before=None, crashes=(), sweep=None)
         if len({machine.system for machine in self._store.evidence.machines}) > 1:
             return
-        await together([self._load_torch(), self._probes.probe()])
+        await together([self._load_torch(), self._look_up_c10d_master(), self._probes.probe()])
         if self._probes.missed_something():
             await self._probes.probe()
         await self._probes.wait_for_prompts(self._wait)
@@ -80,3 +80,10 @@ class HostRun:
             self._update(index, torch=await self._handles[index].perform(op.DescribeTorch()))
 
         await together(map(load, range(len(self._handles))))
+
+    async def _look_up_c10d_master(self) -> None:
+        machines = self._store.evidence.machines
+        if any(machine.c10d for machine in machines):
+            question = op.LookUp(min(machine.c10d_address for machine in machines))
+            for index, handle in enumerate(self._handles):
+                self._update(index, c10d_master=await handle.perform(question))

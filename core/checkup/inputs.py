@@ -14,8 +14,8 @@ from ..base.values import MAX_MACHINES, MAX_PROCS
 from ..machine.adapters import read_adapters
 from ..machine.containers import Inside, look_inside, parse_name
 from ..machine.interpreters import choose_interpreter, with_torch
-from ..machine.variables import collect_with_line_ends, procs_in
-from ..model.machine import Lookup, Machine, Preferences, WindowsLineEnds
+from ..machine.variables import collect_all, procs_in
+from ..model.machine import C10d, Lookup, Machine, Preferences, WindowsLineEnds
 from ..model.options import Options
 from ..pairing.code import Code, new_code, parse_code
 from ..pairing.peers import Peer, parse_peer
@@ -50,6 +50,7 @@ class Inputs:
     ssh: list[str]
     machines: int
     line_ends: WindowsLineEnds | None = None
+    c10d: C10d | None = None
 
     @property
     def own_network(self) -> bool:
@@ -63,9 +64,7 @@ class Inputs:
         inside = None
         if options.container is not None:
             inside = look_inside(options.container, python, options.env_file)
-        variables, line_ends = (
-            inside.settings if inside else collect_with_line_ends(options.env_file)
-        )
+        variables, line_ends, c10d = inside.settings if inside else collect_all(options.env_file)
         procs = options.procs or (procs_in(variables) if options.env_file else None)
         inputs = cls(
             options=options,
@@ -80,6 +79,7 @@ class Inputs:
             ssh=[parse_destination(text) for text in options.ssh],
             machines=max(options.machines, len(options.ssh) + 1),
             line_ends=line_ends,
+            c10d=c10d,
         )
         if options.out:
             ensure_writable(options.out)

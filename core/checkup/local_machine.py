@@ -16,6 +16,7 @@ from ..launch import scripts
 from ..machine.adapters import read_adapters
 from ..machine.engines import read_engines
 from ..machine.facts import gather_facts
+from ..machine.names import full_name, look_up
 from ..machine.ports import busy_ports
 from ..machine.rdma import rdma_ports
 from ..model import operations as op
@@ -105,7 +106,9 @@ class LocalMachine:
     async def _read_facts(self) -> Machine:
         inputs = self._inputs
         machine = await gather_facts(inputs.variables, inputs.python.path, inputs.preferences)
-        machine = replace(machine, line_ends=inputs.line_ends)
+        if (c10d := inputs.c10d) and not c10d.address:
+            c10d = replace(c10d, address=await full_name())
+        machine = replace(machine, line_ends=inputs.line_ends, c10d=c10d)
         return inputs.inside.seen_from(machine) if inputs.inside else machine
 
     async def _gather(self) -> Machine:
@@ -124,6 +127,8 @@ class LocalMachine:
                 return replace(machine, adapters=adapters, rdma=rdma_ports(adapters))
             case op.DescribeTorch():
                 return await asyncio.shield(self._torch)
+            case op.LookUp(name):
+                return await look_up(name)
             case op.Listen(ports, token):
                 opened, data = await self._prober.listen(token, ports, machine.ephemeral_ports)
                 self.firewall.listened_on.update(opened)

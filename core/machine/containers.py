@@ -23,7 +23,7 @@ from ..base.addresses import canonical
 from ..base.errors import BadInput
 from ..base.text import listed
 from ..model.container import MAX_WORDS, Container
-from ..model.machine import Lookup, Machine, WindowsLineEnds
+from ..model.machine import Lookup, Machine
 from ..systems.local import SYSTEM
 from ..systems.program import is_bundle
 from ..systems.traits import TRAITS
@@ -31,7 +31,7 @@ from ..systems.workers import Python
 from . import container_options, names
 from .container_options import Inspected
 from .container_worker import MARK, surroundings
-from .variables import collect_with_line_ends
+from .variables import Collected, collect_all
 
 _PYTHONS = (
     "python",
@@ -51,7 +51,7 @@ _STAND_IN = (
 class Inside:
     container: Container
     python: Python
-    settings: tuple[dict[str, str], WindowsLineEnds | None]
+    settings: Collected
     """The container's, since none of this shell's get in."""
     facts: dict[str, Any]
     """The fields of `Machine` that differ from the machine's own."""
@@ -89,9 +89,9 @@ def look_inside(typed: str, python: str, env_file: Path | None) -> Inside:
     """`python` is a path in the container. Without one, the first that has torch is taken."""
     engine, inspected = _find(parse_name(typed))
     name = inspected["Name"].removeprefix("/")
-    settings = collect_with_line_ends(env_file, container_options.variables_of(inspected))
+    settings = collect_all(env_file, container_options.variables_of(inspected))
     try:
-        seen = _ask_python(engine, name, inspected, python, settings[0].get("MASTER_ADDR"))
+        seen = _ask_python(engine, name, inspected, python, settings.variables.get("MASTER_ADDR"))
         container = _described(engine, name, inspected, seen)
     except ContainerError as error:
         raise BadInput(str(error)) from None

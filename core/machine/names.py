@@ -20,6 +20,13 @@ async def look_up(name: str, patience: float = PATIENCE) -> Lookup:
     return await _timed(name, resolve, patience)
 
 
+async def full_name() -> str:
+    try:
+        return await within(PATIENCE, in_thread(socket.getfqdn))
+    except TimeoutError:
+        return socket.gethostname()
+
+
 async def look_up_backwards(address: str) -> Lookup:
     """The store asks for the name of every connection, as an IPv4-mapped address."""
 

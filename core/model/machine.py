@@ -206,6 +206,15 @@ class WindowsLineEnds(Value, frozen=True):
     break_script: bool = False
 
 
+class C10d(Value, frozen=True):
+    """The user's torchrun meets by this rendezvous. `MASTER_ADDR` holds its endpoint."""
+
+    address: Text = ""
+    """What the machine calls itself there: `--local-addr`, or else its full host name."""
+    is_host: bool | None = None
+    """From `--rdzv-conf`. Without it, torchrun compares the endpoint with its own host name."""
+
+
 class Machine(Value, frozen=True):
     name: Name
     """The host name."""
@@ -248,6 +257,9 @@ class Machine(Value, frozen=True):
     default_source: Ip | None = None
     """The address that the default route leaves from, or `NO_ROUTE`. None if it was not read."""
     line_ends: WindowsLineEnds | None = None
+    c10d: C10d | None = None
+    c10d_master: Lookup | None = None
+    """What it makes of the name that the c10d rendezvous would give its ranks as MASTER_ADDR."""
     gpu_may_be_off: bool = False
     """Its card is of the kind that an integrated mode switches off, as in an Optimus laptop."""
     has_perftest: bool = False
@@ -257,6 +269,11 @@ class Machine(Value, frozen=True):
     @property
     def where_python(self) -> str:
         return self.python + (f" in the container {self.container.name}" if self.container else "")
+
+    @property
+    def c10d_address(self) -> str:
+        """The machine whose address sorts first gets rank 0."""
+        return (self.c10d and self.c10d.address) or self.name
 
     def adapter(self, name: str) -> Adapter | None:
         return next((adapter for adapter in self.adapters if adapter.name == name), None)

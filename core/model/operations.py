@@ -8,7 +8,7 @@ from msgspec import Meta
 from ..base.errors import UnhangError
 from ..base.values import MAX_MACHINES, MAX_PROCS, Ip, Name, Port, Text, Value
 from .firewall import Need, OutdatedRule, Reading
-from .machine import Backend, BusyPort, Machine, Torch
+from .machine import Backend, BusyPort, Lookup, Machine, Torch
 from .probes import ProbeResult
 from .sweep import Points
 from .trial import Lane, TrialStage
@@ -59,6 +59,10 @@ class Describe(_Operation, Returns[Machine], frozen=True):
 
 class DescribeTorch(_Operation, Returns[Torch], frozen=True):
     pass
+
+
+class LookUp(_Operation, Returns[Lookup], frozen=True):
+    name: Text
 
 
 class Listen(_Operation, Returns[Listening], frozen=True):
@@ -152,6 +156,7 @@ class StopSweep(_Operation, Returns[None], frozen=True):
 Operation = (
     Describe
     | DescribeTorch
+    | LookUp
     | Listen
     | StopListening
     | Connect

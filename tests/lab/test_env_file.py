@@ -10,11 +10,12 @@ from unittest import mock
 import pytest
 
 from tests.lab import launch_files, shells
+from tests.lab.hosts import PYTHON, TRAIN, wait_for
 from tests.lab.launch_files import INHERITED
 from tests.lab.rows import checkup, findings
 from tests.lab.wine import Windows, windows_path
 from unhang.core.base.errors import BadInput
-from unhang.core.machine.variables import collect, collect_with_line_ends
+from unhang.core.machine.variables import collect, collect_all
 from unhang.core.model.variables import FROM_LAUNCHER, KNOWN
 
 SIZES = [100, pytest.param(600, marks=pytest.mark.long)]
@@ -119,7 +120,7 @@ def test_bash_with_windows_line_ends(tmp_path, count):
         subprocess.run(["bash", file], env=variables, cwd=tmp_path, capture_output=True, timeout=60)
         try:
             with mock.patch.dict(os.environ, INHERITED, clear=True):
-                _, found = collect_with_line_ends(file)
+                found = collect_all(file).line_ends
         except BadInput:
             continue
         if not found.break_script and "$((" not in file.read_text():  # Its sums fail in bash.
@@ -186,4 +187,39 @@ def test_windows_line_ends_fail_the_job_and_the_fix_cures_them(lab):
     assert (report["verdict"], finding["code"]) == ("fixed", "windows-line-ends")
     assert (finding["machine"], report["evidence"]["trials"][0]["state"]) == ("beta", "failed")
     beta.sh(*finding["fix"]["commands"])
-    assert collect_with_line_ends(beta.home / "env.sh")[1] is None
+    assert collect_all(beta.home / "env.sh").line_ends is None
+
+
+BOTH = "192.168.77.10 alpha\n192.168.77.20 beta"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("on_alpha", "on_beta", "flags", "at_fault"),
+    [
+        (BOTH, BOTH, "", []),
+        ("127.0.1.1 alpha", BOTH, "", ["alpha"]),
+        (BOTH, "127.0.1.1 beta", "", ["beta"]),
+        ("127.0.1.1 alpha", "127.0.1.1 beta", "--local-addr {address}", []),
+    ],
+    ids=["healthy", "no store", "unknown name", "addresses given"],
+)
+def test_a_c10d_rendezvous_works_only_if_torchrun_agrees(lab, on_alpha, on_beta, flags, at_fault):
+    hosts = lab.pair()
+    for host, names in zip(hosts, (on_alpha, on_beta), strict=True):
+        host.env.clear()
+        host.set_hosts(names)
+        is_host = f",is_host={host is hosts[0]}" if flags else ""
+        (host.home / "run.sh").write_text(
+            f"export GLOO_SOCKET_IFNAME=eth0\n{PYTHON} -m torch.distributed.run --nnodes 2 "
+            "--rdzv-backend c10d --rdzv-endpoint 192.168.77.10:29400 "
+            f"--rdzv-conf read_timeout=30{is_host} {flags.format(address=host.address)} {TRAIN}\n"
+        )
+    report, _ = checkup(*hosts, flags=["--env-file", "run.sh"])
+    errors = [(f["code"], f["machine"]) for f in report["findings"] if f["severity"] != "info"]
+    assert errors == [("c10d-name-wrong", name) for name in at_fault]
+    assert report["verdict"] == ("fixed" if at_fault else "works")
+    jobs = [host.start("sh", "run.sh") for host in hosts]
+    signs = ("trained in a world of 2", "RendezvousConnectionError", "cannot be retrieved (gai")
+    wait_for(lambda: any(sign in jobs[1].output for sign in signs), 150)
+    assert (signs[0] in jobs[1].output) == (not at_fault), jobs[1].output

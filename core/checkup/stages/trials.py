@@ -7,6 +7,7 @@ import msgspec
 from ...backends import BACKENDS, gpus
 from ...base.tasks import together
 from ...diagnosis.rules.names import SLOW_LOOKUP
+from ...model import codes
 from ...model import operations as op
 from ...model.operations import MachineHandle, OperationFailed
 from ...model.trial import OPTIONAL_RUNG, Rung, Trial
@@ -31,6 +32,8 @@ class TrialRunner:
             s.master_as_is,
         )
         reason = "A container does not have its machine's network." if s.walled_in else ""
+        if any(finding.code == codes.C10D_NAME_WRONG for finding in self._store.state.findings):
+            reason = "torchrun's rendezvous would fail before it starts a rank."
         if not all(machine.torch and machine.torch.version for machine in s.machines):
             reason = "Torch could not be imported on every machine."
         if reason:

@@ -123,6 +123,51 @@ def _leads_to_master(s: Situation, index: int, address: str) -> bool:
 
 
 @rule()
+def c10d_names(s: Situation) -> Iterator[Finding]:
+    """This rendezvous goes by host names, whatever address its endpoint has."""
+    if not s.complete or s.alone or not (endpoint := s.good_endpoint(s.master_as_is)):
+        return
+    flags = f"--master-addr {endpoint.address} --master-port {s.port or DEFAULT_PORT}"
+    ranks = listed(f"{slot.node_rank} on {s.label(n)}" for n, slot in enumerate(s.slots))
+    fix = Fix(f"Give torchrun {flags} in place of its --rdzv flags, and --node-rank {ranks}.")
+    for index, summary, evidence in (*_store_unopened(s), *_master_unknown(s)):
+        yield s.finding(codes.C10D_NAME_WRONG, index, summary, [evidence], fix)
+
+
+def _store_unopened(s: Situation) -> Iterator[tuple[int, str, str]]:
+    machine = s.machines[s.master_as_is]
+    endpoint, own = machine.master_name, machine.own_name
+    if not (
+        machine.c10d and endpoint and own.finished and any(map(s.is_masters, endpoint.addresses))
+    ):
+        return  # where the endpoint is wrong, another finding says so
+    opens, why = machine.c10d.is_host, "--rdzv-conf tells it not to, with is_host."
+    if opens is None:
+        opens = endpoint.name == machine.name or bool({*endpoint.addresses} & {*own.addresses})
+        opens |= any(map(is_loopback, endpoint.addresses))
+        resolved = listed(own.addresses) or "nothing"
+        why = f"It does not know itself as {endpoint.name}: its host name resolves to {resolved}."
+    if not opens:
+        summary = f"torchrun on {machine.label} would not open the store of its c10d rendezvous."
+        yield s.master_as_is, summary, why
+
+
+def _master_unknown(s: Situation) -> Iterator[tuple[int, str, str]]:
+    first, master = min(enumerate(s.machines), key=lambda pair: pair[1].c10d_address)
+    for index, machine in enumerate(s.machines):
+        if not (lookup := machine.c10d_master) or not lookup.finished:
+            continue
+        own = (a for a in lookup.addresses if master.adapter_of(a) and not is_loopback(a))
+        reached = any(s.network.reach(index, first, address) != "dead" for address in own)
+        if not (lookup.addresses if index == first else reached):
+            summary = (
+                f"torchrun's c10d rendezvous would send the ranks on {machine.label} to "
+                f'"{lookup.name}", which does not lead to {master.label} there.'
+            )
+            yield index, summary, f"It resolves to {listed(lookup.addresses) or 'nothing'}."
+
+
+@rule()
 def master_ports_agree(s: Situation) -> Iterator[Finding]:
     master = s.master_as_is
     port = s.slots[master].port or _proper(s, master)["MASTER_PORT"]

@@ -12,8 +12,11 @@ from ...base.errors import BadInput
 from ...model.machine import WindowsLineEnds
 from . import cmd, plain, powershell, sh
 from .jobs import Settings, settings_of
+from .launchers import c10d_in
 from .line_ends import effect_of_line_ends
 from .scope import Scope, load, with_plain_ends
+
+__all__ = ["c10d_in", "read_env_file"]
 
 _BY_SUFFIX: dict[str, Callable[[str, Scope], object]] = {
     **dict.fromkeys((".sh", ".bash", ".slurm", ".sbatch"), sh.read),

@@ -9,7 +9,8 @@ from ...agent.commands import launcher_at, program
 from ...agent.engines import ENGINES, Serve
 from ...agent.flags import value_of
 from ...base.errors import BadInput
-from ...model.variables import FROM_LAUNCHER
+from ...model.machine import C10d
+from ...model.variables import FROM_LAUNCHER, MAX_VALUE_LENGTH
 from ...plan.as_is import DEFAULT_PORT
 from .scope import UNKNOWN, Job, Scope, Values, integer, is_known, load
 
@@ -23,6 +24,8 @@ _TORCHRUN_DEFAULTS = {
     "master_port": "",
     "rdzv_backend": "static",
     "rdzv_endpoint": "",
+    "rdzv_conf": "",
+    "local_addr": "",
     "standalone": "0",
 }
 _TORCHRUN_SWITCHES = (
@@ -129,7 +132,21 @@ def _torchrun(scope: Scope, flags: Values) -> Settings:
         "MASTER_ADDR": address.strip("[]"),
         "MASTER_PORT": None if port == "0" else port,
         "NODE_RANK": flags["node_rank"] if static else None,  # else the rendezvous gives them out
+        **(_c10d_flags(flags) if flags["rdzv_backend"] == "c10d" else {}),
     }
+
+
+def _c10d_flags(flags: Values) -> Settings:
+    is_host = re.search(r"is_host *= *([^,;]*)", flags["rdzv_conf"])
+    return {"--local-addr": flags["local_addr"], "is_host": is_host and is_host[1].strip()}
+
+
+def c10d_in(settings: Settings) -> C10d | None:
+    if (address := settings.get("--local-addr")) is None:
+        return None
+    is_host = settings["is_host"]
+    is_true = None if is_host is None else is_host.lower() in ("1", "true", "t", "yes", "y")
+    return C10d(address[:MAX_VALUE_LENGTH], is_true)
 
 
 def _accelerate(scope: Scope, arguments: Sequence[str]) -> Settings:

@@ -37,3 +37,14 @@ def test_what_the_script_alone_finds(tmp_path, on_beta, said, stops):
         found.append({path: [digest, age, sure] for path, (digest, _, sure) in files.items()})
     text, does_stop = difference(["alpha", "beta"], *found, "/there")
     assert said in text and (bool(text), does_stop) == (bool(said), stops)
+
+
+def test_large_checkpoints_of_one_size_are_told_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr("unhang.core.agent.same_files.MAX_BYTES", 1000)
+    monkeypatch.chdir(tmp_path)
+    seen = []
+    for weights in b"1", b"1", b"2":
+        (tmp_path / "last.pt").write_bytes(bytes(500_000) + weights * 50_000 + bytes(500_000))
+        seen.append(describe(["train.py", "--resume=last.pt"]))
+    stops = [difference(["alpha", "beta"], seen[0], other, "/there")[1] for other in seen[1:]]
+    assert stops == [False, True]

@@ -2,7 +2,8 @@ import pytest
 
 from tests.core import builders
 from unhang.core.base.errors import BadInput
-from unhang.core.machine.variables import collect, collect_with_line_ends, procs_in
+from unhang.core.machine.variables import collect, collect_all, procs_in
+from unhang.core.model.machine import Lookup
 from unhang.core.model.variables import KNOWN
 
 WANTED = {"MASTER_ADDR": "192.168.1.10", "GLOO_SOCKET_IFNAME": "Wi-Fi 2"}
@@ -174,9 +175,9 @@ def test_a_loaded_file_is_read_and_nothing_is_run(tmp_path):
 )
 def test_windows_line_ends(tmp_path, name, text, severity):
     (file := tmp_path / name).write_text(text)
-    meant, nothing = collect_with_line_ends(file)
+    meant, nothing, _ = collect_all(file)
     file.write_text(text, newline="\r\n")
-    read, line_ends = collect_with_line_ends(file)
+    read, line_ends, _ = collect_all(file)
     assert (read, nothing) == (meant, None)
     evidence = builders.probed(builders.machine(0), builders.machine(1, line_ends=line_ends))
     findings = builders.report(builders.with_trial(evidence, "as-is", "passed")).findings
@@ -184,10 +185,34 @@ def test_windows_line_ends(tmp_path, name, text, severity):
     assert found == [("beta", severity)] * bool(severity)
 
 
+@pytest.mark.parametrize(
+    ("flags", "own_name", "on_beta", "at_fault"),
+    [
+        ("", "192.168.77.10", ("192.168.77.10",), []),
+        ("", "127.0.1.1", ("192.168.77.10",), ["alpha"]),
+        ("--rdzv-conf a=1,is_host=True", "127.0.1.1", ("192.168.77.10",), []),
+        ("--rdzv_conf=is_host=0", "192.168.77.10", ("192.168.77.10",), ["alpha"]),
+        ("", "192.168.77.10", (), ["beta"]),
+        ("", "192.168.77.10", ("127.0.1.1",), ["beta"]),
+    ],
+)
+def test_a_c10d_rendezvous(tmp_path, flags, own_name, on_beta, at_fault):
+    (file := tmp_path / "run.sh").write_text(
+        f"torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint 192.168.77.10 {flags} a.py"
+    )
+    c10d = collect_all(file).c10d
+    evidence = builders.probed(
+        builders.machine(0, resolves_to=(own_name,), c10d=c10d),
+        builders.machine(1, c10d=c10d, c10d_master=Lookup("alpha", on_beta)),
+    )
+    found = builders.found(evidence)
+    assert [machine for code, machine in found if code == "c10d-name-wrong"] == at_fault
+
+
 def test_the_line_ends_of_a_loaded_file_count(tmp_path):
     (tmp_path / "run.sh").write_text("source hosts\nexport MASTER_ADDR=$HEAD\npython a.py\n")
     (tmp_path / "hosts").write_bytes(b"HEAD=alpha\r\n")
-    _, found = collect_with_line_ends(tmp_path / "run.sh")
+    found = collect_all(tmp_path / "run.sh").line_ends
     assert (found.files, found.variables) == ((str(tmp_path / "hosts"),), ("MASTER_ADDR",))
 
 

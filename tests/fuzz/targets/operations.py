@@ -18,6 +18,7 @@ TARGET = op.Target("192.168.77.10", 29500, "0" * 32)
 def seeds():
     for operation in (
         op.Describe(),
+        op.LookUp("alpha"),
         op.Listen((29500, 29501), TARGET.token),
         op.Connect((TARGET, TARGET)),
         op.Measure(TARGET, 400),
