@@ -3,7 +3,7 @@
 import concurrent.futures
 from collections.abc import Callable
 
-from .base.errors import UnhangError
+from .base.errors import BadInput, UnhangError
 from .base.tasks import result_of
 from .checkup.run import CheckupRun
 from .model.options import Options
@@ -17,6 +17,8 @@ class Checkup(CheckupRun):
     def __init__(self, options: Options, on_state: Callable[[State], None] | None = None) -> None:
         """Raises BadInput for options that cannot be used."""
         super().__init__(options, on_state or self._decline)
+        if options.role == "host" and not (options.code or options.ssh or on_state):
+            raise BadInput("Give the host a code. Nobody would see a random one.")
         self._has_run = False
 
     def _decline(self, state: State) -> None:
