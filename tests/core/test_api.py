@@ -41,6 +41,7 @@ def test_options_take_paths_and_lists_in_any_form(tmp_path):
         ({"out": "a\0b"}, "out must be a path"),
         ({"python": ["python"]}, "python must be a path"),
         ({"backend": ["gloo"]}, "gloo or nccl"),
+        ({"role": "host"}, "Give the host a code"),
     ],
 )
 def test_a_wrong_option_is_named(wrong, cause):
