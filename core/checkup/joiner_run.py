@@ -20,7 +20,7 @@ from .state_store import StateStore
 MAX_CALLS = 256
 """At once."""
 
-_SET_BY_HOST = ("label", "busy_ports")
+_SET_BY_HOST = ("label", "busy_ports", "c10d_master")
 
 
 async def follow(
