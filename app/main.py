@@ -16,10 +16,10 @@ def main() -> None:
         from .window.askpass import ask
 
         sys.exit(ask(sys.argv[1]))
-    if sys.argv[1] == "run":
-        gc.set_threshold(50_000)  # the job waits for the imports, and this saves a tenth of them
-        if sys.argv[2:3] == ["--for-host"]:
-            return _for_host(dict(zip(sys.argv[2::2], sys.argv[3::2], strict=False)))
+    if sys.argv[1] in ("run", "host", "join", "check"):
+        gc.set_threshold(50_000)  # torch waits for the imports, and this saves a tenth of them
+    if sys.argv[1:3] == ["run", "--for-host"]:
+        return _for_host(dict(zip(sys.argv[2::2], sys.argv[3::2], strict=False)))
     from .cli import cli
     from .terminal.streams import guarded_streams
 

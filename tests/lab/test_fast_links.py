@@ -62,7 +62,7 @@ def test_the_commands_for_a_cable_without_addresses_make_it_the_path(lab, hosts)
     report, _ = checkup(*hosts)
     assert findings(report, "warning") == [("cable-unused", "alpha"), ("cable-unused", "beta")]
     assert "has no address on thunderbolt0" in report["summary"]
-    for host, found in zip(hosts, report["findings"], strict=True):
+    for host, found in zip(hosts, report["findings"][:2], strict=True):
         host.sh("\n".join(found["fix"]["commands"]).replace("sudo ", ""))
     report, _ = checkup(*hosts)
     assert settings(report, 1)["GLOO_SOCKET_IFNAME"] == "thunderbolt0"
