@@ -1,6 +1,7 @@
 """Which of this machine's variables the job gets on every machine."""
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -45,6 +46,7 @@ MAX_VALUE = 32_000
 A_PATH = "a path"
 
 
+@functools.lru_cache(4096)  # a watcher asks again whenever a rank has opened a file
 def is_secret(name: str, value: str) -> bool:
     return masked_words([f"{name}={value}"]) != [f"{name}={value}"]
 

@@ -21,6 +21,8 @@ def by_text() -> dict[bytes, list[tuple[Signature, re.Pattern[bytes]]]]:
 @functools.lru_cache(MAX_MEMBERS)  # the rules run again at every poll of a watched job
 def signatures_in(message: str) -> tuple[Signature, ...]:
     """In the order of the file, which has the more exact ones first."""
+    if not message:
+        return ()  # so a healthy job never waits for the table
     squeezed, names = squeeze(message), set()
     for text, candidates in by_text().items():
         at = -1

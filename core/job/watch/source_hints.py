@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...lint import lint_files
 from ...model import codes
 from ...model.findings import Finding
 from ...model.job import MachineSnapshot
@@ -34,6 +33,8 @@ def with_source_hint(finding: Finding, here: MachineSnapshot) -> Finding:
 
 @functools.lru_cache(MAX_FILES)  # a watched job is judged again at every poll
 def _mismatches_in(file: str) -> list[Finding]:
+    from ...lint import lint_files  # slow to import, and a healthy job does not need it
+
     with contextlib.suppress(Exception):  # the finding stands without a hint
         if Path(file).is_file():
             return [f for f in lint_files([Path(file)]).findings if f.code in _MISMATCHES]
