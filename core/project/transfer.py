@@ -17,11 +17,16 @@ from ..systems.processes import child_environment, child_options, kill_tree, tie
 from . import names
 
 _UNTIL_SILENCE_ENDS_IT = ("-oServerAliveInterval=4", "-oServerAliveCountMax=4")
-_NO_RSYNC_THERE = (2, 127)
-"""Its statuses when a login script prints something, and when the shell does not find it."""
+_NO_RSYNC_THERE = 127
 _SOME_FILES_ARE_LEFT = (23, 24)
 _SSH_HAS_ENDED = (255, -13)
 """sftp then dies of SIGPIPE."""
+_MARK = "unhang-rsync"
+_SSH_FROM_THE_MARK = (
+    'exec 3>&1; exit $({ { ssh "$@"; echo $? >&4; } | '
+    f'{{ until [ "$line" = {_MARK} ]; do read -r line || exit; done; cat; }} >&3; }} 4>&1)'
+)
+"""Many a .bashrc prints a greeting, which rsync would take for its other end."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +75,16 @@ class Route:
 async def transfer(route: Route, batch: Batch, *, with_rsync: bool) -> str:
     """Returns the tool's complaint about single files, if it has passed over any."""
     options = [*ssh_options(can_ask=_at_terminal()), *_UNTIL_SILENCE_ENDS_IT, *route.options]
-    status, said = await _rsync(route, options, batch) if with_rsync else (_NO_RSYNC_THERE[0], "")
-    if status in _NO_RSYNC_THERE:
+    status, said = await _rsync(route, options, batch) if with_rsync else (_NO_RSYNC_THERE, "")
+    if status == _NO_RSYNC_THERE:
         status, said = await _sftp(route, options, batch)
     lines = [line for line in said.splitlines() if line and not line.startswith("sftp>")]
     complaint = " ".join(lines[-3:])[-600:]
+    if "Received message too long" in said:
+        raise UnhangError(
+            f"A start-up file on {route.host}, such as ~/.bashrc, prints something, which stops "
+            "SFTP. Install rsync on both machines, or have it print only to a terminal."
+        )
     if status in _SSH_HAS_ENDED:
         raise UnhangError(f"The SSH connection has ended. {''.join(lines[:1])[:300]}".strip())
     if status not in (0, *_SOME_FILES_ARE_LEFT):
@@ -84,10 +94,10 @@ async def transfer(route: Route, batch: Batch, *, with_rsync: bool) -> str:
 
 async def _rsync(route: Route, options: list[str], batch: Batch) -> tuple[int, str]:
     # Each version of rsync reads a remote path in its own way, so it is given none.
-    there = f"--rsync-path=cd {quoting.sh(batch.there)} && rsync"
-    shell = " ".join(f"'{word}'" for word in ("ssh", *options))
+    there = f"--rsync-path=echo; echo {_MARK}; cd {quoting.sh(batch.there)} && rsync"
+    shell = " ".join(f"'{word}'" for word in ("sh", "-c", _SSH_FROM_THE_MARK, "sh", *options))
     ends = [os.path.join(names.on_disk(batch.here), ""), route.remote("./")]
-    command = ["rsync", "--copy-links", "--append", "--no-implied-dirs"]
+    command = ["rsync", "--copy-links", "--append", "--no-implied-dirs", "--blocking-io"]
     command += ["--chmod=u+rw", "--from0", "--files-from=-", "-e", shell, there, "--"]
     listing = "".join(f"./{names.on_disk(name)}\0" for name in batch.arrived)
     return await _run([*command, *(ends if batch.outward else ends[::-1])], listing)

@@ -20,10 +20,10 @@ model.save_pretrained(entry / "snapshots" / ("a" * 40))
 """
 
 
-def apart(lab):
+def apart(lab, greets=False):
     """alpha has a checkup's script, and a folder `project`. beta sees nothing of alpha's home."""
     require("rsync")
-    alpha, beta = sshd.pair(lab, greets=False)
+    alpha, beta = sshd.pair(lab, greets=greets)
     key = (alpha.home / "key.pub").read_text()
     beta.sh(f"mount -t tmpfs tmpfs {alpha.home}; echo '{key}' > {alpha.home}/key.pub")
     sshd.give_script(alpha, folder="project/unhang-out")

@@ -18,7 +18,7 @@ PASSWORD = "pa55 word"
 def serve(client, server, alias="trainer", shell="eval", greets=True):
     """`client` can then log in to `alias` with a key. `shell` runs the command that it sends.
 
-    Neither rsync nor sftp works with a server that `greets`.
+    sftp, and rsync on its own, do not work with a server that `greets`.
     """
     require("ssh", "sshd")
     if not (client.home / "key").exists():

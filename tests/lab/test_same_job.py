@@ -17,7 +17,7 @@ TOKEN = "hf_" + "Ab1" * 11
 
 @pytest.fixture
 def hosts(lab):
-    alpha, beta = apart(lab)
+    alpha, beta = apart(lab, greets=True)
     give_resuming(alpha, "plain")
     return alpha, beta
 
@@ -80,8 +80,9 @@ def test_variables_and_secrets(hosts):
 
 @pytest.mark.long
 @pytest.mark.parametrize("tool", ["rsync", "sftp"])
-def test_a_cut_link_and_a_full_disk_lose_nothing(hosts, tool):
-    alpha, beta = hosts
+def test_a_cut_link_and_a_full_disk_lose_nothing(lab, tool):
+    alpha, beta = hosts = apart(lab, greets=tool == "rsync")
+    give_resuming(alpha, "plain")
     if tool == "sftp":
         beta.sh("mount --bind /dev/null /usr/bin/rsync")
     content = os.urandom(30_000_000)
@@ -106,6 +107,14 @@ def test_a_cut_link_and_a_full_disk_lose_nothing(hosts, tool):
     assert run(alpha, *arguments).wait().returncode == 0
     whole = there / "data/-big ü.bin"
     assert whole.read_bytes() == content and whole.stat().st_ino == inode
+
+
+@pytest.mark.long
+def test_a_greeting_that_stops_sftp_is_named(hosts):
+    alpha, beta = hosts
+    beta.sh("mount --bind /dev/null /usr/bin/rsync")
+    done = run(alpha, "--copy", "--no-script", "--", "true").wait()
+    assert done.returncode and "such as ~/.bashrc, prints something" in done.stderr, done.output
 
 
 @pytest.mark.long

@@ -31,6 +31,14 @@ def test_a_project_reaches_a_machine_that_has_none(machines, either_tool):
     assert os.listdir(machines.beta / ".unhang") == [".gitignore"]
 
 
+@pytest.mark.parametrize("greeting", [r"Welcome!\n\n", "no line end", r"\033[31m\0\377"])
+def test_a_login_that_prints_something_stops_no_copy(machines, monkeypatch, greeting):
+    monkeypatch.setenv("GREETING", greeting)
+    write(machines.alpha, {"train.py": "1", "data.bin": os.urandom(3_000_000)})
+    assert machines.align(copy=True).findings == ()
+    assert contents(machines.beta) == contents(machines.alpha)
+
+
 def test_environments_credentials_caches_and_logs_stay(machines):
     stay = [".env", "conf/.netrc", "id_ed25519", "server.pem", ".git/config", "wandb/run/x"]
     stay += ["myenv/pyvenv.cfg", "myenv/lib/x.py", "a/__pycache__/x.pyc", "train.log"]
