@@ -173,6 +173,7 @@ def test_a_slow_rank_is_no_error(host):
     assert finding(host, "rank-slow")["severity"] == "warning"
     (host.home / "to-init").touch()
     wait_for(lambda: line_of("dawdles") in str(finding(host, "rank-slow")["evidence"]))
+    assert "dawdles" in str(finding(host, "rank-slow")["excerpts"])
     assert [member["rank"] for member in station(look(host, py_spy=False))["members"]] == [0, 1]
     assert look(host, py_spy=False)["findings"] == []
     (host.home / "to-barrier").touch()

@@ -1,23 +1,28 @@
 """Finds every job on this machine, and applies the rules to it once."""
 
 import asyncio
+import contextlib
+import os
 import socket
 from collections.abc import Iterator, Sequence
 
+import psutil
 from msgspec.structs import replace
 
 from ...agent.engines import RAY
 from ...base.tasks import in_thread, together
 from ...base.text import counted
 from ...model.evidence import Check
+from ...model.findings import MAX_EXCERPTS, Excerpt
 from ...model.job import MAX_MEMBERS, Job, MachineSnapshot, Member
 from ...model.report import Report
-from ...systems.other_processes import has_own_network
+from ...systems.other_processes import file_of, has_own_network
 from ..rules.judge import judge
 from ..rules.reporting import report_on
 from ..rules.worlds import SETTLE_SECONDS
 from .choosing import one_job
 from .engines import await_attempts, engine_processes
+from .excerpts import read_excerpts, with_code
 from .locks import build_lock
 from .network import survey
 from .processes import SeenProcess, list_processes
@@ -26,6 +31,9 @@ from .ras import ask_ras
 from .sampling import sample
 from .stacks import find_py_spy
 from .store import can_ask
+
+_START_IS_WITHIN = 1.0
+"""Seconds. Linux tells when a process began no more exactly."""
 
 
 def inspect_jobs(pid: int | None = None) -> Report:
@@ -68,10 +76,20 @@ async def _inspect(pid: int | None) -> Report:
     snapshot = replace(snapshot, starting=_starting(members, processes))
     if members:
         snapshot = identify(await survey(snapshot, members), processes)
-    job = Job((snapshot,), stall=0.0)
+    code = dict.fromkeys(e for m in snapshot.members for e in _code_of(m, by_pid[m.pid].process))
+    job = Job((replace(snapshot, excerpts=tuple(code)[:MAX_EXCERPTS]),), stall=0.0)
+    findings = [with_code(finding, job) for finding in judge(job)]
     return report_on(
-        job, "inspect", judge(job), list(_not_checked(snapshot, sampled, hidden, py_spy))
+        job, "inspect", findings, list(_not_checked(snapshot, sampled, hidden, py_spy))
     )
+
+
+def _code_of(member: Member, process: psutil.Process) -> tuple[Excerpt, ...]:
+    """None from a container, in which the same path may be another file."""
+    with contextlib.suppress(psutil.Error, OSError):
+        if os.path.samefile(project := process.cwd(), file_of(member.pid, project)):
+            return read_excerpts([member], project, process.create_time() + _START_IS_WITHIN)
+    return ()
 
 
 def _members(

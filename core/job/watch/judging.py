@@ -8,10 +8,10 @@ from ...model.evidence import Check
 from ...model.findings import Finding
 from ...model.job import Job, MachineSnapshot
 from ...model.report import Report
+from ..inspect.excerpts import with_code
 from ..rules.judge import is_blocked, judge, lasting
 from ..rules.reporting import report_on
 from ..rules.restarts import latest_attempt, restarts
-from .excerpts import with_code
 from .source_hints import with_source_hint
 
 LATE_STALLS = 3

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from ...model.job import MAX_MEMBERS, MachineSnapshot, Member
 from ...systems.processes import is_alive
+from ..inspect.excerpts import read_excerpts
 from ..inspect.network import survey
 from ..inspect.processes import BUSY_SHARE, is_helper, is_python
 from .crashes import with_crash
-from .excerpts import read_excerpts
 from .process_ids import ProcessIds
 from .ras_queries import RasQueries
 from .records import clock, has_paused, read_record

@@ -4,7 +4,7 @@ import time
 from rich.console import Console
 
 from unhang.app.terminal.findings import print_findings
-from unhang.core.job.watch.excerpts import read_excerpts, with_code
+from unhang.core.job.inspect.excerpts import read_excerpts, with_code
 from unhang.core.model.findings import Finding, Fix
 from unhang.core.model.job import Job, MachineSnapshot, Member
 
