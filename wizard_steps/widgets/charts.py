@@ -1,10 +1,10 @@
 """The pyqtgraph charts behind `plots`. Names reach it only as axis ticks, which are plain text."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
+import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
 from PySide6.QtGui import QFontMetrics, QHelpEvent, QPainter, QWheelEvent
 from PySide6.QtWidgets import QStyleOptionGraphicsItem, QToolTip
@@ -17,9 +17,6 @@ from .legend import LINE_STYLES, series_pen
 from .plots import AXIS_HEIGHT, Bar, BySize, Curves, Lanes, OverTime
 from .text import shorten, tooltip
 from .theme import colour, font, tint
-
-os.environ["PYQTGRAPH_QT_LIB"] = "PySide6"  # The environment may hold another binding too.
-import pyqtgraph as pg
 
 _ROUND_STEPS = [digit * 10.0**power for power in range(-4, 308) for digit in (1, 2, 5)]
 _SPANS = (20, 40, 60, 120, 240, 480, 1200, 2400, 3600, *(7200 * 2**n for n in range(12)))

@@ -7,8 +7,8 @@ from typing import Any
 from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QWidget
 
+from .chart_loading import with_charts
 from .layout import column
-from .pacing import in_its_own_turn
 from .text import Text
 from .theme import Mark
 
@@ -78,7 +78,7 @@ class Plot(QWidget):
         if data == self.data:
             return
         if self.data is None:
-            in_its_own_turn(self, self._build)
+            with_charts(self, self._build)
         self.data = data
         self.setAccessibleDescription(description)
         if isinstance(data, Lanes):
@@ -86,16 +86,12 @@ class Plot(QWidget):
         if self.chart:
             self.chart.draw(data)
 
-    def _build(self) -> None:
-        # On this thread, although the window pauses once: pyqtgraph defines Qt classes, and
-        # PySide can crash when another thread does that.
-        try:
-            from .charts import CHARTS
-        except Exception as error:  # Such as a numpy that does not load. The words still help.
-            words = f"{self.accessibleDescription()} (No plot: {error})"
+    def _build(self, charts: dict[type, Any] | Exception) -> None:
+        if isinstance(charts, Exception):  # The words still help.
+            words = f"{self.accessibleDescription()} (No plot: {charts})"
             self.setLayout(column(Text(words, "muted")))
         else:
-            self.chart = CHARTS[type(self.data)]()
+            self.chart = charts[type(self.data)]()
             self._redraw()
             self.setLayout(column(self.chart))
 
