@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QMessageBox
 
+from ...core.base.text import printable
 from ...wizard_steps.parts.view import View
 from ...wizard_steps.widgets.controls import Button
 from ...wizard_steps.widgets.layout import Card, Part, Slot, is_narrow
@@ -66,13 +68,28 @@ class Alerts(Slot):
                 "warning", "The checkup did not finish", shorten(ended, REASON_LENGTH), again
             )
         if notices:
-            line = remark("info", "\n".join(shorten(text, NOTICE_LENGTH) for text in notices))
+            line = remark("info", "\n".join(map(_first_sentences, notices)))
+            if max(map(len, notices)) > NOTICE_LENGTH:
+                line.addWidget(Button("Show all", lambda: self._show_whole(notices)))
             line.addWidget(self._closer())
             card = Card(line, kind="banner-info")
             card.body.setContentsMargins(16, 8, 10, 8)
             yield card
 
+    def _show_whole(self, notices: tuple[str, ...]) -> None:
+        box = QMessageBox(self, textFormat=Qt.TextFormat.PlainText)
+        box.setText(printable("\n\n".join(notices)))
+        box.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        box.open()
+
     def _closer(self) -> Button:
         made = Button("", self._dismiss, "close", "quiet")
         made.setAccessibleName("Dismiss")
         return made
+
+
+def _first_sentences(notice: str) -> str:
+    """A command that has lost its middle would mislead."""
+    whole = notice[:NOTICE_LENGTH].rpartition(". ")[0]
+    return f"{whole}." if whole and notice[NOTICE_LENGTH:] else shorten(notice, NOTICE_LENGTH)

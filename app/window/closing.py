@@ -1,4 +1,4 @@
-"""The question when the window is closed while a job runs."""
+"""The question when the window is closed while a job starts or runs."""
 
 from typing import TYPE_CHECKING
 
@@ -8,21 +8,30 @@ from PySide6.QtWidgets import QMessageBox, QWidget
 if TYPE_CHECKING:
     from ...wizard_steps.parts.job_client import JobClient
 
+_RUNS = (
+    "Your job is still running.",
+    "It goes on without this window. To follow it again, open unhang: the first page lists it.",
+    "Leave it running",
+    "Stop it, with time to save",
+)
+_STARTS = (
+    "Your job has not started yet.",
+    "If you close the window now, it will not start.",
+    "Close, and do not start it",
+)
+
 
 def may_close(window: QWidget, client: "JobClient") -> bool:
-    if not client.is_running:
+    if not (client.job and client.job.is_followed):
         return True
-    box = QMessageBox(
-        QMessageBox.Icon.Question, "unhang", "Your job is still running.", parent=window
-    )
+    title, detail, *answers = _RUNS if client.is_running else _STARTS
+    box = QMessageBox(QMessageBox.Icon.Question, "unhang", title, parent=window)
     box.setTextFormat(Qt.TextFormat.PlainText)
-    box.setInformativeText(
-        "It goes on without this window. To follow it again, open unhang: the first page lists it."
-    )
-    box.setDefaultButton(box.addButton("Leave it running", QMessageBox.ButtonRole.AcceptRole))
-    stop = box.addButton("Stop it, with time to save", QMessageBox.ButtonRole.DestructiveRole)
-    cancel = box.addButton(QMessageBox.StandardButton.Cancel)
+    box.setInformativeText(detail)
+    leave, *stop = (box.addButton(text, QMessageBox.ButtonRole.AcceptRole) for text in answers)
+    cancel = box.addButton("Cancel", QMessageBox.ButtonRole.RejectRole)
+    box.setDefaultButton(leave if stop else cancel)
     box.exec()
-    if box.clickedButton() is stop:
+    if box.clickedButton() in stop:
         client.run.stop()
-    return box.clickedButton() is not cancel
+    return box.clickedButton() in (leave, *stop)

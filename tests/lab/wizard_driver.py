@@ -60,17 +60,21 @@ class Driver:
         self.window.open_report(Path(path))
 
     def photograph(self, path):
-        return self.window.grab().save(path)
-
-    def scroll(self, pixels):
-        self.window.page.parent().parent().verticalScrollBar().setValue(pixels)
+        return (QApplication.activeModalWidget() or self.window).grab().save(path)
 
     def photograph_page(self, path):
         """All of it, also what must be scrolled to."""
         return self.window.page.grab().save(path)
 
-    def darken(self):
-        theme.apply(QApplication.instance(), theme.DARK)
+    def recolour(self, scheme):
+        theme.apply(QApplication.instance(), getattr(theme, scheme.upper()))
+
+    def open_dialog(self, name):
+        """A dialog holds up whoever presses its button, so this answers first."""
+        QTimer.singleShot(0, lambda: self.press(name))
+
+    def dismiss(self):
+        QApplication.activeModalWidget().reject()
 
     def close(self):
         self.window.close()

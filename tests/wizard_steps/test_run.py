@@ -84,6 +84,19 @@ def test_closing_the_window_asks_about_the_job(window, job, answer):
         assert JobRun(Client()).look(run.folder).run.state == "running"
 
 
+@pytest.mark.qt_log_ignore("propagateSizeHints")
+def test_closing_the_window_says_that_a_job_will_not_start(window):
+    def cancel():
+        said.append(read(box := QApplication.activeModalWidget()))
+        box.reject()
+
+    said = []
+    jobs.show(window, None)
+    QTimer.singleShot(0, cancel)
+    press(window, "Finish")
+    assert "it will not start" in said[0] and window.isVisible()
+
+
 def test_the_live_view_says_who_waits_and_then_the_time_to_save(window):
     client = jobs.show(window, jobs.training())
     window.until(lambda: "of it for beta" in read(window) and "it is hot" in read(window))

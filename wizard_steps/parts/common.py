@@ -12,7 +12,7 @@ from ...core.model.report import Report, Verdict
 from ...core.model.state import ApplyFix, UndoFix
 from ...core.systems.program import command_here
 from ..widgets.controls import Button
-from ..widgets.findings import FindingList, cause_card, headline, worst
+from ..widgets.findings import FindingList, cause_card, worst
 from ..widgets.layout import Card, Part, Slot
 from ..widgets.notes import banner, remark
 from ..widgets.text import Text
@@ -30,15 +30,12 @@ VERDICTS: dict[Verdict, tuple[Mark, str]] = {
 
 def verdict_banner(report: Report, *actions: QWidget) -> Card:
     found = causes(report.errors) if report.verdict == "blocked" else []
-    detail = headline(found[0], lambda finding: finding.machine) if found else report.summary
-    if found[1:]:
-        detail += f" And {counted(len(found) - 1, 'more problem')}."
-    mark, title = VERDICTS[report.verdict or "unfinished"]
-    if found:
-        # The summary's first sentences only repeat the title.
+    (mark, title), detail = VERDICTS[report.verdict or "unfinished"], report.summary
+    if found and report.validated:
+        title = "Blocked: the job cannot use the GPUs"
+    elif found:  # The summary begins as the title does, and the page lists the causes.
         tested = "".join(report.summary.partition("Tested:")[1:])
-        detail += f"\n{report.summary if report.validated else tested}".rstrip()
-        title = "Blocked: the job cannot use the GPUs" if report.validated else title
+        detail = f"unhang has found {counted(len(found), 'problem')}. {tested}".rstrip()
     return banner(mark, title, detail, *actions)
 
 
@@ -90,8 +87,8 @@ class Findings(FindingList):
         if not finding.fix.commands:
             return []
         if view.live and view.state.can_fix and view.is_here(finding) and is_firewall(finding):
-            does = "Runs these commands here, and saves the rule. You may be asked for a password."
-            words = Text(does, "muted")
+            does = "Runs these commands here, and saves the rule if this firewall allows that."
+            words = Text(f"{does} You may be asked for a password.", "muted")
             return [Button("Apply", self._page.request(ApplyFix()), kind="primary"), words]
         if view.fixed_by_script and finding.severity == "error":
             return [remark("passed", "You do not need to do this if you use the launch script.")]

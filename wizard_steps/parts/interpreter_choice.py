@@ -28,7 +28,7 @@ class InterpreterChoice(QWidget):
         self._remembered = was = remembered
         self.python = PythonField(was.python)
         self.where = Menu("Where", [("On this machine", False), ("In a container", True)])
-        self.where.setMinimumContentsLength(9)  # The row must fit the smallest window.
+        self.where.setSizeAdjustPolicy(Menu.SizeAdjustPolicy.AdjustToContents)
         self.containers = Menu("Container", [(was.container, was.container)] * bool(was.container))
         self.path = field("Its Python", was.container_python, "The first with torch")
         self._note = Text(kind="ink-warning", scale=0.92)

@@ -107,22 +107,26 @@ class JobPlots(Panel):
         self._plots = {name: Plot(name, HEIGHT) for name in MEASURES}
         self._titles = {name: Line(name, "muted", scale=0.92) for name in MEASURES}
         self._cells = {n: holder(column(self._titles[n], self._plots[n], gap=0)) for n in MEASURES}
-        self._grid, self._columns = tiled([]), 0
-        self._arrange(2)
+        self._grid = tiled(self._cells.values())
+        self._arranged: object = None
         top = row(heading("Over time"), self._legend, None, self._group, gap=20)
         self._time_card = Card(top, self._grid, self._gpus)
         self.setLayout(column(self._step_card, self._time_card, gap=GAP))
 
-    def _arrange(self, columns: int) -> None:
-        if columns != self._columns:
-            self._columns = columns
-            for place, cell in enumerate(self._cells.values()):
-                self._grid.addWidget(cell, *divmod(place, columns))
+    def _arrange(self, names: list[str]) -> None:
+        """A measure that the job lacks leaves no hole."""
+        columns = min(2 if is_narrow(self) else 4, len(names) or 1)
+        if (columns, names) != self._arranged:
+            self._arranged = columns, names
+            for name, cell in self._cells.items():
+                self._grid.removeWidget(cell)
+                cell.setVisible(name in names)
+            for place, name in enumerate(names):
+                self._grid.addWidget(self._cells[name], *divmod(place, columns))
             for place in range(4):
                 self._grid.setColumnStretch(place, int(place < columns))
 
     def present(self, histories: Mapping[str, History]) -> None:
-        self._arrange(2 if is_narrow(self) else 4)
         was_hidden, before, self._histories = self.isHidden(), self._histories, histories
         self.setVisible(any(history.usage for history in histories.values()))
         if was_hidden or list(histories) != list(before):
@@ -157,12 +161,13 @@ class JobPlots(Panel):
         shown = self._shown()
         self._show_legend()
         self._gpus.set("\n".join(_gpu_lines(shown)))
+        measured = {name: list(map(m.points, shown.values())) for name, m in MEASURES.items()}
+        self._arrange([name for name, points in measured.items() if any(points)])
         for name, measure in MEASURES.items():
-            points = [measure.points(history) for history in shown.values()]
-            self._cells[name].setVisible(any(points))
-            if any(points):
+            if any(points := measured[name]):
                 latest = [measure.words(each[-1][1]) for each in points if each]
-                self._titles[name].set(f"{name}: {' · '.join(dict.fromkeys(latest))}")
+                told = latest if len(set(latest)) > 1 else latest[:1]
+                self._titles[name].set(f"{name}: {' · '.join(told)}")
                 data = OverTime(tuple(map(tuple, points)), measure.words, measure.top)
                 self._plots[name].plot(data, ", ".join(latest))
 

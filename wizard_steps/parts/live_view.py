@@ -45,7 +45,8 @@ def headline(job: Followed, *, is_stopping: bool) -> tuple[Mark, str, str]:
         title = "The job can no longer be followed" if state else "The job was not started"
         return "failed", title, "Unknown" if state else "Not started"
     if not state:
-        return "running", job.copying or "Connecting to the job's machines…", "Starting…"
+        doing = "Waiting for your answer" if job.question else "Connecting to the job's machines…"
+        return "running", job.copying or doing, "Starting…"
     run, errors = state.run, state.report.errors
     if state.status is not None:
         mark = "failed" if errors else _ENDING_MARKS.get(run.state, "unknown")

@@ -31,6 +31,7 @@ class PythonField(QWidget):
     def __init__(self, path: str) -> None:
         super().__init__()
         self.menu = Menu("Python", [("The active environment", "")])
+        self.menu.setMinimumContentsLength(9)  # The row must fit the smallest window.
         self._note = Text(kind="ink-warning", scale=0.92)
         self._torchless: set[int] = set()
         if path:

@@ -60,11 +60,12 @@ class RunForm(Panel):
         self._offer, self._problem, self._about = Slot(), Slot(), Text(kind="muted")
         self._linted = JobResult()
         lint = Button("Look for mistakes", self._lint, "code")
+        self._start = Button("Start", self.start, "play", "primary")
         form = Card(
             labelled("The project's folder", self.folder, self.folder.edit),
             labelled("Your script and its arguments, or a server's command", typed, self.command),
             *(self._ssh_field, self._about, self._problem),
-            row(lint, None),
+            row(lint, None, self._start),
         )
         self.setLayout(column(self._offer, form, self._linted, gap=GAP))
         self.for_the_others = ""
@@ -97,6 +98,7 @@ class RunForm(Panel):
             about += "The machines are compared first. Without SSH, nothing is copied."
         self._about.set("" if self.offer else about)
         self._ssh_field.setVisible(not (view.alone or self.is_paired or view.state.targets))
+        self._start.setVisible(not (self.is_paired and view.role == "join"))
         self._offer.fill(self.offer, self._show_offer)
 
     def _show_offer(self) -> Iterator[Part]:

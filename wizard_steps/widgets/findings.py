@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QWidget
+from PySide6.QtGui import QResizeEvent
 
 from ...core.base.text import counted, listed
 from ...core.model.causes import Cause, causes
@@ -13,7 +13,7 @@ from ...core.model.findings import Excerpt, Finding, Fix, Severity, with_short_p
 from .code import Command, Listing
 from .controls import Fold, folded
 from .icons import Glyph
-from .layout import GAP, Card, Panel, Part, Slot, beside, column, holder, row, rule, tiled
+from .layout import GAP, Card, Panel, Part, Slot, beside, column, is_narrow, row, rule
 from .text import Line, Text
 from .theme import Mark
 
@@ -71,7 +71,7 @@ def cause_card(
         parts.append(Text(first.location, "ink-info", mono=True, scale=0.95).selectable())
     parts += _evidence(cause)
     if first.excerpts:
-        parts.append(tiled(map(_code, first.excerpts)))
+        parts.append(_Code(first.excerpts))
     parts += (Text(line).selectable() for line in first.possible_causes)
     by_fix: dict[Fix, list[Finding]] = {}
     for finding in cause.findings:
@@ -83,10 +83,23 @@ def cause_card(
     return made
 
 
-def _code(excerpt: Excerpt) -> QWidget:
-    listing = Listing(excerpt.heading, "\n".join(excerpt.numbered), len(excerpt.lines) + 1)
-    listing.setLineWrapMode(listing.LineWrapMode.NoWrap)
-    return holder(column(Line(excerpt.heading, "muted", scale=0.92), listing, None, gap=3))
+class _Code(Panel):
+    """Side by side, unless the window is narrow."""
+
+    def __init__(self, excerpts: Sequence[Excerpt]) -> None:
+        super().__init__()
+        height, self._box = max(len(excerpt.lines) for excerpt in excerpts) + 1, row(gap=GAP)
+        for excerpt in excerpts:
+            listing = Listing(excerpt.heading, "\n".join(excerpt.numbered), height)
+            listing.setLineWrapMode(listing.LineWrapMode.NoWrap)
+            self._box.addLayout(
+                column(Line(excerpt.heading, "muted", scale=0.92), listing, gap=3), 1
+            )
+        self.setLayout(self._box)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        way = self._box.Direction
+        self._box.setDirection(way.TopToBottom if is_narrow(self) else way.LeftToRight)
 
 
 def _evidence(cause: Cause) -> Iterator[Part]:

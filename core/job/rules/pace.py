@@ -26,8 +26,8 @@ _MORE_WORKERS = (
     "Give the DataLoader more workers with num_workers, and keep the data on a local disk."
 )
 _BALANCE = (
-    "Remove the cause there, or give it a smaller batch than the others, with the same number of "
-    "steps. To see whether it is worth using at all, time the job without it."
+    "Remove what slows it down, or give it a smaller batch than the others, with the same number "
+    "of steps. To see whether it is worth using at all, time the job without it."
 )
 
 

@@ -119,6 +119,15 @@ def test_a_notice_stays_until_it_is_dismissed(window):
     assert "A wrong code" not in read(window) and "B." in read(window)
 
 
+@pytest.mark.qt_log_ignore("propagateSizeHints")  # said of every dialog that is offscreen
+def test_a_long_notice_never_shows_part_of_a_command(window):
+    command = "nft " + "accept " * 30
+    window.controller.show(samples.live(samples.pairing(), notices=(f"Allowed. Add: {command}",)))
+    assert "Allowed." in read(window) and "accept" not in read(window)
+    press(window, "Show all")
+    assert command.strip() in read(window)
+
+
 def test_a_lost_peer_is_named_and_nothing_goes_on_spinning(window):
     report = Report(command="host", verdict="unfinished", summary="beta stopped answering.")
     state = replace(samples.fixed(), stage="ended", report=report, scripts={})
