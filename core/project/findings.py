@@ -1,10 +1,11 @@
-"""Differences between machines as findings, with their cures. Pure."""
+"""Differences between machines as findings, with their cures."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..agent.masking import MASK
+from ..base import quoting
 from ..base.errors import BadInput
 from ..base.grouping import grouped
 from ..base.text import counted, listed
@@ -22,7 +23,6 @@ EVERYTHING = "*"
 _NAMED = 3
 _EXPLAINED = 10
 _IN_A_COMMAND = 30
-_NOT_BY_HAND = (".env", ".venv", "venv", ".git", "unhang-out")
 _ONLY_SHOW = {
     *("aim", "clearml", "colorama", "comet-ml", "ipdb", "ipython", "loguru", "matplotlib"),
     *("mlflow", "neptune", "plotly", "psutil", "rich", "seaborn", "setuptools", "tabulate"),
@@ -104,10 +104,12 @@ def _copy_commands(
         login = theirs.site.login or theirs.label
         here, there = (names.folder_at(site, start).rstrip("/") for site in (ours, theirs.site))
         source, target = (here, f"{login}:{there}")[:: 1 if outward else -1]
+        left_out = {path: names.left_out_below(f"{here}/{path}") for path in paths}
+        options = sorted({f"--exclude={name}" for path in paths for name in left_out[path]})
+        if outward and paths == [names.PROJECT]:
+            options.append(f"--rsync-path=mkdir -p {quoting.sh(there)} && rsync")
         lines = [
-            ["rsync", "-aIRs", "--copy-unsafe-links", "--backup"]
-            + [f"--exclude={name}" for name in _NOT_BY_HAND if paths == [names.PROJECT]]
-            + ["--"]
+            ["rsync", "-aIRs", "--copy-unsafe-links", "--backup", *options, "--"]
             + [f"{source}/./{path}" for path in paths]
             + [f"{target}/"]
         ]
@@ -115,6 +117,7 @@ def _copy_commands(
             lines = [
                 ["scp", "-rp", "--", f"{source}/{path}", f"{target}/{names.parent(path)}/"]
                 for path in paths
+                if not any(map(names.is_credential, left_out[path]))  # scp cannot pass them over
             ]
         for line in lines:
             try:

@@ -121,6 +121,16 @@ def holds_no_job_files(folder: str) -> bool:
     return any(os.path.exists(os.path.join(folder, mark)) for mark in _IN_AN_ENVIRONMENT)
 
 
+def left_out_below(folder: str) -> frozenset[str]:
+    """The credentials, environments and other folders in it that no copy takes, by their names."""
+    found = set()
+    for place, folders, files in os.walk(on_disk(folder)):
+        skipped = {f for f in folders if is_left_out(f) or holds_no_job_files(f"{place}/{f}")}
+        found |= {*skipped, *filter(is_credential, files)}
+        folders[:] = set(folders) - skipped
+    return frozenset(map(sendable, found))
+
+
 class Folders:
     """Where the names lead on this machine."""
 

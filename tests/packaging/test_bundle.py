@@ -8,14 +8,23 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab import firewalls, links
-from tests.lab.hosts import PYTHON, TRAIN
+from tests.lab import firewalls, links, same_job, sshd
+from tests.lab.hosts import PYTHON, TRAIN, UNHANG, wait_for
 from tests.lab.test_ssh import hosts  # noqa: F401 (a fixture)
 from tests.lab.test_windows import PATIENCE, checkup, errors
 from tests.packaging.desktop import Desktop, remember
 from tests.packaging.installed import ROOT, Installed, assert_untouched_by, other_programs
 
 pytestmark = [pytest.mark.lab, pytest.mark.long, pytest.mark.timeout(900)]
+
+UNTIL_STOPPED = """
+import signal, torch.distributed as dist
+dist.init_process_group("gloo")
+dist.barrier()
+signal.signal(signal.SIGTERM, lambda *_: open("saved", "w").close())
+open("trains", "w").close()
+signal.pause()
+"""
 
 
 @pytest.fixture
@@ -151,3 +160,32 @@ def test_it_sets_up_a_private_copy_over_ssh(hosts, bundle):  # noqa: F811
     assert_untouched_by(bundle, programs, "trainer")
     (copy,) = Path(hosts[1].home, ".cache/unhang").iterdir()
     assert (copy / "msgspec").is_dir() and not (copy / "PySide6").exists()
+
+
+@pytest.mark.parametrize("on_beta", ["the bundle", "a private copy"])
+def test_a_run_is_started_asked_and_stopped(lab, bundle, on_beta):
+    alpha, beta = same_job.apart(lab)
+    (beta.home / "bin/unhang").unlink()
+    if on_beta == "the bundle":
+        (beta.home / "bin/unhang").symlink_to(bundle / "unhang")
+    else:  # or it would find the one beside the tests' own interpreter
+        beta.sh(f"mount --bind /dev/null {UNHANG}")
+    project = alpha.home / "project"
+    (project / "train.py").write_text(UNTIL_STOPPED)
+    installed = Installed(alpha, bundle / "unhang")
+
+    def unhang(*arguments):
+        done = installed.unhang(*arguments, cwd=project).wait(PATIENCE)
+        assert done.returncode == 0, done.output
+        return done
+
+    with other_programs(bundle, alpha, beta) as programs:
+        unhang("run", "--ssh", "trainer", "--ssh-install", "--copy", "--detach", "--", "train.py")
+        wait_for(lambda: "Watching 2 ranks" in unhang("status").stdout, PATIENCE)
+        wait_for(lambda: all((h.home / "project/trains").exists() for h in (alpha, beta)))
+    assert_untouched_by(bundle, programs, "libtorch")
+    assert unhang("status", "--json").report["run"]["state"] == "running"
+    assert unhang("stop", "--json").report["run"]["state"] == "stopped"
+    assert (project / "saved").exists() and (beta.home / "project/saved").exists()
+    alpha.assert_nothing_left()
+    sshd.assert_only_sshd_is_left(beta)

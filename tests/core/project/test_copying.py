@@ -202,6 +202,15 @@ def test_the_printed_command_cures_it(machines):
     assert machines.align(ssh=False).findings == ()
 
 
+def test_the_printed_command_makes_the_folder_and_takes_no_credentials(machines):
+    secrets = dict.fromkeys([".netrc", "id_rsa", "conf/secrets.yaml", "env/pyvenv.cfg"], "x")
+    write(machines.alpha, {"train.py": "", "conf/a.yaml": "1", **secrets})
+    shutil.rmtree(machines.beta.parent, ignore_errors=True)
+    (finding,) = machines.align(copy=False).findings
+    subprocess.run(*finding.fix.commands, shell=True, check=True)
+    assert sorted(contents(machines.beta)) == ["conf/a.yaml", "train.py"]
+
+
 def test_an_unchanged_file_is_not_read_again(machines, monkeypatch):
     machines.write({"train.py": "", "a.bin": "aaa", "b.bin": "bbb"})
     machines.align()
