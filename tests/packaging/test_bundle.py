@@ -66,7 +66,8 @@ def test_the_other_commands(pair, bundle):
     job = "import json, os, sys; print(json.dumps([sys.path, dict(os.environ)]))"
     path, variables = json.loads(alpha.unhang("watch", "--", PYTHON, "-c", job).wait().stdout)
     assert bundle.name not in str([path, variables])
-    assert set(variables) - set(alpha.host.env) == {"HOME", "LANG", "OMP_NUM_THREADS", "PYTHONPATH"}
+    of_the_hook = {"PYTHONPATH", "UNHANG_AGENT", "UNHANG_RECORDS"}
+    assert set(variables) - set(alpha.host.env) == {"HOME", "LANG", "OMP_NUM_THREADS", *of_the_hook}
 
 
 def test_the_window_opens_with_the_bundles_own_qt(pair, bundle):
