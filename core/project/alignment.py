@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from ..base.errors import UnhangError
 from ..base.grouping import grouped
 from ..base.tasks import together
 from ..base.text import listed
@@ -64,7 +65,8 @@ async def align(peers: Sequence[Peer], user: User, known: Sequence[Finding] = ()
         found = tuple(replace(finding, severity="warning") for finding in found)
     alignment = Alignment(found, tuple(_gaps(peers, comparison)))
     if alignment.may_start and EVERYTHING not in allowed:
-        _tell_of_the_rest(peers, comparison.changes, user)
+        rest = _tell_of_the_rest(peers, comparison.changes, user)
+        alignment = replace(alignment, checks=(*alignment.checks, *rest))
     await together(
         peer.ask(
             m.Conclude(run, unequal, allowed, peer.login) if alignment.may_start else m.Leave()
@@ -81,6 +83,7 @@ async def _copy(
     consent = Consent(project.memory, [peer.label for peer in peers], comparison)
     possible = [change for change in comparison.changes if _may(change, comparison)]
     agreed = await _agreed(consent, possible, user)
+    _spare_running_jobs(peers, comparison, agreed)
     try:
         made = set(map(id, await Copier(peers, comparison, user.tell, user.show).make(agreed)))
     except BaseException:
@@ -90,14 +93,30 @@ async def _copy(
     comparison.changes = [change for change in comparison.changes if id(change) not in made]
 
 
-def _tell_of_the_rest(peers: Sequence[Peer], changes: Sequence[Change], user: User) -> None:
+def _spare_running_jobs(
+    peers: Sequence[Peer], comparison: Comparison, changes: Sequence[Change]
+) -> None:
+    replacing = (change for change in changes if change.old and not change.is_folder)
+    for target, group in grouped(replacing, lambda change: change.target).items():
+        if comparison.descriptions[target].has_running_job:
+            raise UnhangError(
+                f"A job is still running in this project on {peers[target].label}, and a copy "
+                f"would change {findings.some(sorted(c.name for c in group))} under it. Wait for "
+                "it, or end it with: unhang stop"
+            )
+
+
+def _tell_of_the_rest(peers: Sequence[Peer], changes: Sequence[Change], user: User) -> list[Check]:
+    checks = []
     inputs = (c for c in changes if c.new and not (c.is_folder or c.new.written))
     for target, group in grouped(inputs, lambda change: change.target).items():
-        user.tell(
-            f"{peers[target].label} lacks the version here of "
-            f"{findings.some(sorted(change.name for change in group))}. "
-            "That is reported if the job reads it there."
-        )
+        label, files = peers[target].label, findings.some(sorted(c.name for c in group))
+        lacks = f"{label} lacks the version here of {files}."
+        user.tell(f"{lacks} That is reported if the job is seen to read it there.")
+        reason = f"{lacks} A file that compiled code opens only briefly is not seen."
+        name = f"Whether the job on {label:.90} reads what differs"
+        checks.append(Check(name, "not-checked", reason[-2000:]))
+    return checks
 
 
 def _may(change: Change, comparison: Comparison) -> bool:

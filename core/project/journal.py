@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -79,6 +80,13 @@ class Journal:
     @property
     def is_over(self) -> bool:
         return (self.folder / _OVER).exists()
+
+    @property
+    def is_running(self) -> bool:
+        with contextlib.suppress(OSError):
+            silent = time.time() - (self.folder / _ALIVE).stat().st_mtime
+            return abs(silent) < recorder.HOLD_IS_STALE and not self.is_over
+        return False
 
     def mark(self, *, over: bool) -> None:
         with contextlib.suppress(OSError):

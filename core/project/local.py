@@ -66,6 +66,7 @@ class LocalProject:
             needs=finder.needs(self.history),
             used=self.history.used_by(self._script, self._command),
             has_rsync=TRAITS[SYSTEM.name].has_rsync and bool(shutil.which("rsync")),
+            has_running_job=any(j.is_running for j in Journal.all_in(self.memory.folder)),
         )
 
     def answer(self, request: m.Comparing | m.Copying) -> Any:

@@ -83,6 +83,7 @@ class Description(Value, frozen=True, kw_only=True):
     used: Names
     """What the same command read or looked for when it last ran."""
     has_rsync: bool
+    has_running_job: bool
 
 
 class Survey(Value, frozen=True, kw_only=True):

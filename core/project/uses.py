@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+import psutil
+
 from ..model.uses import MAX_USES, Stage, Use, Uses
 from ..recorder.uses import FOLDER_VARIABLE, HOLD
 from . import names, variables
@@ -30,10 +32,11 @@ class UseWatcher:
     """It holds back the first step if the ranks have used something that was not compared."""
 
     def __init__(
-        self, folder: Path, environment: Mapping[str, str], is_cleared: Callable[[], bool]
+        self, environment: Mapping[str, str], root: int, is_cleared: Callable[[], bool]
     ) -> None:
         """`is_cleared` says whether the host has compared all machines at their first step."""
-        self._is_cleared = is_cleared
+        self._root, self._is_cleared = root, is_cleared
+        folder = Path(environment[FOLDER_VARIABLE])
         self._journal, self._environment = Journal(folder), environment
         self._setup = setup = self._journal.setup
         self._folders = names.Folders(
@@ -55,11 +58,11 @@ class UseWatcher:
 
     @classmethod
     def of(
-        cls, environment: Mapping[str, str], is_cleared: Callable[[], bool]
+        cls, environment: Mapping[str, str], root: int, is_cleared: Callable[[], bool]
     ) -> "UseWatcher | None":
-        """For a job that is about to start with these variables, if its machines were compared."""
+        """For the job below the process `root`, if its machines were compared."""
         with contextlib.suppress(OSError, ValueError, KeyError):
-            return cls(Path(environment[FOLDER_VARIABLE]), environment, is_cleared)
+            return cls(environment, root, is_cleared)
         return None
 
     def finish(self) -> None:
@@ -94,8 +97,10 @@ class UseWatcher:
     def _look(self) -> None:
         journal = self._journal
         is_new = journal.read(self._folders)
-        if journal.has_stepped:
-            self._stepped_at = self._stepped_at or time.monotonic()
+        if journal.has_stepped and not self._stepped_at:
+            self._stepped_at = time.monotonic()
+            for name in self._open_and_unequal():
+                journal.uses.setdefault((name, False), "read")
         if is_new:
             self._take_in()
         if journal.has_stepped and self._holding and (self._is_cleared() or not self._has_doubts()):
@@ -123,6 +128,15 @@ class UseWatcher:
             | dict(list(journal.credentials.items())[: MAX_USES // 2]),
             allowed=self._setup.allowed,
         )
+
+    def _open_and_unequal(self) -> Iterator[str]:
+        """Compiled code, such as HDF5's, opens its files unseen. It usually keeps them open."""
+        found = _files_open_below(self._root) if self._setup.unequal else ()
+        for name in self._setup.unequal if found else ():
+            is_library = ".so" in os.path.splitext(name)[1] or name.endswith((".pyd", ".dll"))
+            is_open = os.path.realpath(self._folders.path(name)) in found
+            if is_open and not is_library and self._is_input(name, name.rpartition("/")[2]):
+                yield name
 
     def _take_in(self) -> None:
         for (name, late), access in self._journal.uses.items():
@@ -235,3 +249,15 @@ class UseWatcher:
     @functools.cached_property
     def _files(self) -> Files:
         return Files(self._folders, self._memory, self._history)
+
+
+def _files_open_below(root: int) -> set[str]:
+    """Open for reading, or mapped."""
+    found: set[str] = set()
+    with contextlib.suppress(psutil.Error):
+        for process in psutil.Process(root).children(recursive=True):
+            with contextlib.suppress(psutil.Error, OSError):
+                files = process.open_files()
+                found.update(f.path for f in files if getattr(f, "mode", "r").startswith("r"))
+                found.update(mapped.path for mapped in process.memory_maps())
+    return found

@@ -9,6 +9,8 @@ DDP_SETUP = "DDP set-up"
 DDP_BROADCAST = "DDP broadcast"
 DDP_FORWARD = "DDP forward"
 DDP_BACKWARD = "DDP backward"
+TIMED_STEPS = 200
+"""After so many, DDP's passes are left to the flight recorder, and cost nothing."""
 NEW_GROUP = "new_group"
 MONITORED_BARRIER = "monitored_barrier"
 BARRIERS = ("barrier", "monitored_barrier")

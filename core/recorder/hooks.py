@@ -15,9 +15,6 @@ from . import call_names as names
 from .groups import group_of
 from .rank import Rank
 
-TIMED_STEPS = 200
-"""After so many, DDP's passes are left to the flight recorder, and cost nothing."""
-
 _DESCRIBERS = {
     **dict.fromkeys(("all_reduce", "broadcast", "reduce", "gather"), calls.sized_collective),
     **dict.fromkeys(("all_gather", "all_gather_into_tensor", "all_gather_single"), calls.gathering),
@@ -76,7 +73,7 @@ def hook_ddp(module: Any, at_start: Any) -> None:
 
     def backward(rank: Rank, arguments: dict[str, Any]) -> calls.Described:
         step, rank.step = rank.step, None
-        if step and rank.next_turn(ddp) >= TIMED_STEPS and rank.has_recorder:
+        if step and rank.next_turn(ddp) >= names.TIMED_STEPS and rank.has_recorder:
             rank.timed = True
         return ("span", step[0] + " backward", step[1], "", 0) if step else None
 

@@ -71,6 +71,8 @@ def test_a_detached_job_is_found_followed_and_stopped_with_time_to_save(hosts):
     )
     attached.process.send_signal(signal.SIGINT)
     assert attached.wait(30).returncode == 0 and "The job goes on" in attached.stderr
+    second = alpha.unhang(*RUN, "--", "train.py").wait()
+    assert second.returncode == 2 and f"the run {folder.name} is still going" in second.stderr
 
     stopped = alpha.unhang("stop").wait(60)
     assert stopped.returncode == 0 and "stopped after" in stopped.stdout, stopped.output

@@ -15,7 +15,7 @@ from ...model.findings import Finding
 from ...model.job import Entry, Job, Member
 from ...model.report import MachineSummary, Report
 from ...model.timeline import WARM_UP_STEPS, Call, Timeline
-from ...recorder.call_names import NEW_GROUP
+from ...recorder.call_names import NEW_GROUP, TIMED_STEPS
 from .restarts import restarts
 from .worlds import SETTLE_SECONDS, worlds
 
@@ -105,6 +105,8 @@ def _summary(job: Job, findings: Sequence[Finding]) -> str:
         parts.insert(0, counted(len({(member.machine, member.pid) for member in ranks}), "rank"))
     seen = listed(parts)
     calls = counted(sum(_omitted(m) + len(_entries(m)) for m in ranks), "call")
+    if any(call.turn >= TIMED_STEPS - 1 for m in ranks for call in m.backward_passes[-1:]):
+        calls = f"over {calls}"  # DDP's later passes are not recorded
     if warnings:
         found = f"Found {counted(len(warnings), 'warning')}: {listed(warnings)}."
         return f"{status if over else 'No certain fault.'} {found}"

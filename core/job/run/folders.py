@@ -213,9 +213,10 @@ def find_run(name: str | None, out: Path | None) -> Path:
             f"No job has been started in {Path.cwd()}. Go to the project's folder, or name the "
             "run. To list the runs of all projects: unhang runs --all"
         )
-    live = (
-        f
-        for f in runs[:20]
-        if any(s.host == socket.gethostname() and is_running(s) for s in states_in(f))
-    )
-    return next(live, runs[0])
+    return next(live_among(runs), runs[0])
+
+
+def live_among(runs: list[Path]) -> Iterator[Path]:
+    """Of the latest, those that still run on this machine."""
+    here = socket.gethostname()
+    return (f for f in runs[:20] if any(s.host == here and is_running(s) for s in states_in(f)))

@@ -174,7 +174,7 @@ class Following:
                 self._client.on_notice(lost if reason else f"{part.label} answers again.")
             state, working = (
                 part.state,
-                [p.label for p in self.parts if p.running and p is not part],
+                [p.label for p in self.parts if p.running and p.has_begun and p is not part],
             )
             if state and state.reason and working and not state.others and part not in self._failed:
                 self._failed.add(part)

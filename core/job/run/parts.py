@@ -84,6 +84,11 @@ class Part:
         return time.time() - (self.heard or 0) < CURRENT_SECONDS
 
     @property
+    def has_begun(self) -> bool:
+        """Its agent has started the command, and not refused or waited."""
+        return bool(self.state and self.state.processes[1:])
+
+    @property
     def has_all(self) -> bool:
         """It has been sent what it should know."""
         return self.request == self._sent[0] and self.told is self._sent[1]

@@ -15,7 +15,10 @@ from ...agent.run_files import RunFiles
 from ...base.errors import BadInput, UnhangError
 from ...base.tasks import in_thread, together
 from ...base.text import listed
+from ...machine.ports import busy_ports
+from ...model.evidence import Check
 from ...model.options import DEFAULT_OUT, Options
+from ...model.plan import Plan
 from ...model.report import Report
 from ...model.state import SshTarget
 from ...pairing import ssh
@@ -37,6 +40,12 @@ from .serving import hello
 
 if TYPE_CHECKING:
     from ...pairing.channel import Channel
+
+_IN_A_CONTAINER = Check(
+    "Which files the ranks read",
+    "not-checked",
+    "They run in a container. The project was compared on the machines themselves.",
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,10 @@ def prepare(options: RunOptions, client: Client) -> tuple[Order, list[Remote]]:
         flags = ["--master", moved, *flags]
     chosen = typed or options.each_rank or options.once
     arguments = *flags, *(command[bool(typed) :] if chosen else commands.script_arguments(command))
-    shown = commands.shown([os.path.join(".", os.path.relpath(script.path)), *arguments])
+    _refuse_a_taken_port(script.plan)
+    path = os.path.relpath(script.path)
+    path = script.path if path.startswith(os.pardir) else os.path.join(os.curdir, path)
+    shown = commands.shown([path, *arguments])
     tested = f", tested with {script.plan.backend}," if script.plan else ""
     client.on_notice(f"Every machine runs the launch script{tested} as: {shown}")
     job = Order(arguments, script)
@@ -81,6 +93,17 @@ def prepare(options: RunOptions, client: Client) -> tuple[Order, list[Remote]]:
             "it, run the checkup again: unhang host --ssh USER@HOST"
         )
     return job, remotes
+
+
+def _refuse_a_taken_port(plan: Plan | None) -> None:
+    """The script would refuse too, but only after the copy, and it cannot name the run."""
+    own = plan and order.own_node(plan)
+    live = next(folders.live_among(folders.runs_in(*folders.remembered_outs())), None)
+    if plan and own and live and not own.node_rank and busy_ports([plan.port]):
+        raise BadInput(
+            f"Port {plan.port} is taken, and the run {live.name} is still going. To follow "
+            f"it: unhang attach {live.name}. To end it: unhang stop {live.name}"
+        )
 
 
 def _check_up(options: RunOptions, remotes: Sequence[Remote], client: Client) -> order.LaunchScript:
@@ -159,6 +182,8 @@ async def host(
         )
     greeted = dict(zip(labels, hellos, strict=True))
     comparison = await _align(job, project, greeted, channels, logins, options, client)
+    if job.in_container:
+        comparison = replace(comparison, checks=(*comparison.checks, _IN_A_CONTAINER))
     command = "run" if logins else "watch"
     if reason := _objection(greeted, comparison, options, client):
         for channel in channels:

@@ -63,7 +63,9 @@ def _save_snapshots(files: RunFiles, records: str) -> None:
     from ..watch.meter import Meter
     from ..watch.records import clock
 
-    uses = UseWatcher.of(os.environ, lambda: bool(files.read("cleared")))
+    state = folders.read_state(files)
+    root = state.processes[0][0] if state and state.processes else 0
+    uses = UseWatcher.of(os.environ, root, lambda: bool(files.read("cleared"))) if root else None
     seen: Seen | None = None
 
     def save(snapshot: MachineSnapshot) -> None:
@@ -93,8 +95,8 @@ def _save_snapshots(files: RunFiles, records: str) -> None:
             time.sleep(min(left, _LOOK_SECONDS))
 
     try:
-        if (state := folders.read_state(files)) and state.processes:
-            folder, root = Path(records) if records else None, state.processes[0][0]
+        if root:
+            folder = Path(records) if records else None
             follower, meter = Follower(folder, root, wait), Meter(folder, root)
             for snapshot in follower.snapshots():
                 if snapshot.status is not None:

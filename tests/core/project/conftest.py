@@ -15,7 +15,8 @@ def _own_home(tmp_path, monkeypatch):
     """With an ssh that runs its command on this machine. The lab's tests use the real one."""
     (home := tmp_path / "home").mkdir()
     (home / "ssh").write_text(
-        '#!/bin/sh\nwhile [ "${1#-}" != "$1" ]; do shift; done\nshift\nprintf "$GREETING"\nexec sh -c "$*"\n'
+        '#!/bin/sh\nwhile [ "${1#-}" != "$1" ]; do shift; done\nshift\n'
+        'printf "$GREETING"\nexec sh -c "$*"\n'
     )
     (home / "ssh").chmod(0o755)
     monkeypatch.setenv("HOME", str(home))

@@ -114,7 +114,7 @@ class Machines:
         watchers, ranks = [], []
         for rank, project in enumerate(self.projects):
             environment = {**project.environment, **project.for_the_job, "RANK": str(rank)}
-            watchers.append(UseWatcher.of(environment, lambda: True))
+            watchers.append(UseWatcher.of(environment, os.getpid(), lambda: True))
             ranks.append(
                 subprocess.Popen(
                     [sys.executable, "-S", "-c", START, *self.command],

@@ -8,6 +8,7 @@ import pytest
 from tests.core.project.machines import Machines, contents, kept, write
 from unhang.core.base.errors import UnhangError
 from unhang.core.project import copying, files, receiving
+from unhang.core.project.journal import Journal
 from unhang.core.project.local import LocalProject
 
 ODD_NAMES = [
@@ -117,7 +118,8 @@ def test_links(machines, tmp_path):
     machines.told.clear()
     machines.align()
     assert machines.told == [
-        "beta lacks the version here of logs/a.txt. That is reported if the job reads it there."
+        "beta lacks the version here of logs/a.txt. "
+        "That is reported if the job is seen to read it there."
     ]
 
 
@@ -253,3 +255,18 @@ def test_a_shard_goes_from_one_machine_to_all(tmp_path, either_tool):
     machines.align()
     shards = {f"shard [{n}]": str(n).encode() for n in range(3)}
     assert [contents(folder / "out") for folder in machines.folders] == [shards] * 3
+
+
+def test_nothing_is_replaced_under_a_running_job(machines):
+    write(machines.alpha, {"train.py": "1"})
+    machines.align(copy=True)
+    (journal,) = Journal.all_in(machines.projects[1].memory.folder)
+    journal.mark(over=False)
+    write(machines.alpha, {"new.py": ""})
+    assert machines.align().may_start
+    write(machines.alpha, {"train.py": "2"})
+    with pytest.raises(UnhangError, match=r"still running .* on beta, .* change train.py under"):
+        machines.align()
+    assert contents(machines.beta) == {"train.py": b"1", "new.py": b""}
+    journal.mark(over=True)
+    assert machines.align().may_start and contents(machines.beta) == contents(machines.alpha)

@@ -1,7 +1,9 @@
 """Harmful differences are named, and harmless ones are not, with no copying."""
 
+import contextlib
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
@@ -263,3 +265,24 @@ def test_packages(machines, tmp_path):
     assert "trl is 1.0 on alpha, and 1.1 on beta. The one on beta is newer." in error.evidence
     assert warning.severity == "warning" and "imports extra" in warning.summary
     assert machines.align(allowed=["peft", "trl", "PyYAML"]).may_start
+
+
+IN_COMPILED_CODE = """
+    import sqlite3
+    rows = sqlite3.connect("sets" + "/data.db")
+    rows.execute("select * from rows")
+    sqlite3.connect("own.db").execute("create table if not exists t (a)")
+    step()
+"""
+
+
+def test_a_file_that_only_compiled_code_reads(machines):
+    machines.write({"train.py": IN_COMPILED_CODE, "sets/about": ""})
+    for number, folder in enumerate(machines.folders):
+        with contextlib.closing(sqlite3.connect(folder / "sets/data.db")) as rows:
+            rows.executescript(f"create table rows (a); insert into rows values ({number})")
+    (gap,) = (c for c in machines.align().checks if "reads what differs" in c.name)
+    assert gap.state == "not-checked" and "sets/data.db" in gap.reason
+    (finding,) = machines.run()
+    assert finding.severity == "error" and "versions of sets/data.db" in finding.summary
+    assert machines.run(copy=True) == machines.run(copy=False) == ()
