@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _ADAPTERS = {
     "torch.distributed.distributed_c10d": ("in_rank", "adapt_c10d"),
+    "torch.distributed.rendezvous": ("in_rank", "adapt_rendezvous"),
     "torch.distributed.rpc": ("in_rank", "adapt_rpc"),
     "accelerate.state": ("in_rank", "adapt_accelerate"),
     "lightning.fabric": ("in_rank", "note_lightning"),

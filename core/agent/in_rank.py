@@ -12,7 +12,8 @@ from typing import Any, Iterator
 from . import notes, waiting
 from .notes import OWN
 
-_PLANNED_WORLD = os.environ.get("WORLD_SIZE")
+_PLANNED_WORLD, _PLANNED_PORT = os.environ.get("WORLD_SIZE"), os.environ.get("MASTER_PORT")
+_AGENT_STORE = "TORCHELASTIC_USE_AGENT_STORE"
 
 
 def _local_ranks() -> int:
@@ -67,6 +68,24 @@ def adapt_c10d(c10d: Any) -> None:
     c10d.init_process_group = init_process_group
     if "UNHANG_GLOO_ADDRESS" in os.environ:
         _pin(c10d.ProcessGroupGloo, os.environ["UNHANG_GLOO_ADDRESS"])
+
+
+def adapt_rendezvous(rendezvous: Any) -> None:
+    """At a port of the job's own choice torchrun has no store, and all ranks would wait for it."""
+    function = rendezvous._create_c10d_store
+
+    @functools.wraps(function)
+    def create_store(hostname: str, port: int, *args: Any, **kwargs: Any) -> Any:
+        if os.environ.get(_AGENT_STORE) != "True" or str(port) == _PLANNED_PORT:
+            return function(hostname, port, *args, **kwargs)
+        os.environ[_AGENT_STORE] = "False"
+        try:
+            return function(hostname, port, *args, **kwargs)
+        finally:
+            os.environ[_AGENT_STORE] = "True"
+
+    if "UNHANG_BACKEND" in os.environ:  # under a launch script, and not where it is only watched
+        rendezvous._create_c10d_store = create_store
 
 
 def adapt_rpc(rpc: Any) -> None:

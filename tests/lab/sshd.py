@@ -1,9 +1,12 @@
 """A real sshd in a lab host, and a client that knows it."""
 
+import contextlib
 import os
 import pty
 import select
 import time
+
+import psutil
 
 from tests.core.launch import examples
 from tests.lab.firewalls import require
@@ -82,7 +85,8 @@ def give_script(host, plan=None, folder="unhang-out"):
 
 def assert_only_sshd_is_left(server, seconds=20):
     def left():
-        return [process.name() for process in server.processes()]
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [process.name() for process in server.processes()]
 
     try:
         wait_for(lambda: left() == ["sshd"], seconds)

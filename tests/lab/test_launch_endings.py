@@ -284,6 +284,14 @@ def test_a_world_of_its_own_on_each_machine_is_a_failure(lab, options, status):
 
 
 @pytest.mark.long
+def test_a_job_may_meet_at_a_port_of_its_own(lab):
+    own = "import os, torch.distributed as d; os.environ['MASTER_PORT'] = '12355'; "
+    own += "d.init_process_group('gloo'); d.barrier(); d.destroy_process_group()"
+    for job in [start(host, "--each-rank", "python", "-c", own) for host in lab.pair()]:
+        assert job.wait().returncode == 0, job.output
+
+
+@pytest.mark.long
 def test_ranks_that_have_not_joined_are_warned_and_left_running(lab):
     alpha, beta = lab.pair()
     waiting = start(alpha, TRAIN)
