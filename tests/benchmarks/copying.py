@@ -1,7 +1,7 @@
 """What comparing adds to a start, and how fast a copy is beside plain rsync. Needs root.
 
 python -m tests.benchmarks.copying start [ROUNDS]
-python -m tests.benchmarks.copying copy [RATE] [MEGABYTES]
+python -m tests.benchmarks.copying copy [RATE] [MEGABYTES] [FILES]
 """
 
 import os
@@ -12,7 +12,7 @@ import time
 
 from tests.lab.hosts import scratch_lab
 from tests.lab.links import shape
-from tests.lab.same_job import apart, run
+from tests.lab.same_job import apart
 
 
 def timed(start):
@@ -51,16 +51,16 @@ def start(hosts, rounds="5"):
     print(f"Medians: {empty:.2f} s when empty, {large:.2f} s when large, and {added:.2f} s added.")
 
 
-def copy(hosts, rate="1gbit", megabytes="2000"):
+def copy(hosts, rate="1gbit", megabytes="2000", files="10"):
     alpha, beta = hosts
-    run(alpha, "--copy", "--no-script", "--", "true").wait()
+    without = min(start_in(alpha, "project") for _ in range(3))
     (data := alpha.home / "project/data").mkdir()
-    for number in range(10):
-        (data / f"{number}.bin").write_bytes(os.urandom(int(megabytes) * 10**5))
+    for number in range(int(files)):
+        (data / f"{number}.bin").write_bytes(os.urandom(int(megabytes) * 10**6 // int(files)))
     shape(hosts, rate)
     plain = timed(lambda: alpha.start("rsync", "-a", data, "trainer:plain"))
     shutil.rmtree(beta.home / "plain")
-    ours = start_in(alpha, "project") - start_in(alpha, "project")
+    ours = start_in(alpha, "project") - without
     print(f"rsync takes {plain:.1f} s, and a start {ours:.1f} s longer: {plain / ours:.0%}.")
 
 
