@@ -18,7 +18,7 @@ from . import names
 from .messages import Written
 
 _SETUP, _OVER, _ALIVE = "setup.json", "over", "alive"
-_COMPILED = re.compile(r"__pycache__/([^/.]+)\.[^/]*\.pyc$")
+_COMPILED = re.compile(r"__pycache__[/\\]([^/\\.]+)\.[^/\\]*\.pyc$")
 
 Access = Literal["read", "missed", "listed"]
 
@@ -128,6 +128,8 @@ class Journal:
             found = self.own_variables if number else self.other_variables
             found |= {name[:256]: None for name in paths if name.isidentifier()}
         elif paths:
+            if kind == recorder.READ:  # Python reads this in place of the module, and writes it too
+                paths = [_COMPILED.sub(r"\1.py", path) for path in paths]
             *source, (name, belongs) = (self._name(path, folders) for path in paths)
             if source:
                 self._move(source[0][0], name, folders)
@@ -138,7 +140,7 @@ class Journal:
 
     def _name(self, path: str, folders: names.Folders) -> tuple[str, bool]:
         if path not in self._names:
-            name = _COMPILED.sub(r"\1.py", folders.name(path))
+            name = folders.name(path)
             is_named = names.split(name)[0] != names.PROJECT and names.is_within(name, self._places)
             self._names[path] = name, folders.belongs(name, typed=is_named)
         return self._names[path]

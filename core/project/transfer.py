@@ -19,8 +19,8 @@ from . import names
 _UNTIL_SILENCE_ENDS_IT = ("-oServerAliveInterval=4", "-oServerAliveCountMax=4")
 _NO_RSYNC_THERE = 127
 _SOME_FILES_ARE_LEFT = (23, 24)
-_SSH_HAS_ENDED = (255, -13)
-"""sftp then dies of SIGPIPE."""
+_SSH_HAS_ENDED = (255, 10, 12, -13)
+"""rsync may first notice a broken stream, and sftp dies of SIGPIPE."""
 _MARK = "unhang-rsync"
 _SSH_FROM_THE_MARK = (
     'exec 3>&1; exit $({ { ssh "$@"; echo $? >&4; } | '

@@ -22,7 +22,8 @@ def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("XDG_STATE_HOME", str(home / ".state"))
     monkeypatch.setenv("PATH", f"{home}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.delenv("HF_HUB_CACHE", raising=False)
+    for name in "HF_HUB_CACHE", "PYTHONDONTWRITEBYTECODE":
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

@@ -286,3 +286,13 @@ def test_a_file_that_only_compiled_code_reads(machines):
     (finding,) = machines.run()
     assert finding.severity == "error" and "versions of sets/data.db" in finding.summary
     assert machines.run(copy=True) == machines.run(copy=False) == ()
+
+
+@pytest.mark.parametrize("imports", ["import model", "__import__('mod' + 'el')"])
+def test_a_module_is_no_output_because_python_has_compiled_it(machines, imports):
+    machines.write({"train.py": f"{imports}; step()", "model.py": "WIDTH = 8"})
+    assert machines.run() == () and (machines.beta / "__pycache__").exists()
+    write(machines.beta, {"model.py": "WIDTH = 16"})
+    machines.command += ["--another-flag"]
+    (finding,) = machines.run()
+    assert finding.severity == "error" and "model.py" in finding.summary
