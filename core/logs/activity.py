@@ -14,7 +14,8 @@ _TRAINING = re.compile(r"\bloss|\bepoch\b|\bsteps?:|^train(?:ing)?:", re.IGNOREC
 _FINISHED = re.compile(
     r"\b(?:done|finished|completed?|end|ended|saved|loaded|took|success\w*)\b|100%", re.IGNORECASE
 )
-
+_COUNTED = re.compile(r"\b[0-9]+ (?:complete|finished)d? (?:epoch|step|batch)")
+"""Earlier work, as in "Saving after 3 complete epochs"."""
 _WRITER = re.compile(r"(?:\brank[ =:_]{0,2}|\b[TPD]P)([0-9]{1,6})\b|^([0-9]{1,4}): ", re.IGNORECASE)
 _SOURCE_NAME = re.compile(r"\S*[\w][./\\][\w]\S*")
 """A logger's or file's name says nothing about what is being done."""
@@ -117,7 +118,7 @@ def unfinished_work(lines: Sequence[Line]) -> Line | None:
     for line in reversed(lines):
         words = _SOURCE_NAME.sub(lambda name: name[0].rpartition(":")[2], line.quote)
         words = _SOURCE_NAME.sub("", words)
-        if _FINISHED.search(words):
+        if _FINISHED.search(_COUNTED.sub("", words)):
             return None
         if PREPARING.search(words) or _EVALUATING.search(words):
             return None if re.search(r"loss\W+[0-9]", words, re.IGNORECASE) else line

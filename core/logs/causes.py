@@ -55,8 +55,9 @@ def findings_from(clues: Sequence[Clue], weigh: Callable[[Clue], Clue] = replace
         results = [clue for clue in rest if clue.code not in seen - {UNEXPLAINED_FAILURE}]
         errors[0] = msgspec.structs.replace(errors[0], symptoms=_symptoms(results, shown))
     notes = [_finding(group, "info") for group in _by_summary(harmless)]
-    # Several rules may each say where the log ends. The first says it best.
+    # Several rules may each say how the log ends. An error says it best, and else the first rule.
     silences = [clue for clue in suspects if clue.last_resort]
+    silences.sort(key=lambda clue: clue.kind != "nccl-warning")
     suspects = [c for c in suspects if not c.last_resort or c.kind == silences[0].kind]
     suspected = {clue.code for clue in suspects}
     suspects = [c for c in suspects if suspected.isdisjoint(entry_for(c.code).explained_by)]

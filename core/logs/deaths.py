@@ -18,6 +18,8 @@ class _Death(NamedTuple):
     code: FindingCode
     summary: str
     fix: str
+    kind: str = "death"
+    """Its name in candidates.toml, if it has several causes."""
 
 
 def _crash(how: str, role: Role = "unreached", advice: str = "") -> _Death:
@@ -39,25 +41,24 @@ _BY_SIGNAL = {
     7: _Death(
         "cause",
         codes.SHARED_MEMORY_FULL,
-        "A process ended with SIGBUS (signal 7). Usually /dev/shm is full, as in a container with "
-        "the default 64 MB. A mapped file that became shorter gives the same signal.",
-        "Check `df -h /dev/shm`. Start the container with --ipc=host, or a larger --shm-size.",
+        "A process ended with SIGBUS (signal 7): memory that it had mapped was not there.",
+        "",
+        "death-by-sigbus",
     ),
     8: _crash("on an arithmetic error (SIGFPE, signal 8)"),
     9: _Death(
         "cause",
         codes.OUT_OF_MEMORY,
-        "A process was killed with SIGKILL (signal 9). Usually the kernel does that when the "
-        "machine, or the container, runs out of main memory.",
-        'Look for "Out of memory" in the output of dmesg on that machine. If it is there, use '
-        "fewer ranks or data loader workers, or load less at once.",
+        "A process was killed with SIGKILL (signal 9). The signal does not say who sent it.",
+        "",
+        "death-by-sigkill",
     ),
     11: _crash("with a segmentation fault (SIGSEGV, signal 11)"),
     15: _Death(
         "ended",
         codes.JOB_STOPPED,
-        "The job was stopped from outside with SIGTERM (signal 15), and no error came before it. "
-        "A person, a scheduler or a container's manager sent it.",
+        "The job was stopped from outside with SIGTERM (signal 15), and these logs have no error "
+        "before it. A person, a scheduler or a container's manager sent it.",
         "Look in the scheduler's records for the reason. If the job has other machines, add their "
         "logs, since a failure there also stops this one.",
     ),
@@ -79,6 +80,9 @@ _NAMES = {
 }
 _NAME = re.compile("|".join(_NAMES))
 _STATUS = re.compile(rf"(?:<?signals\.)?(?:(-?[0-9]{{1,10}})|({_NAME.pattern}))")
+_RECEIVED = re.compile(r"received ([0-9]{1,2}) death signal")
+_STAMP = re.compile(r"\b[EW]([0-9]{4} [0-9:.]{8,15}) ")
+"""torchrun's month, day and time."""
 _BY_THE_SHELL = re.compile(r"(?:^|\] ?)Killed$|(?:: |\] )[0-9]+ [Kk]illed ")
 
 
@@ -90,11 +94,24 @@ def from_deaths(run: Run) -> Iterator[Clue]:
         best = min((order.index(hit.signature.name) for hit in accounts), default=0)
         own = [hit for hit in accounts if hit.signature.name == order[best]]
         # A log of several machines has the report of each one's launcher.
-        if own and order[best] == "exit-status" and not _death(_status(own[0])):
-            own = [hit for hit in own if _death(_status(hit)) and "ssh" not in hit.quote]
-        if own and (death := _death(_status(first := own[0]))):
-            after = FAILURES if death.role == "ended" else FAILURES[:3]
-            yield Clue(*death, (first,), "death", log.host, after=after)
+        if own and order[best] in ("exit-status", "root-cause-status"):
+            deaths = [hit for hit in own if _death(_status(hit)) and "ssh" not in hit.quote]
+            own = own if _death(_status(own[0])) else deaths
+        stopped = _signalled_first(accounts)
+        first = stopped or next(iter(own), None)
+        if first and (death := _death(_status(first))):
+            role, code, summary, fix, kind = death
+            after = FAILURES if role == "ended" and not stopped else FAILURES[:3]
+            yield Clue(role, code, summary, fix, (first,), kind, log.host, after=after)
+
+
+def _signalled_first(accounts: list[Hit]) -> Hit | None:
+    """One machine's torchrun got a signal before another's lost a rank, by their clocks."""
+    stamped = {hit: match[1] for hit in accounts if (match := _STAMP.search(hit.quote))}
+    if not any(hit.signature.name == "exit-status" and hit.number == 1 for hit in stamped):
+        return None
+    first = min(stamped, key=stamped.__getitem__)
+    return first if first.signature.name == "death-signal" else None
 
 
 def _is_account(hit: Hit) -> bool:
@@ -104,6 +121,8 @@ def _is_account(hit: Hit) -> bool:
 def _status(hit: Hit) -> int:
     """As Python gives it: a signal is negative. 0 if the line has none."""
     quote = hit.quote.lower()
+    if received := _RECEIVED.search(quote):
+        return -int(received[1])
     if match := _STATUS.match(hit.fields["rest"].lower()):
         if match[2]:
             return _NAMES[match[2]]

@@ -9,6 +9,8 @@ from .records import Hit, Log
 
 _NCCL_RANKS = re.compile(r"nranks ([0-9]{1,6})", re.IGNORECASE)
 _BOTH_RANKS = re.compile(r"\brank ?[:=] ?([0-9]+),? \(?local_rank[:=] ?([0-9]+)")
+_BRIDGE = re.compile(r"\b172\.17\.0\.(?!1\b)")
+"""A container's address. The first is that of its host's adapter."""
 _ADDRESS = re.compile(r"(?<![\d.])[0-9]{1,3}(?:\.[0-9]{1,3}){3}")
 
 
@@ -94,6 +96,9 @@ SIGNS: dict[str, Callable[[Run], bool | list[Hit]]] = {
     "worked": lambda run: bool(run.hits("served")) or any(log.progress for log in run.logs),
     "rdma": lambda run: any(h.fields["rest"].startswith("IB") for h in run.hits("nccl-network")),
     "queue-is-elsewhere": lambda run: _differ(run, "queue-address", "master"),
+    "on-bridge": lambda run: [
+        hit for hit in run.hits("nccl-adapters", "ray-head") if _BRIDGE.search(hit.fields["rest"])
+    ],
     "ray-is-elsewhere": lambda run: _differ(run, "ray-head", "ray-node-wanted"),
     "one-nccl-version": lambda run: (
         len({hit.log for hit in run.hits("nccl-version")}) > 1

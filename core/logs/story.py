@@ -113,7 +113,7 @@ def _had_ended(log: Log, clue: Clue) -> Line | None:
         return None if had_failed else stop
     over = next((m for m in above[-3:] if m.kind in ("finished", "done")), None)
     in_the_script = _is_uncaught(clue) or (clue.crash and clue.crash.in_main_thread)
-    return None if log.ends_from(at) or in_the_script or clue.kind == "death" else over
+    return None if log.ends_from(at) or in_the_script or clue.kind.startswith("death") else over
 
 
 def _ended_well(run: Run) -> Line | None:

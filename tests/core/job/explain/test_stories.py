@@ -37,6 +37,10 @@ NO_MEMORY = "include/alloc.h:65 NCCL WARN Cuda failure 2 'out of memory'"
 BAD_ARGUMENT = nccl("enqueue.cc:1 NCCL WARN Cuda failure 1 'invalid argument'") + failed(1)
 REGISTER = nccl("x.cc:1 NCCL WARN Call to ibv_reg_mr failed with error Cannot allocate memory")
 NO_FILE = "FileNotFoundError: [Errno 2] No such file or directory: 'data/index.npy'"
+SIGNALLED = "W0101 {} api.py:753] Received 15 death signal, shutting down workers\n".format
+LOST = traceback(PEER_GONE, C10D, rank=0)
+IN_DOCKER = nccl("NCCL INFO Bootstrap : Using eth0:172.17.0.3<0>") + "NCCL version 2.27.5+cuda12.8\n"
+NO_STORE = "RendezvousConnectionError: The connection to the C10d store has failed.\n"
 
 SURVIVED = {
     "a rejected request": SERVING + REFUSAL + ANSWER(400),
@@ -86,7 +90,7 @@ ANSWERS = {
     ),
     "a parent that notices a kill": (
         "Rank 0 scheduler is dead.\n[10:00] Exit code: -9\n" + traceback("EOFError", "/v/lib/a.py"),
-        "error out-of-memory",
+        "error out-of-memory?",
     ),
     "a package that pdsh does not find": (
         "beta: ModuleNotFoundError: No module named 'a'\npdsh@a: beta: ssh exited with exit code 1",
@@ -114,6 +118,44 @@ ANSWERS = {
     "that release on other cards": (
         "NVIDIA H100\n" + SERVING.replace("2.27.5", "2.28.9") + watchdog([1], 900),
         "error rank-crashed?",
+    ),
+    "a kill": (STEPS + failed(-9), "error out-of-memory? out-of-memory job-stopped"),
+    "a kill with its reason": (
+        STEPS + failed(-9) + "slurmstepd: error: Detected 1 oom_kill event in StepId=7.0\n",
+        "error out-of-memory",
+    ),
+    "a bus error": (failed(-7), "error shared-memory-full? shared-memory-full rank-crashed"),
+    "a signal to the launcher": (STEPS + SIGNALLED("10:00:00"), "error job-stopped"),
+    "a signal before another machine failed": (
+        LOST + failed(1) + SIGNALLED("09:59:56"),
+        "error job-stopped",
+    ),
+    "a signal after another machine failed": (
+        LOST + failed(1) + SIGNALLED("10:00:04"),
+        "error unexplained-failure",
+    ),
+    "a crash in the second of two summaries": (
+        "".join(f"Root Cause (first observed failure):\n  exitcode : {n}\n" for n in (1, -11)),
+        "error rank-crashed",
+    ),
+    "silence in a container's own network": (IN_DOCKER, "warning nat? nat nccl-p2p-broken"),
+    "and on one machine": ("nnodes=1\n" + IN_DOCKER, "warning nccl-p2p-broken?"),
+    "an unknown error, and then silence": (
+        "NCCL version 2.27.5+cuda12.8\n" + nccl("graph.cc:1 NCCL WARN The ring is open"),
+        "warning unexplained-failure",
+    ),
+    "a rendezvous that is not reached": (NO_STORE, "error store-unreachable? hostname-loopback"),
+    "a rendezvous that is lost": (
+        "The node 'a_1_0' has failed to send a keep-alive heartbeat: " + NO_STORE,
+        "error unexplained-failure",
+    ),
+    "Ray's head on loopback": (
+        "Unable to connect to GCS at 127.0.0.1:6379.\n",
+        "error store-unreachable? master-addr-wrong",
+    ),
+    "a save that counts the earlier work": (
+        "Saving the model after 2 completed epochs\n" + watchdog([1]),
+        "error timeout-too-short",
     ),
     "a line that repeats": (
         "".join(f"10:00:{n}0 Waiting for 1 remote process\n" for n in range(4)),
