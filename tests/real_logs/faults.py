@@ -1,6 +1,5 @@
 """The faults that are staged, and the healthy jobs with their noise."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -262,6 +261,45 @@ FAULTS = {
         at_step('torch.save(torch.ones(2**20), "/mnt/last.pt")'),
         limit_space("/mnt", "1m"),
     ),
+    "three-machines-expected": Fault(
+        "rank-missing world-size-mismatch",
+        "clients joined",
+        "torchrun",
+        set_up=lambda a, b: both(a, b, FLAGS=f"{SHORT['FLAGS']} --nnodes=3"),
+        symptom="store-unreachable",
+    ),
+    "nccl-without-a-gpu": Fault(
+        "backend-unavailable",
+        "NCCL built in",
+        "torchrun",
+        {"prepare": 'dist.new_group(backend="nccl")'},
+    ),
+    "half-written-checkpoint": Fault(
+        "script-error job-differs",
+        "PytorchStreamReader|Invalid argument",
+        "torchrun",
+        {
+            "prepare": 'torch.save(torch.ones(99), "last.pt")\nif rank:\n'
+            '    os.truncate("last.pt", 500)\ntorch.load("last.pt")'
+        },
+    ),
+    "exit-after-a-bad-loss": Fault(
+        "script-error",
+        "Loss is nan",
+        "torchrun",
+        at_step('print("Loss is nan, stopping training")\nraise SystemExit(1)'),
+    ),
+    "illegal-instruction": Fault(
+        "rank-crashed", "SIGILL|: -4", "torchrun", at_step("os.kill(os.getpid(), 4)")
+    ),
+    "barrier-on-one-rank": Fault(
+        "barrier-skipped collective-mismatch",
+        TIMED_OUT,
+        "torchrun",
+        at_step("dist.barrier()", "rank == 0"),
+        needs_both=True,
+        times_out=True,
+    ),
 }
 HEALTHY = {
     "quiet": Fault("", "", "torchrun accelerate trainer lightning deepspeed"),
@@ -322,5 +360,10 @@ ENGINES = {
     "ray-two-addresses": Fault("engine-address-mismatch", "node:10.9.0.5", "ray"),
 }
 """tests/lab/engine_faults.py stages and records these."""
-KEPT_OUT = sorted(FAULTS, key=lambda name: hashlib.sha256(name.encode()).digest())[:9]
-"""Their logs were not read, or given to `explain`, while its rules were written."""
+KEPT_OUT = {
+    "adapter-missing", "barrier-on-one-rank", "collective-on-one-rank", "docker-adapter",
+    "double-free", "exit-after-a-bad-loss", "file-on-one-machine", "half-written-checkpoint",
+    "illegal-instruction", "nccl-without-a-gpu", "package-on-one-machine", "port-busy",
+    "three-machines-expected",
+}  # fmt: skip
+"""No rule was written with their logs at hand. One that is read must leave, for a new one."""

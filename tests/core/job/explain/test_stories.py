@@ -39,7 +39,9 @@ REGISTER = nccl("x.cc:1 NCCL WARN Call to ibv_reg_mr failed with error Cannot al
 NO_FILE = "FileNotFoundError: [Errno 2] No such file or directory: 'data/index.npy'"
 SIGNALLED = "W0101 {} api.py:753] Received 15 death signal, shutting down workers\n".format
 LOST = traceback(PEER_GONE, C10D, rank=0)
-IN_DOCKER = nccl("NCCL INFO Bootstrap : Using eth0:172.17.0.3<0>") + "NCCL version 2.27.5+cuda12.8\n"
+IN_DOCKER = (
+    nccl("NCCL INFO Bootstrap : Using eth0:172.17.0.3<0>") + "NCCL version 2.27.5+cuda12.8\n"
+)
 NO_STORE = "RendezvousConnectionError: The connection to the C10d store has failed.\n"
 
 SURVIVED = {
