@@ -18,6 +18,8 @@ def main() -> None:
         sys.exit(ask(sys.argv[1]))
     if sys.argv[1] in ("run", "host", "join", "check"):
         gc.set_threshold(50_000)  # torch waits for the imports, and this saves a tenth of them
+    if sys.argv[1] == "lint":
+        gc.set_threshold(150_000, 1, 1)  # or a fifth of the time goes to searching syntax trees
     if sys.argv[1:3] == ["run", "--for-host"]:
         return _for_host(dict(zip(sys.argv[2::2], sys.argv[3::2], strict=False)))
     from .cli import cli

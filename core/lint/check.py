@@ -63,8 +63,9 @@ def _check_file(file: Path, project: Project, results: Results, *, named: bool) 
         framework = knowledge.uses_framework(script)
         distributed = framework or bool(_DISTRIBUTED.search(script.source))
         # In a library, nearly every file uses a class that has some method which waits.
-        deep = named or script.is_program or project.outline(script.path).concerns_ranks
-        worth = framework or (distributed and WORTH_FOLLOWING.search(script.source))
+        about_ranks = project.outline(script.path).concerns_ranks
+        deep = named or script.is_program or about_ranks
+        worth = distributed and (about_ranks or WORTH_FOLLOWING.search(script.source))
         used = project.used_by(script)
         worth = worth or any(project.reaches(defined, "waits", classes=deep) for defined in used)
         results.distributed |= bool(distributed or worth)

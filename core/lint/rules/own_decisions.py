@@ -53,7 +53,7 @@ def check_own_decisions(run: Run) -> Iterator[Mistake]:
     theirs = _decisions(second, everyones)
     reported: Tags = Tag.NONE
     ours = _decisions(first, everyones).items()
-    for node, entries in sorted(ours, key=lambda pair: pair[1][0][0].value.has(Tag.DECIDED)):
+    for node, entries in sorted(ours, key=lambda pair: _remoteness(pair[1][0][0])):
         test = entries[0][0]
         if test.value.has(Tag.DECIDED) and test.value.has(reported):
             continue  # it tests what an earlier decision has set
@@ -66,6 +66,11 @@ def check_own_decisions(run: Run) -> Iterator[Mistake]:
                 yield mistake
 
 
+def _remoteness(test: Test) -> tuple[bool, bool]:
+    """The test that compares the rank's own value comes before those that follow from it."""
+    return test.value.has(Tag.DECIDED), not test.value.has(Tag.MASK)
+
+
 def check_sizes(run: Run) -> Iterator[Mistake]:
     calls = run.traces[0].collectives
     for before, call in zip([None, *calls], calls, strict=False):
@@ -73,7 +78,7 @@ def check_sizes(run: Run) -> Iterator[Mistake]:
         padded = (
             before
             and before.size
-            and before.callers == call.callers
+            and before.callers == call.callers[: len(before.callers)]
             and call.line.script.shows("pad|max")
         )
         if call.size and call.size.has(Tag.UNEVEN) and not padded:

@@ -73,6 +73,7 @@ class Calls(StandardLibrary):
             if callee.script is not self.frames[-1].script:
                 guessed = self._by_its_name(name, args, named)
                 result = self._from_other_file(name, result, guessed, self.sharings > sharings)
+            result = result.minus(Tag.UNEVEN) if "pad" in name.split("_") else result
             tries_ports = result.has(Tag.COUNTER) and guesses.FREE_PORT.search(name)
             return self.fresh().plus(Tag.MAYBE) if tries_ports else result
         if isinstance(callee, Scope):

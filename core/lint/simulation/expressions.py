@@ -5,7 +5,7 @@ import ast
 from ..source.folders import Imported
 from . import guesses, own_values
 from .environment import ENVIRON, Environment
-from .operators import arithmetic, compared, dotted, joined
+from .operators import arithmetic, compared, dotted, facts_of, joined
 from .values import (
     ANY,
     METRIC,
@@ -208,10 +208,10 @@ class Expressions(Environment):
         test = self.evaluate(node.test).tested
         with self.under(node.test, test):
             if test.truth is None:
-                start = len(self.trace.collectives)
+                start, facts = len(self.trace.collectives), self.facts
                 one = self.evaluate(node.body)
-                middle = len(self.trace.collectives)
-                other = self.evaluate(node.orelse)
+                middle, self.facts = len(self.trace.collectives), facts | facts_of(node.test, False)
+                other, self.facts = self.evaluate(node.orelse), facts
                 self.count_once(node, start, middle)
                 return self.decided(either(one, other))
             chosen = self.evaluate(node.body if test.truth else node.orelse)
@@ -266,7 +266,10 @@ class Expressions(Environment):
                     item |= Tag.DATA | (Tag.OPTIONAL if isinstance(target, ast.Name) else Tag.NONE)
         for node in ast.walk(target):
             if isinstance(node, ast.Name):
-                self.store(self.scope, node.id, ANY.plus(item))
+                counts = node in getattr(target, "elts", ())[:1] and guesses.INDEX.fullmatch(
+                    node.id
+                )
+                self.store(self.scope, node.id, ANY.plus(Tag.COUNTER if counts else item))
         return length
 
     def example(self, container: Val) -> Val:

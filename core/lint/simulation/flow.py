@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from .expressions import Expressions
 from .memory import Changes
-from .operators import dotted
-from .trace import FORWARD, Collective, Exit, Facts
+from .operators import facts_of
+from .trace import FORWARD, Collective, Exit
 from .values import ANY, OWN, UNKNOWN, Scope, Tag, Val
 
 Block = Sequence[ast.stmt]
@@ -17,18 +17,6 @@ _JOINS = ("join", "join_uneven_inputs", "no_sync", "no_backward_sync")
 _ANY_FAILURE = re.compile(r"\b(?:Exception|BaseException|RuntimeError|OutOfMemoryError)\b")
 _BAD_DATA = re.compile(r"(?:Value|Index|OS|IO|Assertion|FloatingPoint|ZeroDivision|Image)Error\b")
 """Errors about the content of a batch. Those about its form are the same on all ranks."""
-
-
-def _facts(test: ast.expr, way: bool) -> Facts:
-    """What is known on the path where a test comes out this way."""
-    match test:
-        case ast.UnaryOp(ast.Not(), operand):
-            return _facts(operand, not way)
-        case ast.BoolOp(op, operands) if isinstance(op, ast.And) is way:
-            return frozenset().union(*(_facts(operand, way) for operand in operands))
-        case ast.Name() | ast.Attribute():
-            return frozenset({(dotted(test), way)})
-    return frozenset()
 
 
 class Left(Exception):
@@ -71,7 +59,7 @@ class Flow(Expressions):
         later: list[Exit] = []
         facts = self.facts
         for block, way in ((one, True), (other, False)):
-            self.facts = facts | _facts(test, way) if test else facts
+            self.facts = facts | facts_of(test, way) if test else facts
             starts.append(len(self.trace.collectives))
             initialised, self.initialised = self.initialised, initialised
             with self.memory.aside() as changes:
@@ -80,6 +68,7 @@ class Flow(Expressions):
                     staying.append(changes)
                 except Left as left:
                     leaving.append(left.how)
+                    self.frames[-1].changed += [changes] if left.how.word == "return" else []
             later += self.maybe_left[earlier:]
             del self.maybe_left[earlier:]
         self.facts = facts
@@ -182,11 +171,12 @@ class Flow(Expressions):
 
     def _forget_changed(self, loop: ast.stmt) -> None:
         """The body is followed once, for any round, so what it changes is not known."""
-        if loop not in self.assigned_in:
+        assigned = self.simulation.assigned_in
+        if loop not in assigned:
             names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
-            self.assigned_in[loop] = {n.id for n in names if isinstance(n.ctx, ast.Store)}
-        self.simulation.spend(len(self.assigned_in[loop]))
-        for name in self.assigned_in[loop]:
+            assigned[loop] = {n.id for n in names if isinstance(n.ctx, ast.Store)}
+        self.simulation.spend(len(assigned[loop]))
+        for name in assigned[loop]:
             known = self.find(self.scope, name)
             if known and (known.constant or isinstance(known.value, tuple)):
                 self.store(self.scope, name, ANY)

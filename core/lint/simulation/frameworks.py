@@ -8,8 +8,9 @@ from ...recorder.call_names import BARRIERS
 from .. import knowledge
 from ..knowledge import Hook, Member
 from ..source.folders import Imported
-from . import own_values
+from . import guesses, own_values
 from .functions import Named
+from .operators import dotted
 from .pytorch import TorchProcess, is_everyone
 from .trace import DECISION, FORWARD
 from .values import ANY, METRIC, OWN, UNKNOWN, Function, Instance, Scope, Tag, Val
@@ -22,6 +23,7 @@ _TRAINS = re.compile(r"(?:run_|do_)?train(?:_one|_an)?(?:_epoch|_step)?")
 _DATA = {"own": Tag.DATA, "shard": Tag.SHARD, "uneven": Tag.SHARD | Tag.UNEVEN, None: Tag.NONE}
 _PLAIN, _BUFFERED = Instance("layers"), Instance("layers with buffers")
 _SYNCHRONISED = Instance("sync_batch_norm")
+_SHARDING = ("sharded", "sharded_weights", "fsdp", "zero3")
 _NOTHING = knowledge.Kind()
 
 
@@ -83,6 +85,8 @@ class FrameworkProcess(TorchProcess):
     ) -> Val | None:
         name, line = getattr(node.func, "attr", getattr(node.func, "id", "")), node.lineno
         member = _kind(owner).calls.get(name)
+        if member and name == "state_dict" and guesses.NO_MODEL.search(dotted(node.func).lower()):
+            return ANY
         if isinstance(callee.value, Imported):
             path = callee.value.name
             name, member = path.rpartition(".")[2], knowledge.function(path)
@@ -133,9 +137,12 @@ class FrameworkProcess(TorchProcess):
         if member := _kind(source).calls.get("__iter__"):
             self._apply(member, "iter() on a prepared loader", source, [], {}, line)
 
+    def hooks_around(self, function: Function) -> dict[str, Hook]:
+        """Those of the framework's class that its class extends."""
+        return _kind(function.bound[0]).hooks if function.bound else {}
+
     def hook(self, function: Function) -> Hook:
-        hooks = _kind(function.bound[0]).hooks if function.bound else {}
-        name = getattr(function.node, "name", "")
+        hooks, name = self.hooks_around(function), getattr(function.node, "name", "")
         return next((h for key, h in hooks.items() if fnmatch.fnmatchcase(name, key)), Hook())
 
     def _shown(self, member: Member, owner: Val = ANY) -> bool:
@@ -179,6 +186,9 @@ class FrameworkProcess(TorchProcess):
 
     def _wait(self, member: Member, name: str, owner: Val, given: list[Val], line: int) -> None:
         only_if = member.when
+        needs_sharding = _kind(owner).sharded or only_if in _SHARDING
+        if needs_sharding and guesses.is_unsharded(self.facts):
+            return
         if only_if and any(_kind(value).sharded for value in given) and self._shown(member):
             only_if = ""
         size = given[0] if given and member.same_size else None

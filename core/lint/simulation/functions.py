@@ -11,11 +11,12 @@ from .flow import Left
 from .imports import Imports
 from .operators import dotted
 from .process import Frame
-from .values import ANY, NONE, OWN, UNKNOWN, Function, Scope, Tag, Val, either
+from .values import ANY, NONE, OWN, UNKNOWN, Function, Instance, Scope, Tag, Val, either
 
 MAX_DEPTH = 12
 Named = dict[str, Val]
 _VAGUE = Tag.MAYBE | Tag.STORED | Tag.DEFAULT
+_TELLING = OWN | Tag.RANK | Tag.BRANCH | Tag.WORLD | Tag.SHARD | Tag.UNEVEN
 
 
 def _is_stub(body: list[ast.stmt]) -> bool:
@@ -32,6 +33,8 @@ class Functions(Imports):
     ) -> Val:
         node = function.node
         if len(self.frames) > MAX_DEPTH or any(frame.node is node for frame in self.frames):
+            return ANY
+        if self._can_pass_over(function, [*args, *named.values()]):
             return ANY
         if wrapper := self._decorated(function, line):
             given = dict(function.named) | named
@@ -71,9 +74,21 @@ class Functions(Imports):
         finally:
             self.at_exit = self.frames.pop().yielded_at
             self.maybe_left[earlier:] = [e for e in self.maybe_left[earlier:] if e.word == "exit"]
+        for changes in frame.changed:
+            self.merge({key: v for key, v in changes.items() if key[0] is not frame.scope}, {})
         if frame.yielded_at is not None:
             return ANY.plus(own_values.of(frame.returns))
         return functools.reduce(either, frame.returns or [ANY])
+
+    def _can_pass_over(self, function: Function, given: list[Val]) -> bool:
+        """Most of a library has nothing to do with the ranks, unless its caller makes it so."""
+        if (script := function.script) is self.script or self.tests or self.own:
+            return False
+        if any(
+            value.has(_TELLING) or isinstance(value.value, Function | Instance) for value in given
+        ):
+            return False
+        return function.node.lineno in self.simulation.project.idle_functions(script.path)
 
     def _has_fixed_rank(self) -> bool:
         """As in `work(rank=0)` for a single GPU, which says nothing of the call for several."""

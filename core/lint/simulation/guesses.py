@@ -6,6 +6,7 @@ import re
 
 from ..knowledge import Meaning, usual_names
 from ..source.script import Line
+from .trace import Facts
 
 _RANK = re.compile(r"_?(?:get_)?(?:(?:global|world|dist|ddp)_)?rank|process_index")
 _LOCAL_RANK = re.compile(r"_?(?:get_)?(?:ddp_)?local_(?:rank|process_index)")
@@ -31,18 +32,32 @@ METRIC_STATE = re.compile(
 """Those of a metric."""
 SHARES = re.compile(r"sync|gather|reduce|broadcast|bcast")
 COMMUNICATES = re.compile(r"barrier|sync|gather|reduce|broadcast|bcast|scatter|wait|worker|serve")
+INDEX = re.compile(r"i|it|iter(?:ation)?|step|(?:batch|iter|step)_(?:i|idx|index)")
+"""The first of a loop's variables, if it counts the rounds."""
+NO_MODEL = re.compile(r"optim|sched|scaler")
+"""What is prepared together with a model."""
+_SHARDED = re.compile(r"fsdp|sharded|deepspeed|zero_?3", re.IGNORECASE)
+_EVENS_OUT = re.compile(
+    r"padded|padding_size|total_size|remainder|divisible|//.{1,80}\* *[\w.]*world_size"
+)
 
 
 def is_training_data(source: ast.expr) -> bool:
     """In a job that shares gradients, each rank has its own."""
-    name = ast.unparse(source).lower()
+    nodes = ast.walk(source)
+    name = " ".join(getattr(node, "attr", getattr(node, "id", "")) for node in nodes).lower()
     return bool(re.search("loader|batches", name)) and not re.search("val|test|dev", name)
 
 
 def is_evened_out(split: Line) -> bool:
     """The lines before a split by rank pad or cut the whole, as `DistributedSampler` does."""
     before = split.script.lines[max(0, split.number - 25) : split.number]
-    return bool(re.search("padded|padding_size|total_size|remainder|divisible", " ".join(before)))
+    return bool(_EVENS_OUT.search(" ".join(before)))
+
+
+def is_unsharded(facts: Facts) -> bool:
+    """The code is on the other side of a test such as `if args.fsdp`."""
+    return any(not holds and _SHARDED.search(condition) for condition, holds in facts)
 
 
 def is_stopper(node: ast.expr) -> bool:

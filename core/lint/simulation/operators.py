@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .trace import Facts
 from .values import GAP, OWN, SAMPLE, UNKNOWN, Tag, Tags, Val
 
 _MAX_TEXT = 400
@@ -38,6 +39,18 @@ def dotted(node: ast.expr) -> str:
     if isinstance(node, ast.Attribute):
         return f"{dotted(node.value)}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else ast.unparse(node)
+
+
+def facts_of(test: ast.expr, way: bool) -> Facts:
+    """What is known on the path where a test comes out this way."""
+    match test:
+        case ast.UnaryOp(ast.Not(), operand):
+            return facts_of(operand, not way)
+        case ast.BoolOp(op, operands) if isinstance(op, ast.And) is way:
+            return frozenset().union(*(facts_of(operand, way) for operand in operands))
+        case ast.Name() | ast.Attribute():
+            return frozenset({(dotted(test), way)})
+    return frozenset()
 
 
 def arithmetic(op: ast.operator, left: Val, right: Val) -> Val:

@@ -52,7 +52,8 @@ def attribute(owner: Val, name: str) -> Tags:
     if name in _SIZES:
         if owner.has(Tag.UNEVEN):
             return Tag.DATA
-        return owner.tags & OWN | Tag.SIZE if owner.has(OWN) else Tag.NONE
+        is_batch = owner.has(OWN) and not owner.has(Tag.FILLED)
+        return owner.tags & OWN | Tag.SIZE if is_batch else Tag.NONE
     return owner.tags & (OWN | Tag.SHARED)
 
 

@@ -31,6 +31,8 @@ class Frame:
     given: bool = False
     """Its caller got it as an argument, as a decorator does."""
     returns: list[Val] = field(default_factory=list)
+    changed: list[Changes] = field(default_factory=list)
+    """What the branches that may have returned had stored."""
     yielded_at: int | None = None
     """How many collectives came before its first `yield`."""
 
@@ -48,7 +50,6 @@ class Process(abc.ABC):
         self.fields: dict[Scope, dict[str, Val]] = {}
         """Of each dataclass, with their defaults."""
         self.entered: set[FunctionNode] = set()
-        self.assigned_in: dict[ast.stmt, set[str]] = {}
         self.tests: list[Test] = []
         self.doubts: list[Val] = []
         """The undecided tests around the current statement."""

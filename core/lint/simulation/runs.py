@@ -36,7 +36,8 @@ def simulate(simulation: Simulation) -> Iterator[Run]:
         processes.append(_start(simulation, 1, 0, 2))
     yield Run([process.trace for process in processes], True)
 
-    seen: set[FunctionNode] = set()
+    idle, first = simulation.project.idle_functions(simulation.script.path), processes[0]
+    seen = {n for n, f in first.defined.items() if n.lineno in idle and not first.hooks_around(f)}
     while new := [node for node in _functions(processes) if node not in seen]:
         seen.update(new)  # following them can define more
         for node in sorted(new, key=lambda node: _turn(processes[0], node)):

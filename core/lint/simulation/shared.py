@@ -1,5 +1,6 @@
 """What the imagined ranks of one script share: its files, and a limit on the work."""
 
+import ast
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -23,6 +24,8 @@ class Simulation:
     """How many are left."""
     follows: Follows
     imported: dict[Path, Script] = field(default_factory=dict)
+    assigned_in: dict[ast.stmt, set[str]] = field(default_factory=dict)
+    """The names that each loop changes."""
 
     def spend(self, steps: int = 1) -> None:
         self.steps -= steps

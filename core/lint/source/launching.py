@@ -41,7 +41,8 @@ class Launching:
 
     @cached_property
     def one_machine(self) -> bool:
-        return bool(_ONE.search(self._text)) and not self.several_machines
+        is_test = any(script.imports & {"pytest", "unittest"} for script in self.scripts)
+        return is_test or (bool(_ONE.search(self._text)) and not self.several_machines)
 
     @cached_property
     def torchrun(self) -> bool:

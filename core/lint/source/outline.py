@@ -1,6 +1,7 @@
 """What each name at the top of a module refers to. It is much smaller than the syntax tree."""
 
 import ast
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -80,22 +81,34 @@ def outline_of(script: Script, folders: Folders) -> Outline:
     for name, nodes in script.definitions.items():
         words = _words_in("\n".join(_text(script, node) for node in nodes)) - {name}
         all_words |= words
-        concerns: tuple[Concern, ...] = ()
-        text = " ".join(words).lower()
-        if any(_waits(word, imports) for word in words if "." in word or word in imports):
-            concerns = ("waits", "ranks")
-        elif _RANK_WORDS.search(f"{text} {name.lower()}") or _SETUP_WORDS.search(text):
-            concerns = ("ranks",)
+        concerns = concerns_of(name, words, imports)
         uses = [word for word in words if stars or word.partition(".")[0] in ours]
         if sum(word in imports for word in uses) > _MAX_USES:
             uses = []
         entries[name] = Entry(isinstance(nodes[0], ast.ClassDef), concerns, tuple(sorted(uses)))
     ours -= script.definitions.keys() - imports.keys()
     leaving = sorted(word for word in all_words if stars or word.partition(".")[0] in ours)
-    names_ranks = bool(_RANK_WORDS.search(" ".join(all_words).lower()))
+    names_ranks = "rank" in map(_subject, all_words)
     waits = any("waits" in entry.concerns for entry in entries.values())
     is_large = len(script.source) > _LARGE
     return Outline(entries, imports, stars, tuple(leaving), names_ranks or waits, is_large)
+
+
+def concerns_of(name: str, words: set[str], imports: dict[str, Imported]) -> tuple[Concern, ...]:
+    if any(_waits(word, imports) for word in words if "." in word or word in imports):
+        return "waits", "ranks"
+    return ("ranks",) if _subject(name) == "rank" or any(map(_subject, words)) else ()
+
+
+@functools.lru_cache(2**14)
+def _subject(word: str) -> str:
+    """Most words come again and again, so this is faster than searching their text."""
+    lower = word.lower()
+    return "rank" if _RANK_WORDS.search(lower) else "set-up" if _SETUP_WORDS.search(lower) else ""
+
+
+def words_of(script: Script, node: ast.stmt) -> set[str]:
+    return _words_in(_text(script, node))
 
 
 def _words_in(source: str) -> set[str]:

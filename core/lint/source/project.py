@@ -1,5 +1,6 @@
 """Finds the definition of an imported name, and tells whether it is worth following."""
 
+import ast
 import functools
 import os
 from collections import OrderedDict
@@ -10,9 +11,9 @@ from typing import NamedTuple
 from ...base.errors import BadInput
 from .. import knowledge
 from .folders import Folders, Imported
-from .outline import Concern, Outline, outline_of
+from .outline import Concern, Outline, concerns_of, outline_of, words_of
 from .reading import read_script
-from .script import Script
+from .script import Script, statements
 from .settings import is_configured
 
 _KEPT_CHARACTERS = 2**20
@@ -43,6 +44,7 @@ class Project:
         self._kept = 0
         self.unreadable: dict[Path, None] = {}
         self.outline = functools.lru_cache(_KEPT_OUTLINES)(self._outline)
+        self.idle_functions = functools.lru_cache(_KEPT_OUTLINES)(self._idle_functions)
         self.find = functools.lru_cache(_KEPT_ANSWERS)(self._find)
         self.find_in = functools.lru_cache(_KEPT_ANSWERS)(self._find_in)
         self._is_configured = functools.lru_cache(_KEPT_ANSWERS)(is_configured)
@@ -125,6 +127,31 @@ class Project:
             for other in used
             if isinstance(other, Defined)
         )
+
+    def _idle_functions(self, file: Path) -> frozenset[int]:
+        """The lines of those in a large file that have nothing to do with the ranks."""
+        if not (outline := self.outline(file)).is_large:
+            return frozenset()
+        script, leads, idle = self.read(file), set(), {}
+        for node in statements(script.tree, deep=True):
+            if isinstance(node, ast.FunctionDef):
+                words = words_of(script, node) - {node.name}
+                used = (self.find_in(file, word) for word in words)
+                if concerns_of(node.name, words, outline.imports) or any(map(self._waits, used)):
+                    leads.add(node.name)
+                else:
+                    idle[node] = {word.rpartition(".")[2] for word in words}
+        while callers := {node for node, names in idle.items() if names & leads}:
+            leads.update(node.name for node in callers)
+            idle = {node: names for node, names in idle.items() if node not in callers}
+        return frozenset(node.lineno for node in idle)
+
+    def _waits(self, used: Defined | Imported | None) -> bool:
+        """A function by what it calls, and a class only by its own methods."""
+        if not isinstance(used, Defined):
+            return False
+        concerns = getattr(self.outline(used.file).entries.get(used.name), "concerns", ())
+        return "waits" in concerns or self.reaches(used, "waits", classes=False)
 
     def used_by(self, script: Script) -> Iterator[Defined]:
         """What it takes from the project's other files."""

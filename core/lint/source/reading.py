@@ -25,7 +25,7 @@ MAX_NOTEBOOK_BYTES = 64 * 2**20
 """With its outputs."""
 _LARGE_LITERAL = 20_000
 """In characters. The syntax tree of data takes several hundred times its size."""
-_HUGE_NUMBER = re.compile(r"\b0[xob]\w{1000,}", re.IGNORECASE)
+_HUGE_NUMBER = re.compile(r"0(?<!\w0)[xobXOB]\w{1000,}")
 """Python parses it, but refuses to print it."""
 _PYTHON_2 = re.compile(r"Missing parentheses in call to|multiple exception types must be")
 _NO_SOURCE = {"__pycache__", ".git"}

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _MAX_TARGETS = 20
+_SIMPLE = (ast.Assign, ast.Expr, ast.Return, ast.AnnAssign)
+"""The commonest statements without a block."""
 _BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
 
 
@@ -28,8 +30,9 @@ def statements(node: ast.AST, *, deep: bool) -> Iterator[ast.stmt]:
             yield current
             if not deep and isinstance(current, Definition):
                 continue
-        for block in reversed(_BLOCKS):
-            pending += reversed(getattr(current, block, ()))
+        if not isinstance(current, _SIMPLE):
+            for block in reversed(_BLOCKS):
+                pending += reversed(getattr(current, block, ()))
 
 
 @dataclass(frozen=True, eq=False)

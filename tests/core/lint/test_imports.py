@@ -85,3 +85,21 @@ def test_the_configuration_of_another_example_is_no_sign(folder, severity, tmp_p
     files = {"setup.py": "", "one/train.py": saves, f"{folder}/other.py": ""}
     make(tmp_path, files | {f"{folder}/run.sh": "deepspeed train.py"})
     assert [f.severity for f in lint_files([tmp_path / "one"]).findings] == [severity]
+
+
+def test_in_large_files_it_passes_over_only_what_does_not_lead_to_the_ranks(tmp_path, monkeypatch):
+    monkeypatch.setattr(check, "MAX_STEPS", 10_000)
+    base = (
+        "import torch.distributed as dist\nclass Base:\n"
+        "    def save(self): self.prepare(); self.write()\n"
+        "    def write(self): dist.barrier()\n"
+        "    def prepare(self):\n" + "        step(1, 2, 3, 4, 5, 6, 7, 8)\n" * 1000
+    )
+    job = (
+        "import time\nfrom base import Base\njob = Base()\n"
+        "while True:\n    if time.time() > 9:\n        break\n    job.save()\n"
+    )
+    make(tmp_path, {"train.py": job + "print()", "base.py": base})
+    findings = lint_files([tmp_path / "train.py"]).findings
+    [finding] = [one for one in findings if "train.py" in one.location]
+    assert (finding.code, finding.location) == ("barrier-skipped", f"{tmp_path / 'train.py'}:5")
