@@ -15,8 +15,10 @@ from ...model.measurements import RECENT_POINTS, History, Pace, Usage, typical, 
 MIN_STEPS = 12
 MIN_SECONDS = 10.0
 """Of steps, before a job that still runs is judged. Less may be a warm-up."""
-SLOWER, SLOW_SHARE = 1.25, 0.1
-"""A slow machine works so many times as long as the fastest, which waits this share of a step."""
+SLOWER, SLOW_SHARE = 0.2, 0.1
+"""A slow machine works so much longer than the fastest, which waits this share of a step."""
+IN_EACH_PART = 0.6
+"""Of that difference. A part of the time has fewer steps, so its median varies more."""
 LINK_SHARE, LOADING_SHARE = 0.5, 0.4
 SHORTEST_WAIT, SHORTEST_EXCHANGE = 0.003, 0.03
 """Seconds in a step. Less comes from scheduling alone."""
@@ -75,9 +77,10 @@ def _slow_machine(
     recent: Mapping[str, Sequence[Pace]], paces: Mapping[str, Pace], usage: _Usage, step: float
 ) -> _Found:
     fast, *_, slow = sorted(paces, key=lambda name: paces[name].work)
-    if not all(map(_is_slower, _throughout(recent[slow]), _throughout(recent[fast]))):
-        return
     slowest, fastest = paces[slow], paces[fast]
+    parts = zip(_parts(recent[slow]), _parts(recent[fast]), strict=True)
+    if not (_is_slower(slowest, fastest) and all(_is_slower(*p, IN_EACH_PART) for p in parts)):
+        return
     share, more = min((slowest.work - fastest.work) / step, 1), slowest.work - fastest.work
     loads = slowest.loading - fastest.loading > more / 2
     reasons = [f"{slow} takes longer to load its data"] if loads else []
@@ -99,16 +102,16 @@ def _slow_machine(
     )
 
 
-def _throughout(paces: Sequence[Pace]) -> list[Pace]:
-    """The whole, each half and the last quarter. What is over by now was a warm-up."""
+def _parts(paces: Sequence[Pace]) -> list[Pace]:
+    """Each half, and the last quarter. What is over by now was a warm-up."""
     below = list(itertools.accumulate(weights(paces)))
     half, late = (bisect.bisect_left(below, below[-1] * share) for share in (0.5, 0.75))
-    return [*map(typical, (paces, paces[: half + 1], paces[half:], paces[late:]))]
+    return [*map(typical, (paces[: half + 1], paces[half:], paces[late:]))]
 
 
-def _is_slower(one: Pace, other: Pace) -> bool:
-    more = one.work - other.work
-    return one.work > SLOWER * other.work and more > max(SHORTEST_WAIT, SLOW_SHARE * other.step)
+def _is_slower(one: Pace, other: Pace, factor: float = 1) -> bool:
+    least = max(SLOWER * other.work, SLOW_SHARE * other.step, SHORTEST_WAIT)
+    return one.work - other.work > factor * least
 
 
 def _loading(paces: Mapping[str, Pace], usage: _Usage, step: float) -> _Found:
