@@ -110,11 +110,12 @@ def recorded(function: Any, name: str, describe: Describe, parameters: Any = Non
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        rank = None if _thread.inside else active()
-        if rank is None:
+        rank = current
+        if rank is None or not rank.is_active or _thread.inside:
             return function(*args, **kwargs)
         try:
-            described = describe(rank, dict(zip(parameters, args), **kwargs))
+            named = {parameters[0]: args[0]} if len(args) == 1 else dict(zip(parameters, args))
+            described = describe(rank, {**named, **kwargs} if kwargs else named)
         except Exception:  # not a member of the group, or arguments that torch will refuse
             described = None
         if described is None:

@@ -77,7 +77,7 @@ class Rank:
         self._sampler: Sampler | None = None
         self._iterator: weakref.ref[object] | None = None
         self._around_init = frozenset(own_lines(frames_from(sys._getframe())))
-        self._origins: dict[tuple[int, ...], tuple[Origin, list[object]]] = {}
+        self._origins: dict[int, tuple[Origin, list[object]]] = {}
         self.note(
             pid=self.pid,
             parent=os.getppid(),
@@ -150,19 +150,19 @@ class Rank:
 
     def _origin(self) -> Origin:
         """Working out lines and libraries costs more than all the rest of recording a call."""
-        functions: list[object] = []  # kept, so that their ids are not used again
-        key: list[int] = []
+        functions, key = [], 0  # id() would call every audit hook
         frame: Any = sys._getframe(2)
         while frame:
             functions.append(frame.f_code)
-            key += id(frame.f_code), frame.f_lasti
+            key = (key << 24) + frame.f_lasti
             frame = frame.f_back
-        if (known := self._origins.get(tuple(key))) is None:
+        known = self._origins.get(key)
+        if known is None or known[1] != functions:
             if len(self._origins) >= MAX_ORIGINS:
                 self._origins.clear()
             frames = list(frames_from(sys._getframe(2)))
             origin = *place_in(frames), callers_in(frames, self._around_init)
-            known = self._origins[tuple(key)] = origin, functions
+            known = self._origins[key] = origin, functions
         return known[0]
 
     def leave(self, call: Call, failed: bool) -> None:

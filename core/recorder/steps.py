@@ -16,7 +16,7 @@ from .record import UNTIMED, Record
 
 WARM_UP_STEPS = 3
 ALWAYS_TIMED = 200
-SPACING_SECONDS = 0.1
+SPACING_SECONDS = 0.5
 """Of the later steps, only one in this time is timed."""
 
 

@@ -6,7 +6,8 @@ Two runs of one job differ by more than watching costs. So a single job trains f
 steps that take turns: watched, and with torch's own functions put back. Recording costs the same in
 every step, so the median of the differences is taken. To it is added all the processor time that
 the watcher and the rank's sampling thread use meanwhile, as if the job had to wait for it. The
-first steps, in which DDP's passes are recorded too, are not timed.
+first steps, in which DDP's passes are recorded too, are not timed. The figure by the clock needs an
+idle machine.
 """
 
 import json
@@ -23,6 +24,7 @@ from tests.core.job.watch.helpers import JOBS, free_port, watch_quietly
 
 BATCH = 100
 """For a short step. Recording costs the same in a longer one."""
+STEP_SECONDS = 0.01
 WARM_UP_STEPS = 250
 MANY_CALLS = 50_000
 SELF = [sys.executable, "-m", __spec__.name]
@@ -53,14 +55,14 @@ def train(rank, seconds):
     def step_seconds(steps, watched):
         for place, wrapper in wrappers.items():
             setattr(*place, wrapper if watched else wrapper.__wrapped__)
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.thread_time()
         for _ in range(steps):
             optimizer.zero_grad()
             loss = model(batch).square().mean()
             loss.backward()
             optimizer.step()
             dist.all_reduce(loss.detach())
-        return (time.perf_counter() - began) / steps
+        return time.perf_counter() - began, time.thread_time() - used
 
     def as_on_rank_0(number):
         dist.broadcast(shared := torch.tensor(float(number)), 0)
@@ -96,20 +98,18 @@ def call_often():
 
 
 def compare_steps(seconds):
-    """Prints the ratio and how well it is known, and returns the time of a plain step."""
     os.environ["MASTER_PORT"] = free_port()
     command = [*UNHANG, "watch", "--", *SELF, "train", str(seconds)]
     share, pairs = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
-    plain, added = statistics.median(a for a, _ in pairs), sorted(b - a for a, b in pairs)
-    middle, spread = len(added) // 2, round(len(added) ** 0.5)  # the median's 95% interval
-    margin = (added[middle + spread] - added[middle - spread]) / 2 / plain
-    overhead = added[middle] / plain + share
-    print(f"DDP step: {plain * 1e3:.2f} ms plain, {added[middle] * 1e3:.3f} ms more when watched")
-    print(f"  the watcher and the sampler use {share:.2%} of a core")
-    print(f"  overhead {overhead:.2%} +/- {margin:.2%} (95%, {len(pairs)} pairs)")
-    if margin > 0.005:
-        print("  That is too coarse to resolve 1%. Use an idle machine, or more seconds.")
-    return plain
+    print(f"The watcher and the sampler use {share:.2%} of a core")
+    for place, clock in enumerate(["By the clock", "In the rank's processor time"]):
+        plain = statistics.median(a[place] for a, _ in pairs)
+        added = sorted(b[place] - a[place] for a, b in pairs)
+        middle, spread = len(added) // 2, round(len(added) ** 0.5)  # the median's 95% interval
+        margin = (added[middle + spread] - added[middle - spread]) / 2 / STEP_SECONDS
+        overhead = added[middle] / STEP_SECONDS + share
+        print(f"{clock}: a step takes {plain * 1e3:.2f} ms, and {added[middle] * 1e3:.3f} ms more")
+        print(f"  {overhead:.2%} +/- {margin:.2%} of a 10 ms step (95%, {len(pairs)} pairs)")
 
 
 def inspect_seconds():
@@ -126,7 +126,7 @@ def inspect_seconds():
 
 
 def main(seconds=480):
-    plain = compare_steps(seconds)
+    compare_steps(seconds)
     os.environ["MASTER_PORT"] = free_port()
     own = []
     outcome, lines = watch_quietly(
@@ -135,7 +135,7 @@ def main(seconds=480):
     )
     assert outcome.status == 0, lines
     cost, growth = map(float, lines[-1].split())
-    print(f"One recorded call: {cost * 1e6:.1f} us; one a step is {cost / plain:.2%} of it")
+    print(f"One recorded call: {cost * 1e6:.1f} us")
     print(f"Memory after {MANY_CALLS} calls, against after a tenth of them: {growth:.3f} in a rank")
     print(f"  the watcher's at the end, against halfway: {own[-1] / own[len(own) // 2]:.3f}")
     print(f"unhang inspect: {inspect_seconds():.2f} s")
