@@ -132,19 +132,21 @@ class Project:
         """The lines of those in a large file that have nothing to do with the ranks."""
         if not (outline := self.outline(file)).is_large:
             return frozenset()
-        script, leads, idle = self.read(file), set(), {}
+        script, leading, idle = self.read(file), [], set()
+        callers: dict[str, list[ast.FunctionDef]] = {}
         for node in statements(script.tree, deep=True):
             if isinstance(node, ast.FunctionDef):
+                idle.add(node.lineno)
                 words = words_of(script, node) - {node.name}
                 used = (self.find_in(file, word) for word in words)
                 if concerns_of(node.name, words, outline.imports) or any(map(self._waits, used)):
-                    leads.add(node.name)
-                else:
-                    idle[node] = {word.rpartition(".")[2] for word in words}
-        while callers := {node for node, names in idle.items() if names & leads}:
-            leads.update(node.name for node in callers)
-            idle = {node: names for node, names in idle.items() if node not in callers}
-        return frozenset(node.lineno for node in idle)
+                    leading.append(node)
+                for word in words:
+                    callers.setdefault(word.rpartition(".")[2], []).append(node)
+        while leading:
+            idle.discard((node := leading.pop()).lineno)
+            leading += callers.pop(node.name, ())
+        return frozenset(idle)
 
     def _waits(self, used: Defined | Imported | None) -> bool:
         """A function by what it calls, and a class only by its own methods."""
