@@ -80,6 +80,18 @@ def launcher_in(words: Sequence[str]) -> tuple[str, int] | None:
     return None
 
 
+def leaves_environment(words: Sequence[str], python: str) -> bool:
+    """Whether it may use another one than this interpreter's, as `conda run -n other` does."""
+    before = flattened(words)[: script_place(flattened(words))]
+    own = os.path.dirname(os.path.abspath(python))
+    if "run" not in before:
+        folders = (os.path.dirname(word) for word in before if is_python(word))
+        return any(folder and os.path.abspath(folder) != own for folder in folders)
+    if program(before[0]) in ("uv", "pixi"):
+        return not own.startswith(os.path.join(os.getcwd(), ""))
+    return program(os.path.dirname(own)) not in (program(w.rpartition("=")[2]) for w in before)
+
+
 def server_in(words: Sequence[str]) -> tuple[Engine, int] | None:
     """The model server that this command starts, and the place of its first argument."""
     name, place = launcher_in(words) or ("", 0)

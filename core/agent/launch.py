@@ -101,6 +101,9 @@ def _start(
     else:
         set_variables(plan, mode, torch)
         problem = checks.command_problem(plan, mode, command)
+    # Ranks of another release of torch would hang on the store of this one's torchrun.
+    if mode and not options.max_restarts and commands.leaves_environment(command, plan.python):
+        torch = ()
     run = os.path.basename(job.files.folder) if job.files else ""
     starts_all = bool(os.environ.pop(job_start.STARTS_ALL, ""))
     hello = {

@@ -207,6 +207,7 @@ def test_a_gpu_fault_is_blocked_and_the_gloo_script_trains(pair, code, beta, sho
     assert_script_trains(*pair)
 
 
+@long
 def test_the_wizard_offers_gloo_as_the_slower_way_when_the_loaded_libraries_differ(pair):
     alpha, beta = pair
     fit(beta, release=nccl.OLD)

@@ -283,7 +283,6 @@ def test_a_world_of_its_own_on_each_machine_is_a_failure(lab, options, status):
         assert ("without joining a world of 2" in job.stderr) == bool(status)
 
 
-@pytest.mark.long
 def test_a_job_may_meet_at_a_port_of_its_own(lab):
     own = "import os, torch.distributed as d; os.environ['MASTER_PORT'] = '12355'; "
     own += "d.init_process_group('gloo'); d.barrier(); d.destroy_process_group()"

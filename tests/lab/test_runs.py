@@ -165,7 +165,6 @@ def test_output_does_not_fill_a_small_disk(hosts):
     assert hosts[0].sh("tail -qn1 disk/runs/*/*.log").count("399999") == 2
 
 
-@long
 def test_a_job_that_recovers_ends_as_a_success(hosts):
     write(hosts, "train.py", RECOVERS)
     done = hosts[0].unhang(*RUN, "--json", "--max-restarts=1", "--", "train.py").wait()

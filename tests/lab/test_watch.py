@@ -33,7 +33,6 @@ def test_a_job_whose_other_machine_is_not_watched(lab):
     assert (errors(job), job.returncode, other.wait().returncode) == ([], 0, 0)
 
 
-@long
 def test_a_rank_that_comes_after_the_stall_takes_the_finding_back(lab):
     alpha, beta = lab.pair()
     job = alpha.unhang("watch", "--stall", "3", "--", PYTHON, JOBS, "plain")
@@ -44,7 +43,6 @@ def test_a_rank_that_comes_after_the_stall_takes_the_finding_back(lab):
     assert "No fault was seen" in job.stderr
 
 
-@long
 def test_localhost_written_into_the_script(lab):
     _, beta = lab.pair()
     (found,) = errors(beta.unhang("watch", *STRICT, "--", PYTHON, JOBS, "localhost"))
@@ -79,7 +77,6 @@ def test_machines_whose_clocks_differ_share_one_timeline(lab):
     assert second["left"] == pytest.approx(first["left"], abs=1)
 
 
-@long
 def test_a_mismatch_between_machines(lab):
     host, _ = across(*lab.pair(), PYTHON, JOBS, "disagreeing")
     (found,) = errors(host)
@@ -159,7 +156,6 @@ def test_torchrun_waiting_for_a_machine_that_never_comes(lab):
     assert (found["code"], "node 1" in found["summary"]) == ("rank-missing", True)
 
 
-@long
 def test_a_machine_goes_on_watching_when_the_other_is_lost(lab):
     alpha, beta = lab.pair()
     host = alpha.unhang(
@@ -170,5 +166,5 @@ def test_a_machine_goes_on_watching_when_the_other_is_lost(lab):
     join.process.kill()
     host.expect("beta is out of reach").expect("rank-missing")
     host.process.send_signal(signal.SIGTERM)
-    assert host.wait().returncode == 128 + signal.SIGTERM
+    assert host.wait().returncode == 1 and "job on beta is not known" in host.stderr
     alpha.assert_nothing_left()

@@ -54,3 +54,20 @@ def test_how_the_launch_script_is_called(typed, given):
 def test_which_commands_are_the_same_job(one, other, same):
     words = [commands.shared_words(shlex.split(command)) for command in (one, other)]
     assert (words[0] == words[1]) == same
+
+
+@pytest.mark.parametrize(
+    ("typed", "python", "leaves"),
+    [
+        ("numactl -N0 python train.py run", "/envs/a/bin/python", False),
+        ("/envs/a/bin/python3 train.py", "/envs/a/bin/python", False),
+        ("sh -c '/envs/b/bin/python train.py'", "/envs/a/bin/python", True),
+        ("conda run -n a python train.py", "/envs/a/bin/python", False),
+        ("conda run --prefix=/envs/a python train.py", "/envs/a/bin/python", False),
+        ("conda run -n b python train.py", "/envs/a/bin/python", True),
+        ("uv run train.py", ".venv/bin/python", False),
+        ("uv run train.py", "/envs/a/bin/python", True),
+    ],
+)
+def test_a_command_may_leave_the_tested_environment(typed, python, leaves):
+    assert commands.leaves_environment(shlex.split(typed), python) == leaves
