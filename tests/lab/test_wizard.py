@@ -47,6 +47,7 @@ def test_from_the_first_page_to_a_script_that_trains(lab):
     wizard.expect("Your job has finished")
 
     wizard.press("Run another job")
+    wizard.type(COMMAND, "")
     wizard.press("Finish")
     wizard.assert_ended()
     assert joiner.wait().returncode == 0, joiner.output
