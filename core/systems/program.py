@@ -64,3 +64,8 @@ def command_there() -> str:
 def _on_path() -> bool:
     # On Windows `which` also looks in the current folder, as PowerShell does not.
     return os.path.isabs(shutil.which("unhang") or "")
+
+
+def runs_own_module(arguments: list[str]) -> bool:
+    """Such a process has the user's variables, and never becomes a rank."""
+    return _CALL_MAIN in arguments

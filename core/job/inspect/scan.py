@@ -17,6 +17,7 @@ from ...model.findings import MAX_EXCERPTS, Excerpt
 from ...model.job import MAX_MEMBERS, Job, MachineSnapshot, Member
 from ...model.report import Report
 from ...systems.other_processes import file_of, has_own_network
+from ...systems.program import runs_own_module
 from ..rules.judge import judge
 from ..rules.reporting import report_on
 from ..rules.worlds import SETTLE_SECONDS
@@ -134,6 +135,7 @@ def _starting(members: Sequence[Member], processes: Sequence[SeenProcess]) -> tu
         s.pid
         for s in processes
         if s.pid not in pids and not any(shares_sockets(s, rank) for rank in ranks)
+        if not runs_own_module(s.arguments)
         if ("RANK" in s.variables and number(s.variables.get("MASTER_PORT")) in ports - {None})
         or any((r.parent, r.arguments[:2]) == (s.parent, s.arguments[:2]) for r in ranks)
     )
