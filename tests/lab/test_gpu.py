@@ -130,6 +130,7 @@ def test_two_ranks_on_one_gpu(hosts):
     hosts[0].assert_nothing_left()
 
 
+@long
 def test_a_fault_inside_one_machine_gets_its_remedy_and_no_bridge_is_blamed(pair):
     alpha, beta = pair
     fit(alpha, [RTX, RTX], faults=[fault(SHM, unless=("NCCL_SHM_DISABLE", "1"))])

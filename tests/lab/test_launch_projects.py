@@ -43,6 +43,7 @@ def test_trains_one_model(lab, project):
     assert_trained(hosts, launch(hosts, "train.py"))
 
 
+@long
 def test_lightning_without_num_nodes_is_told_what_to_write(lab):
     for job in launch(pair_with(lab, "lightning"), "train.py", "--num-nodes", "1"):
         assert "rank 0 of 1 has weights" in job.stdout

@@ -141,7 +141,8 @@ def test_options_that_are_meant_for_other_logins(hosts):
     assert done.returncode == 0 and "[beta] beta" in done.stdout, done.output
 
 
-@pytest.mark.parametrize("user_is_first", [False, pytest.param(True, marks=long)])
+@long
+@pytest.mark.parametrize("user_is_first", [False, True])
 def test_the_users_other_connections_outlast_unhang(hosts, user_is_first):
     alpha, _ = hosts
     sshd.configure(alpha, "ControlMaster auto", "ControlPath /run/ssh-%C")

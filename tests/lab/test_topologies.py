@@ -133,6 +133,7 @@ def test_machines_may_run_unequal_numbers_of_ranks(lab):
     assert [lane["rank"] for lane in report["evidence"]["trials"][-1]["lanes"]] == [0, 1, 2]
 
 
+@pytest.mark.long
 def test_of_four_hosts_the_faulty_one_is_named_and_trains_after_its_fix(lab):
     hosts = lab.lan("alpha", "beta", "gamma", "delta")
     hosts[2].firewall()

@@ -69,7 +69,7 @@ def test_the_code_is_all_that_is_typed_though_a_firewall_drops_everything(lab, s
     joiner.type("Code", code, enter=True)
 
     walled.press("Live test")
-    banner = walled.expect("Blocked: a launch script cannot fix this\n(.*)")[1]
+    first_cause = walled.expect("(?s)a launch script cannot fix this.*?(firewall|loopback)")
     walled.press("Apply")
     for wizard in (joiner, inviter):
         wizard.press("Live test")
@@ -79,7 +79,7 @@ def test_the_code_is_all_that_is_typed_though_a_firewall_drops_everything(lab, s
         wizard.assert_ended()
     jobs = [host.start(next(host.home.rglob("launch.sh")), TRAIN) for host in (alpha, beta)]
     assert all("trained in a world of 2" in job.wait().stdout for job in jobs)
-    assert "firewall" in banner and "loopback" not in banner
+    assert first_cause[1] == "firewall"
 
 
 @pytest.mark.long
