@@ -195,6 +195,7 @@ def test_no_false_error_in_torch_itself(folder):
 def test_no_false_error_in_the_frameworks(package):
     folder = Path(importlib.util.find_spec(package).origin).parent
     files = [f for f in folder.rglob("*.py") if WORDS.search(f.read_text("utf-8"))]
+    files = [f for f in files if not f.is_relative_to(folder / "testing")]  # see the next test
     assert lint_files(files).errors == ()
 
 
