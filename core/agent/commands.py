@@ -82,7 +82,8 @@ def launcher_in(words: Sequence[str]) -> tuple[str, int] | None:
 
 def leaves_environment(words: Sequence[str], python: str) -> bool:
     """Whether it may use another one than this interpreter's, as `conda run -n other` does."""
-    before = flattened(words)[: script_place(flattened(words))]
+    flat = flattened(words)
+    before = flat[: script_place(flat)]
     own = os.path.dirname(os.path.abspath(python))
     if "run" not in before:
         folders = (os.path.dirname(word) for word in before if is_python(word))

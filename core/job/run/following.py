@@ -80,8 +80,10 @@ class Following:
     @property
     def has_begun(self) -> bool:
         """The agent of every machine has started its job."""
-        states = [part.state for part in self.parts]
-        return all(s and (s.processes[1:] or s.ending) and not s.status for s in states)
+        return all(
+            part.state and (part.has_begun or part.state.ending) and not part.state.status
+            for part in self.parts
+        )
 
     async def until(self, enough: Callable[[JobState], bool]) -> JobState:
         """Or until the job has ended."""

@@ -87,13 +87,13 @@ class Reporter:
             if part.running and not (part.is_watched or part.out_of_reach)
         ]
         never_begun = [f"The ranks on {p.label}" for p in self._parts if not p.has_begun]
-        unseen = [check for check in report.checks if check.name not in never_begun]
+        checks = [check for check in report.checks if check.name not in never_begun]
         return replace(
             report,
             command=self._record.command,
             summary=self._summary(report, run),
             findings=(*report.findings, *(f for f in found.findings if f.summary not in news)),
-            checks=(*unseen, *found.checks, *gaps),
+            checks=(*checks, *found.checks, *gaps),
         )
 
     def _with_pace(self, report: Report) -> Report:

@@ -98,8 +98,9 @@ def prepare(options: RunOptions, client: Client) -> tuple[Order, list[Remote]]:
 def _refuse_a_taken_port(plan: Plan | None) -> None:
     """The script would refuse too, but only after the copy, and it cannot name the run."""
     own = plan and order.own_node(plan)
-    live = next(folders.live_among(folders.runs_in(*folders.remembered_outs())), None)
-    if plan and own and live and not own.node_rank and busy_ports([plan.port]):
+    if not plan or not own or own.node_rank or not busy_ports([plan.port]):
+        return
+    if live := next(folders.live_among(folders.runs_in(*folders.remembered_outs())), None):
         raise BadInput(
             f"Port {plan.port} is taken, and the run {live.name} is still going. To follow "
             f"it: unhang attach {live.name}. To end it: unhang stop {live.name}"
