@@ -1,4 +1,4 @@
-"""Whether a firewall rule that unhang added on this machine is gone, or names an old address."""
+"""Whether a firewall rule of unhang's on this machine is gone, or names an old address."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class AddedRules:
             state = os.environ.get("LOCALAPPDATA", "")
         else:
             state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-        for path in glob.glob(glob.escape(state) + "/unhang/firewall-journal/*.json"):
+        for path in glob.glob(glob.escape(state) + "/unhang/firewall-*/*.json"):
             with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
                 self._read(path)
 
@@ -42,7 +42,8 @@ class AddedRules:
             entry = json.load(file)
         change = entry["change"]
         rule = AddedRule(change["firewall"], change["peer"], str(change["ports"]))
-        if entry["host"] == socket.gethostname():
+        is_made = os.path.dirname(path).endswith("journal") or "peer_name" in entry  # or pasted
+        if is_made and entry["host"] == socket.gethostname():
             self._added[rule] = max(self._added.get(rule, 0), os.path.getmtime(path))
             if change["type"] == "kept-rule" or rule.firewall not in _LOST_AT_BOOT:
                 self._saved.add(rule)
@@ -59,14 +60,14 @@ class AddedRules:
                 lost = "a reboot has removed it" if rebooted else "a reload removes it"
                 return rebooted, (
                     f"If the machines do not connect, the likely cause is the firewall on "
-                    f"{plan.own.label}. The {rule.firewall} rule that unhang added for {rule.peer} "
+                    f"{plan.own.label}. The {rule.firewall} rule for {rule.peer} "
                     f"was not kept, and {lost}. Run unhang again with --fix."
                 )
         if plan.me or not rules:  # The others connect to the machine of rank 0, and not back.
             return False, ""
         addresses = " and ".join(sorted({rule.peer for rule in rules}))
         return False, (
-            f"unhang opened the firewall on {plan.own.label} only for {addresses}. If a machine "
+            f"The firewall on {plan.own.label} was opened only for {addresses}. If a machine "
             "has a new address, run unhang again with --fix."
         )
 
@@ -77,7 +78,7 @@ class AddedRules:
             node = self._plan.nodes[place]
             if node.address in allowed and node.address != now:
                 yield (
-                    f"unhang opened the firewall on {own.label} for {node.address}, but "
+                    f"The firewall on {own.label} was opened for {node.address}, but "
                     f"{node.label} now has the address {now}. Run unhang again with --fix, which "
                     "replaces the rule."
                 )

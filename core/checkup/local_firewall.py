@@ -9,8 +9,8 @@ from ..agent.engines import ENGINES
 from ..base.errors import UnhangError
 from ..base.tasks import in_thread
 from ..base.text import listed
-from ..diagnosis.rules.firewalls import to_open
-from ..firewall import change, outdated
+from ..diagnosis.rules.firewalls import needs_by_machine, to_open
+from ..firewall import change, offers, outdated
 from ..firewall.proposal import propose
 from ..firewall.reading import prompt_notice, read
 from ..model.firewall import Need, OutdatedRule, Reading
@@ -70,8 +70,13 @@ class LocalFirewall:
         if notice and notice not in self._store.state.notices and not self._options.carried:
             self._store.tell(notice)
 
-    def review(self) -> tuple[OutdatedRule, ...]:
-        found = outdated.review(self._store.evidence.machines, self._store.state.me)
+    def note_offers(self) -> None:
+        offers.note(self._blocking())
+
+    async def review(self) -> tuple[OutdatedRule, ...]:
+        s, me = self._store.situation, self._store.state.me
+        blocked = {need.peer for need in needs_by_machine(s).get(me, ())}
+        found = await in_thread(lambda: outdated.review(s.machines, me, blocked))
         self._outdated = {rule.address for rule in found}
         if found:
             self._show_journal()

@@ -153,7 +153,7 @@ class LocalMachine:
                 self.firewall.check_request(needs, machine)
                 return await self.firewall.read(needs, machine)
             case op.ReviewRules():
-                return self.firewall.review()
+                return await self.firewall.review()
             case op.OfferFix():
                 return await self.firewall.fix_if_agreed()
             case op.RunRanks():

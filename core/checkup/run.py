@@ -113,6 +113,7 @@ class CheckupRun:
         report = conclude(self._options.role, store.evidence, interruption)
         if report.verdict not in ("works", "fixed"):
             require_room(out)  # The disk may have filled up meanwhile, and made a test fail.
+        local.firewall.note_offers()
         scripts = store.state.scripts if report.validated else {}
         if out:
             try:

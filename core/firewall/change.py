@@ -11,7 +11,7 @@ from ..base.text import listed
 from ..model.firewall import Change, CommandFailed, KeptRule, Need, NoAnswer, Opening, Reading
 from ..systems.local import SYSTEM
 from ..systems.program import command_here
-from . import journal
+from . import journal, offers
 from .by_system import BY_SYSTEM, Administrator
 from .linux import saved
 from .planning import TOOLS, lines, plan, possible_blockers
@@ -48,6 +48,7 @@ def apply(readings: Sequence[Reading], *, graphical: bool, outdated: Collection[
         current = [pair for reading in read_again() for pair in possible_blockers([reading])]
         changes = [change for change in plan(current) if not admin.in_effect(change)]
         _make(admin, changes)
+        offers.withdraw()
         for reading in read_again():
             if reading.blockers:
                 left = f" {undo_command()} undoes the change." if changes else ""
@@ -67,13 +68,7 @@ def apply(readings: Sequence[Reading], *, graphical: bool, outdated: Collection[
 
 def not_kept() -> list[Opening]:
     """The rules that unhang has added on this machine, and that a reboot removes."""
-    kept = {change.rule for change in _own_changes() if isinstance(change, KeptRule)}
-    return [opening for opening in _lost_at_boot() if opening not in kept]
-
-
-def _lost_at_boot() -> list[Opening]:
-    openings = (change for change in _own_changes() if type(change) is Opening)
-    return [opening for opening in openings if opening.firewall in saved.LOST_AT_BOOT]
+    return saved.not_saved(_own_changes())
 
 
 def _own_changes() -> list[Change]:
@@ -90,9 +85,11 @@ def _entries_for(addresses: Collection[str]) -> dict[Path, journal.Entry]:
 def _keep(admin: Administrator) -> str:
     """A rule that cannot be kept still works until a reboot, so that is no error."""
     places, problems = [], []
-    for opening in filter(admin.in_effect, _lost_at_boot()):
+    # Also those that were saved before: the user may have restored the file since.
+    running = [change for change in _own_changes() if not isinstance(change, KeptRule)]
+    for opening in filter(admin.in_effect, saved.not_saved(running)):
         why = f"unhang does not know how this machine loads its {opening.firewall} rules at boot."
-        if kept := saved.keeping(opening):
+        if kept := saved.keeping(opening, saved.files_in_use()):
             try:
                 # A copy that the user has saved is not unhang's to remove.
                 _make(admin, [] if admin.in_effect(kept) else [kept])

@@ -20,6 +20,7 @@ from .planning import lines
 
 FORMATS = (1, 2)
 """A kept rule has format 2."""
+MADE, OFFERED = "firewall-journal", "firewall-offers"
 
 
 class Entry(Value, frozen=True, omit_defaults=True):
@@ -31,27 +32,27 @@ class Entry(Value, frozen=True, omit_defaults=True):
     """The host name of the machine that had the rule's address, once a checkup has seen it."""
 
 
-def folder() -> Path:
-    return platformdirs.user_state_path("unhang", appauthor=False) / "firewall-journal"
+def folder(name: str = MADE) -> Path:
+    return platformdirs.user_state_path("unhang", appauthor=False) / name
 
 
-def files() -> list[Path]:
-    return sorted(folder().glob("*.json"))
+def files(name: str = MADE) -> list[Path]:
+    return sorted(folder(name).glob("*.json"))
 
 
-def own_entries() -> dict[Path, Entry]:
+def own_entries(name: str = MADE) -> dict[Path, Entry]:
     """Those of this machine that can be read."""
     entries = {}
-    for path in files():
+    for path in files(name):
         with contextlib.suppress(UnhangError):
             entries[path] = load(path)
     return {path: entry for path, entry in entries.items() if entry.host == socket.gethostname()}
 
 
-def record(change: Change) -> Path:
+def record(change: Change, name: str = MADE) -> Path:
     """Returns once the entry would survive a power cut."""
     entry = Entry(2 if isinstance(change, KeptRule) else 1, socket.gethostname(), change)
-    path = folder() / f"{hashlib.sha256(_encoded(entry)).hexdigest()[:16]}.json"
+    path = folder(name) / f"{hashlib.sha256(_encoded(entry)).hexdigest()[:16]}.json"
     _write(path, entry)
     return path
 

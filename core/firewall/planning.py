@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -67,6 +67,14 @@ def plan(blockers: Sequence[Blocker]) -> list[Change]:
     return list(filter(_can_be_written, dict.fromkeys(changes)))
 
 
+def to_paste(readings: Sequence[Reading], firewalls: Collection[str]) -> list[Change]:
+    """The changes to these firewalls, and then the copies that make them last."""
+    changes = plan([pair for pair in possible_blockers(readings) if pair[1].firewall in firewalls])
+    in_use = {file for reading in readings for file in reading.boot_files}
+    copies = (saved.keeping(one, in_use) for one in changes if isinstance(one, Opening))
+    return [*changes, *(copy for copy in copies if copy and _can_be_written(copy))]
+
+
 def _openings(need: Need, result: FirewallResult) -> Iterator[Opening]:
     by_interface = result.firewall == "ufw" or (result.firewall == "firewalld" and not result.zone)
     for chain in result.chains or (None,):
@@ -88,7 +96,7 @@ def lines(change: Change, sudo: str = "") -> Lines:
     """Raises ValueError for a change that cannot be written safely."""
     if isinstance(change, KeptRule):
         lines(change.rule)
-        return saved.lines(change)
+        return saved.lines(change, sudo)
     if not isinstance(change, Opening):
         return defender.lines(change)
     peer = peer_address(change.peer)

@@ -18,8 +18,8 @@ from ..model.firewall import (
 from ..model.machine import System
 from . import ports
 from .by_system import BY_SYSTEM
-from .linux.saved import LOST_AT_BOOT
-from .planning import TOOLS, Blocker, lines, plan, possible_blockers
+from .linux.saved import not_saved
+from .planning import TOOLS, Blocker, lines, plan, possible_blockers, to_paste
 
 _SETTINGS: dict[Setting, str] = {
     "ufw-ipv6": "Use IPv4 addresses. Or set IPV6=yes in /etc/default/ufw, run `sudo ufw reload`, "
@@ -61,7 +61,7 @@ def propose(readings: Sequence[Reading], system: System) -> Fix:
     """The narrowest change to one machine that lets its needs through."""
     blockers = possible_blockers(readings)
     native = [pair for pair in blockers if pair[1].firewall in BY_SYSTEM[system].firewalls]
-    changes = plan(native)
+    changes = to_paste(readings, BY_SYSTEM[system].firewalls)
     sudo = any(reading.sudo for reading in readings)
     written = [lines(change, "sudo " if sudo else "") for change in changes]
     sentences = [*_about(changes, system, sudo), *_by_hand(blockers, native)]
@@ -101,18 +101,24 @@ def _allowed(opening: Opening) -> str:
 
 def summarise(changes: Sequence[Change]) -> tuple[str, str]:
     """What the rules allow and where, and how long they last."""
-    openings = [change for change in changes if isinstance(change, Opening)]
+    openings = [change for change in changes if type(change) is Opening]
     flows: dict[tuple[str, str, bool], Opening] = {}
     for opening in openings:
         key = (opening.direction, opening.peer, opening.replies)
         spans = ports.ranges(ports.of(opening.ports + flows.get(key, opening).ports))
         flows[key] = Opening("other", opening.direction, opening.peer, spans, opening.chain)
-    tools = list(dict.fromkeys(TOOLS[opening.firewall] for opening in openings))
     allowed = ", and ".join(map(_allowed, flows.values()))
-    return (
-        f"{allowed} in {listed(tool.NAME for tool in tools)}",
-        " ".join(tool.LASTS for tool in tools),
+    tools, lost = (
+        listed(dict.fromkeys(TOOLS[opening.firewall].NAME for opening in some))
+        for some in (openings, not_saved(changes))
     )
+    lasts = "The rule stays after a reboot."
+    if lost:
+        lasts = (
+            f"unhang does not know how this machine loads its {lost} rules at boot, so add the "
+            "rule there too, or a reboot removes it."
+        )
+    return f"{allowed} in {tools}", lasts
 
 
 def _about(changes: Sequence[Change], system: System, sudo: bool) -> Iterator[str]:
@@ -129,8 +135,6 @@ def _about(changes: Sequence[Change], system: System, sudo: bool) -> Iterator[st
                 " The other allow rules of that profile then apply too."
             )
     yield lasts
-    if any(isinstance(one, Opening) and one.firewall in LOST_AT_BOOT for one in changes):
-        yield "With --fix, unhang adds the rule and also saves it, so that it stays after a reboot."
 
 
 def _by_hand(blockers: Sequence[Blocker], native: Sequence[Blocker]) -> Iterator[str]:

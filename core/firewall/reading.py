@@ -6,6 +6,7 @@ from ..model.firewall import FirewallResult, Need, Reading
 from ..systems.local import SYSTEM
 from . import tailscale
 from .by_system import BY_SYSTEM
+from .linux import saved
 
 
 def read(needs: Sequence[Need], machine: int, program: str) -> tuple[Reading, ...]:
@@ -17,7 +18,8 @@ def read(needs: Sequence[Need], machine: int, program: str) -> tuple[Reading, ..
         detail = f"Reading the firewall failed: {error!r:.300}."
         answers = [(FirewallResult("other", "unknown", detail),)] * len(needs)
     pairs = zip(needs, answers, strict=True)
-    return tuple(Reading(machine, need, results, system.has_sudo()) for need, results in pairs)
+    sudo, boot_files = system.has_sudo(), saved.files_in_use()
+    return tuple(Reading(machine, need, results, sudo, boot_files) for need, results in pairs)
 
 
 def prompt_notice(program: str) -> str:

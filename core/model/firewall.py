@@ -86,6 +86,8 @@ class Reading(Value, frozen=True):
     """One for each firewall. Stored reports have this name for them."""
     sudo: bool = False
     """sudo is installed, so lines that start with it work for root and for other users."""
+    boot_files: Annotated[tuple[Name, ...], Meta(max_length=MAX_ITEMS)] = ()
+    """From which an enabled service loads this machine's rules."""
 
     @property
     def blockers(self) -> Results:

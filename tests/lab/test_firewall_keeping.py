@@ -3,7 +3,9 @@
 import os
 
 import pytest
+from msgspec.structs import replace
 
+from tests.conftest import one_in_ci
 from tests.lab import firewalls
 from tests.lab.firewalls import snapshot
 from tests.lab.hosts import TRAIN
@@ -19,6 +21,8 @@ from tests.lab.test_firewall_rules import (
     serving,
     undo,
 )
+from unhang.core.firewall.proposal import propose
+from unhang.core.model.firewall import FirewallResult
 
 LONG = pytest.mark.long
 
@@ -103,6 +107,26 @@ def test_a_kept_rule_alone_lasts_and_is_undone(lab, kind):
     assert (snapshot(alpha), firewall.saved()) == (rules, saved)
 
 
+@pytest.mark.parametrize("is_read", one_in_ci([False, True], False))
+@pytest.mark.parametrize("kind", one_in_ci([Nftables, Iptables, Firewalld], Nftables))
+def test_a_pasted_rule_lasts_too_in_every_shell(lab, kind, is_read):
+    firewalls.require("fish", "tcsh")
+    alpha, beta = serving(lab.pair())
+    firewall = kind(alpha)
+    firewall.boot()
+    before, [reading] = (snapshot(alpha), firewall.saved()), read(alpha, IN)
+    unread = FirewallResult(kind.__name__.lower(), "unknown", "", interface="eth0")
+    fix = propose([reading if is_read else replace(reading, walls=(unread,))], "linux")
+    assert "stays after a reboot" in fix.summary
+    for shell in ("bash",), ("fish", "--no-config"), ("tcsh", "-f"):
+        for lines, expected in (fix.commands, NEEDED), (fix.undo, set()):
+            done = alpha.run(*shell, "-c", "\n".join(lines))
+            assert (done.returncode, open_ports(beta)) == (0, expected), done.output
+            firewall.boot()
+            assert open_ports(beta) == expected
+        assert (snapshot(alpha), firewall.saved()) == before
+
+
 @LONG
 @pytest.mark.parametrize("kind", [Nftables, Iptables])
 def test_a_rule_is_undone_after_the_user_has_saved_all_rules(lab, kind):
@@ -180,9 +204,9 @@ def test_the_launch_script_names_a_rule_that_was_not_kept(lab):
 
 
 @LONG
-@pytest.mark.parametrize("joins", [False, True])
+@pytest.mark.parametrize(("joins", "pasted"), [(False, False), (True, False), (True, True)])
 @pytest.mark.parametrize("kind", [Nftables, Firewalld, firewalls.ufw])
-def test_the_rule_for_an_address_that_the_peer_has_lost_is_replaced(lab, kind, joins):
+def test_the_rule_for_an_address_that_the_peer_has_lost_is_replaced(lab, kind, joins, pasted):
     alpha, beta, stranger = lab.lan("alpha", "beta", "stranger")
     lab.configure(alpha, beta)
     alpha.env["GLOO_SOCKET_IFNAME"] = beta.env["GLOO_SOCKET_IFNAME"] = "eth0"
@@ -192,7 +216,11 @@ def test_the_rule_for_an_address_that_the_peer_has_lost_is_replaced(lab, kind, j
         hosts = (beta, alpha) if joins else (alpha, beta)
         return checkup(*hosts, flags=["--peer", peer, "--peer", alpha.address, *flags])[0]
 
-    assert check(old, "--fix")["verdict"] == "fixed"
+    if pasted:
+        alpha.sh("\n".join(check(old)["findings"][0]["fix"]["commands"]))
+        assert check(old)["verdict"] == "works" and "nothing to undo" in undo(alpha)
+    else:
+        assert check(old, "--fix")["verdict"] == "fixed"
     beta.sh(f"ip address flush dev eth0; ip address add {new}/24 dev eth0")
     stranger.sh(f"ip address flush dev eth0; ip address add {old}/24 dev eth0")
     alpha.sh("ip neighbour flush all")

@@ -87,7 +87,7 @@ class Findings(FindingList):
         if not finding.fix.commands:
             return []
         if view.live and view.state.can_fix and view.is_here(finding) and is_firewall(finding):
-            does = "Runs these commands here, and saves the rule if this firewall allows that."
+            does = "Runs these commands here."
             words = Text(f"{does} You may be asked for a password.", "muted")
             return [Button("Apply", self._page.request(ApplyFix()), kind="primary"), words]
         if view.fixed_by_script and finding.severity == "error":

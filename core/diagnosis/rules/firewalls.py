@@ -54,7 +54,7 @@ def outdated_rules(s: Situation) -> Iterator[Finding]:
         yield s.finding(
             codes.FIREWALL_RULE_OUTDATED,
             old.machine,
-            f"unhang opened {label}'s firewall for {old.address}, which is no longer "
+            f"{label}'s firewall was opened for {old.address}, which is no longer "
             f"{old.peer_name}'s address.",
             ["Whichever machine gets that address next can use the rule."],
             Fix(

@@ -8,7 +8,6 @@ from ...model.firewall import BlockAllTurnedOff, Change, DisabledRule, Lines, Pr
 from ..ports import spelled
 
 NAME = "Windows Defender Firewall"
-LASTS = "The change stays after a reboot."
 
 
 def lines(change: Change, sudo: str = "") -> Lines:

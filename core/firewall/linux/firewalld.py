@@ -13,7 +13,6 @@ from .ruleset import Lister
 from .shell import in_sh, installed, plain
 
 NAME = "firewalld"
-LASTS = "The firewalld rule lasts until a reboot or reload."
 
 _PRIORITY = -32000
 """Ahead of the zone's own denials, and different from any rule that the user is likely to have."""
@@ -67,34 +66,29 @@ def _dispatched(hook: Hook, trail: tuple[str, ...]) -> dict[str, str]:
     return {"policy" if named[1] or named[2] in hook.policies else "zone": named[2]}
 
 
-def lines(opening: Opening, sudo: str) -> Lines:
-    place = _place_option(opening)
+def lines(opening: Opening, sudo: str, *, permanent: bool = False) -> Lines:
+    place, tool = _place_option(opening), "firewall-cmd" + " --permanent" * permanent
     query = _call(f"firewall-cmd{place}", "query", opening)
     check = f"{query} >/dev/null; case $? in 0) echo yes;; 1|{_GONE}) ;; *) ! {_RUNNING};; esac"
     if opening.zone or opening.policy:
-        tool = f"{sudo}firewall-cmd{place}"
-        return Lines(_call(tool, "add", opening), _call(tool, "remove", opening), check)
-    # A zone that is bound to the peer's address comes before the adapter's zone. Only root can
-    # tell which that is, so the rule, which names one peer, goes into each zone with sources.
-    zones = f'"{_adapter_s_zone(opening)}" $(firewall-cmd --get-active-zones | awk "$1")'
-    loop = f'for z in {zones}; do firewall-cmd -q --zone="$z" "$2" || exit; done'
-    with_sources = '/^[^ ]/ {z=$1} $1=="sources:" {print z}'
-    add, remove = (
-        " && ".join(in_sh(sudo, loop, with_sources, option) for option in _options(verb, opening))
-        for verb in ("add", "remove")
-    )
+        add, remove = (_call(sudo + tool + place, verb, opening) for verb in ("add", "remove"))
+    else:
+        # A zone that is bound to the peer's address comes before the adapter's zone. Only root can
+        # tell which that is, so the rule, which names one peer, goes into each zone with sources.
+        zones = f'"{_adapter_s_zone(opening)}" $(firewall-cmd --get-active-zones | awk "$1")'
+        loop = f'for z in {zones}; do {tool} -q --zone="$z" "$2" || exit; done'
+        with_sources = '/^[^ ]/ {z=$1} $1=="sources:" {print z}'
+        add, remove = (
+            " && ".join(in_sh(sudo, loop, with_sources, one) for one in _options(verb, opening))
+            for verb in ("add", "remove")
+        )
+    if permanent:  # The saved rule must be found while firewalld is stopped, too.
+        either = f'tool=firewall-offline-cmd; {_RUNNING} && tool="{tool}"; $tool{place}'
+        answer = f"case $? in 0) echo yes;; 1|127|{_GONE}) ;; *) false;; esac"
+        check = f"{_call(either, 'query', opening)} >/dev/null; {answer}"
+        if opening.zone or opening.policy:
+            remove = in_sh(sudo, f'{either} "$@"', *_options("remove", opening))
     return Lines(add, remove, check)
-
-
-def permanent_lines(opening: Opening) -> Lines:
-    """For a root shell. The saved rule must be found while firewalld is stopped, too."""
-    choose = f"tool=firewall-offline-cmd; {_RUNNING} && tool='firewall-cmd --permanent'"
-    add, remove, query = (
-        _call(f"{choose}; $tool{_place_option(opening)}", verb, opening)
-        for verb in ("add", "remove", "query")
-    )
-    answer = f"case $? in 0) echo yes;; 1|127|{_GONE}) ;; *) false;; esac"
-    return Lines(add, remove, f"{query} >/dev/null; {answer}")
 
 
 def _call(command: str, verb: str, opening: Opening) -> str:

@@ -5,7 +5,6 @@ from ..ports import spelled
 from .shell import found, in_sh, plain
 
 NAME = "iptables"
-LASTS = "The iptables rule lasts until a reboot, or until the rules are restored from a file."
 
 
 def program(ipv6: bool, variant: str) -> str:

@@ -5,7 +5,6 @@ from ..ports import spelled
 from .shell import found, in_sh, plain
 
 NAME = "nftables"
-LASTS = "The nftables rule lasts until a reboot, or until the rule set is loaded again."
 
 _TRACK_CHAIN = '$1=="table" {f=$2; t=$3} $1=="chain" {c=$2}'
 
@@ -27,13 +26,18 @@ def _family(opening: Opening) -> str:
     return "ip6" if opening.ipv6 else "ip"
 
 
+def for_each_chain(opening: Opening, action: str) -> str:
+    """An awk program that finds where the rule belongs, and has that in f, t and c."""
+    hook = f"/filter hook {opening.direction}put/ && f~/^(inet|{_family(opening)})$/"
+    # Chains named in capitals are those of iptables, which refuses a table that nft has edited.
+    ours = '(f=="inet" || (c~/^(IN|OUT)PUT$/)==0)'  # no "!", which a shell's history expands
+    return f"{_TRACK_CHAIN} {hook} && {ours} {{{action}}}"
+
+
 def lines(opening: Opening, sudo: str) -> Lines:
-    ip, text = _family(opening), rule(opening)
+    text = rule(opening)
     if opening.chain is None:
-        # Chains named in capitals are those of iptables, which refuses a table that nft has edited.
-        hook = f"/filter hook {opening.direction}put/ && f~/^(inet|{ip})$/"
-        ours = '(f=="inet" || (c~/^(IN|OUT)PUT$/)==0)'  # no "!", which a shell's history expands
-        insert = f'{_TRACK_CHAIN} {hook} && {ours} {{print "insert rule",f,t,c,"{text};"}}'
+        insert = for_each_chain(opening, f'print "insert rule",f,t,c,"{text};"')
         delete = f'{_TRACK_CHAIN} /{opening.label}/ {{print "delete rule",f,t,c,"handle",$NF,";"}}'
         return Lines(
             _piped("list chains", insert, sudo),

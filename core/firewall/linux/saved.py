@@ -3,16 +3,18 @@
 Saving all the running rules would also save those of Docker, a VPN, or the user's experiments.
 """
 
+import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from shlex import quote
 
 from msgspec.structs import astuple, replace
 
-from ...model.firewall import KeptRule, Lines, Opening
+from ...model.firewall import Change, KeptRule, Lines, Opening
 from . import firewalld, iptables, nftables
 from .iptables_rules import ARRIVING, TABLES
+from .shell import in_sh
 
 LOST_AT_BOOT = ("firewalld", "nftables", "iptables")
 
@@ -36,63 +38,79 @@ _BOOT_FILES = {
 _EDIT = "sed -i --follow-symlinks"
 
 
-def keeping(opening: Opening) -> KeptRule | None:
-    """None if this machine loads that firewall's rules in a way that unhang does not know."""
-    if opening.firewall == "firewalld":
-        return KeptRule(*astuple(opening)) if opening.zone or opening.policy else None
-    for service, file in _boot_files(opening):
-        wanted = Path("/etc/systemd/system").glob("*.wants")
-        enabled = any(os.path.lexists(folder / f"{service}.service") for folder in wanted)
-        if enabled and os.path.isfile(file):
-            return replace(KeptRule(*astuple(opening)), file=file)
-    return None
+def files_in_use() -> tuple[str, ...]:
+    wanted = list(Path("/etc/systemd/system").glob("*.wants"))
+    return tuple(
+        file
+        for service, file in itertools.chain(*_BOOT_FILES.values())
+        if os.path.isfile(file) and any(os.path.lexists(f / f"{service}.service") for f in wanted)
+    )
 
 
-def lines(kept: KeptRule) -> Lines:
-    """For a root shell."""
+def keeping(opening: Opening, in_use: Collection[str]) -> KeptRule | None:
+    """None if the machine loads that firewall's rules in a way that unhang does not know."""
+    files = [""] if opening.firewall == "firewalld" else _boot_files(opening)
+    kept = KeptRule(*astuple(opening))
+    return next((replace(kept, file=file) for file in files if file in ("", *in_use)), None)
+
+
+def not_saved(changes: Collection[Change]) -> list[Opening]:
+    """The rules among them that a reboot removes."""
+    kept = {change.rule for change in changes if isinstance(change, KeptRule)}
+    openings = (change for change in changes if type(change) is Opening)
+    return [one for one in openings if one.firewall in LOST_AT_BOOT and one not in kept]
+
+
+def lines(kept: KeptRule, sudo: str) -> Lines:
     if kept.rule.firewall == "firewalld":
-        return firewalld.permanent_lines(kept.rule)
-    if kept.file not in (file for _, file in _boot_files(kept.rule)):
+        return firewalld.lines(kept.rule, sudo, permanent=True)
+    if kept.file not in _boot_files(kept.rule):
         raise ValueError("this is not a file that the firewall loads at boot")
-    return (_nftables if kept.rule.firewall == "nftables" else _iptables)(kept.rule, kept.file)
+    write = _nftables if kept.rule.firewall == "nftables" else _iptables
+    return write(kept.rule, kept.file, sudo)
 
 
-def _boot_files(opening: Opening) -> tuple[tuple[str, str], ...]:
-    if opening.chain and opening.firewall == "nftables":
-        return _BOOT_FILES["nft"]
-    if opening.chain and opening.firewall == "iptables":
-        return _BOOT_FILES.get(iptables.program(opening.ipv6, opening.chain.variant), ())
-    return ()
+def _boot_files(opening: Opening) -> list[str]:
+    program = {
+        "nftables": "nft",
+        "iptables": iptables.program(opening.ipv6, iptables.chain_of(opening).variant),
+    }.get(opening.firewall, "")
+    return [file for _, file in _BOOT_FILES.get(program, ())]
 
 
-def _nftables(opening: Opening, file: str) -> Lines:
-    chain = nftables.chain_of(opening)
-    insert = f"insert rule {chain} {nftables.rule(opening)}"
+def _nftables(opening: Opening, file: str, sudo: str) -> Lines:
+    insert = "insert rule $f $t $c $1"
+    fits = f'echo "flush ruleset; include \\"{file}\\"; {insert}" | nft -c -f - >/dev/null 2>&1'
     # One error makes nft load nothing. So the line must stay valid if the user removes the chain.
-    line = f"add table {chain.rpartition(' ')[0]}; add chain {chain}; {insert}"
-    test = f"""printf '%s\\n' 'flush ruleset' 'include "{file}"' {quote(insert)} | nft -c -f -"""
-    unfit = f"echo {quote(f'{file} has an error, or does not have the chain {chain}.')}; exit 1"
-    add = f"{_EDIT} {quote(f'$a {line}')} {file}"
+    add = f'{_EDIT} "\\$a add table $f $t; add chain $f $t $c; {insert}" {file}'
+    unfit = f'echo "{file} has an error, or does not have the chain $f $t $c."; false'
+    keep = f"while read f t c; do if {fits}; then {add}; else {unfit}; fi; done"
+    if opening.chain:
+        chain = nftables.chain_of(opening)
+        make = in_sh(sudo, f"echo {chain} | {keep}", nftables.rule(opening))
+    else:
+        chain, chains = ".*", nftables.for_each_chain(opening, "print f,t,c")
+        make = in_sh(sudo, f'nft list chains | awk "$2" | {keep}', nftables.rule(opening), chains)
     # The second form is the rule as nft lists it, if the user has saved all rules since.
     ours = (
         f"/^add table .* insert rule {chain.replace('/', '.')} .* comment {opening.label}$/",
         f'/^[[:space:]]*ip6* [sd]addr .* accept comment "{opening.label}"$/',
     )
-    make = f"{test} >/dev/null 2>&1 || {{ {unfit}; }}; {add}"
-    return _in_file(file, make, lambda action: ";".join(line + action for line in ours))
+    return _in_file(file, sudo, make, lambda action: ";".join(line + action for line in ours))
 
 
-def _iptables(opening: Opening, file: str) -> Lines:
+def _iptables(opening: Opening, file: str, sudo: str) -> Lines:
     chain = iptables.chain_of(opening)
     if chain.table not in TABLES or chain.name not in ARRIVING:
         raise ValueError("this is not a built-in chain")
     table = f"/^\\*{chain.table}[[:space:]]*$/,/^COMMIT/"
     add = quote(f"{table} s/^COMMIT/-I {iptables.rule(opening)}\\n&/")
     ours = f"/^[^#]*-[AI] {chain.name} .*--comment .*{opening.label}/"
-    return _in_file(file, f"{_EDIT} {add} {file}", lambda action: f"{table}{{{ours}{action}}}")
+    make = f"{sudo}{_EDIT} {add} {file}"
+    return _in_file(file, sudo, make, lambda action: f"{table}{{{ours}{action}}}")
 
 
-def _in_file(file: str, make: str, script: Callable[[str], str]) -> Lines:
+def _in_file(file: str, sudo: str, make: str, script: Callable[[str], str]) -> Lines:
     """`script` gives a sed script that applies one command to unhang's lines."""
     check = f"[ ! -e {file} ] || sed -n {quote(script('p'))} {file}"
-    return Lines(make, f"{_EDIT} {quote(script('d'))} {file}", check)
+    return Lines(make, f"{sudo}{_EDIT} {quote(script('d'))} {file}", check)

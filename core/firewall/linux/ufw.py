@@ -10,7 +10,6 @@ from .ruleset import Ruleset
 from .shell import found, installed, plain
 
 NAME = "ufw"
-LASTS = "The ufw rule stays after a reboot."
 
 _USER_CHAIN = re.compile(r"ufw6?-user-(in|out)put")
 

@@ -34,7 +34,7 @@ def test_a_rule_for_a_machine_that_has_moved_is_named():
     opened("ufw", ALPHA)
     assert list(rules_on(1).outdated([ALPHA, BETA])) == []
     (notice,) = rules_on(1).outdated([MOVED, BETA])
-    assert f"on beta for {ALPHA}, but alpha now has the address {MOVED}" in notice
+    assert f"on beta was opened for {ALPHA}, but alpha now has the address {MOVED}" in notice
 
 
 def test_a_machine_that_waits_says_whom_its_firewall_lets_in():

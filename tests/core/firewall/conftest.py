@@ -5,4 +5,4 @@ from unhang.core.firewall import journal
 
 @pytest.fixture(autouse=True)
 def private_journal(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "folder", lambda: tmp_path / "journal")
+    monkeypatch.setattr(journal, "folder", lambda name=journal.MADE: tmp_path / name)

@@ -32,7 +32,7 @@ def test_without_sudo_the_lines_are_for_root():
     fix = propose([blocked(MASTER, "iptables", chains=(Chain("ip", "filter", "INPUT"),))], "linux")
     assert fix.commands[0].startswith("iptables -I INPUT -s 10.0.0.2 ")
     assert "as root" in fix.summary
-    assert "until a reboot" in fix.summary
+    assert "a reboot removes it" in fix.summary
 
 
 def test_nothing_is_proposed_for_an_open_firewall():
