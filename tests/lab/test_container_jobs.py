@@ -1,6 +1,7 @@
 """Jobs in real Podman containers, started from outside."""
 
 import contextlib
+import os
 import signal
 
 import psutil
@@ -125,15 +126,16 @@ def test_a_job_is_stopped_by_name_and_gets_named_variables(lab):
 
 
 @long
-def test_a_job_outlives_the_script_on_the_machine(lab):
+def test_a_job_whose_script_is_killed_keeps_its_output_and_can_be_stopped(lab):
     host = with_script(lab)
-    chatty = "import os\nwhile not os.path.exists('go'): print('up' * 9000)\nopen('done', 'w')"
-    job = host.start("unhang-out/launch.sh", "--once", "python", "-c", chatty).expect("up")
-    job.process.kill()
-    job.wait()
+    job = count(host)
+    os.killpg(job.popen.pid, signal.SIGKILL)
+    before = job.wait().stdout.count("step")
+    wait_for(lambda: job.stdout.count("step") > before + 20, what="more output")
     assert host.unhang("status", "--json").wait().report["run"]["state"] == "running"
-    (host.home / "go").touch()
-    wait_for((host.home / "done").exists, what="the job to finish")
+    assert host.unhang("stop").wait().returncode == 0
+    assert host.unhang("status", "--json").wait().report["run"]["state"] == "stopped"
+    assert_empty(host)
 
 
 @long

@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import shutil
+import signal
 import socket
 import time
 from typing import Any, Sequence
@@ -16,7 +17,7 @@ from ..processes import birth
 from . import FOR_THE_JOB, PASSED_ON, engine
 from .engine import ContainerError
 from .mirror import Folder, Mirror
-from .outside import Relay, Request, for_a_checkup, say
+from .outside import Relay, Request, for_a_checkup, say, signals_to_pass
 from .process_ids import id_here
 
 _RECORDS = "UNHANG_RECORDS"
@@ -80,9 +81,30 @@ def _request(inspected: dict[str, Any], arguments: list[str]) -> Request:
     return request
 
 
+def _go_on_in_a_child() -> None:
+    """So that a job whose script is killed keeps its output, and can be stopped.
+
+    Returns in the child. The script's own process passes signals on, and ends with its status.
+    """
+    awaited = {signal.SIGCHLD, *signals_to_pass()}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    if not (child := os.fork()):
+        os.setsid()  # or a terminal's signal would come twice
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        return
+    while True:
+        if (number := signal.sigwait(awaited)) != signal.SIGCHLD:
+            os.kill(child, number)
+        elif (ended := os.waitpid(child, os.WNOHANG))[0]:
+            os._exit(128 + os.WTERMSIG(ended[1]) if os.WIFSIGNALED(ended[1]) else ended[1] >> 8)
+
+
 def main(place: str, python: str, script: str, node: str, unpacked: str, words: list[str]) -> None:
     """`place` is the engine and the container. `unpacked` holds this file. It does not return."""
     (name, container), mirror, status = place.split(), None, 1
+    if PASSED_ON not in os.environ:
+        _go_on_in_a_child()
     try:
         request = _request(engine.inspect(name, container), words)
         folder, file = os.path.split(os.path.abspath(script))

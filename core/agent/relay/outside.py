@@ -79,9 +79,8 @@ class Relay:
         def send(number: int, _: object) -> None:  # on a thread: this one may hold the queue's lock
             in_background(lambda: self._outbox.put(({"kind": "signal", "number": number}, b"")))
 
-        for number in (getattr(signal, name) for name in _SIGNALS):
-            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, send)
+        for number in signals_to_pass():
+            signal.signal(number, send)
 
     def _link(self) -> int | None:
         """The exit status, or None if a link that had worked was lost."""
@@ -139,6 +138,12 @@ class Relay:
                     say(f"The job may still run in {self._container}. Waiting, because: {error}")
                 said = True
                 time.sleep(_RETRY_INTERVAL)
+
+
+def signals_to_pass() -> list[int]:
+    """Without those that are ignored, as under nohup."""
+    numbers = (getattr(signal, name) for name in _SIGNALS)
+    return [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
 
 
 def _modules() -> str:
