@@ -52,8 +52,27 @@ def run_options(container: Inspected, image: Inspected) -> list[str]:
     for mount in sorted(container.get("Mounts") or (), key=lambda mount: mount["Destination"]):
         source, target = mount.get("Name") or mount.get("Source"), mount["Destination"]
         if mount["Type"] in ("bind", "volume"):
-            found.append(f"--volume={source}:{target}{'' if mount['RW'] else ':ro'}")
+            found.append(":".join([f"--volume={source}", target, _how_mounted(mount)]).rstrip(":"))
     return list(dict.fromkeys(found))
+
+
+def can_be_repeated(container: Inspected) -> bool:
+    """Whether `run_options` and a list of variables, one on a line, give the same container."""
+    typed = container["HostConfig"].get("Mounts") or ()
+    parts = [(mount.get("VolumeOptions") or {}).get("Subpath") for mount in typed]
+    parts += (mount.get("SubPath") for mount in container.get("Mounts") or ())
+    kinds = {mount["Type"] for mount in (*typed, *(container.get("Mounts") or ()))}
+    has_lines = any("\n" in value for value in variables_of(container).values())
+    return not (any(parts) or has_lines or kinds - {"bind", "volume"})
+
+
+def _how_mounted(mount: Inspected) -> str:
+    """SELinux's private label, Z, would take the folder away from the old container."""
+    labelled = "z" in (mount.get("Mode") or "").lower().split(",") and mount["Type"] == "bind"
+    spreads = mount.get("Propagation") in ("shared", "rshared", "slave", "rslave")
+    return ",".join(
+        ["ro"] * (not mount["RW"]) + ["z"] * labelled + [str(mount.get("Propagation"))] * spreads
+    )
 
 
 def run_command(container: Inspected, image: Inspected) -> list[str]:

@@ -6,6 +6,7 @@ import contextlib
 import glob
 import json
 import os
+import shlex
 import shutil
 import socket
 import sys
@@ -81,6 +82,22 @@ def memlock_kb() -> int | None:
     return None if limit == resource.RLIM_INFINITY else limit // 2**10
 
 
+def exported() -> dict[str, str]:
+    """By the image's entry point, and by plain lines of .bashrc. `exec` alone gives neither."""
+    found: dict[str, str] = {}
+    with contextlib.suppress(OSError), open("/proc/1/environ", errors="replace") as file:
+        found.update(entry.partition("=")[::2] for entry in file.read().split("\0"))
+    with contextlib.suppress(OSError), open(
+        os.path.expanduser("~/.bashrc"), errors="replace"
+    ) as file:
+        for line in file:
+            with contextlib.suppress(ValueError):
+                words = shlex.split(line, comments=True) if line.startswith("export ") else []
+                plain = (word for word in words if "=" in word and not {"$", "`"} & set(word))
+                found.update(word.partition("=")[::2] for word in plain)
+    return found
+
+
 def describe(patience: str, *names: str) -> dict[str, Any]:
     size = free = None
     with contextlib.suppress(OSError):
@@ -90,6 +107,7 @@ def describe(patience: str, *names: str) -> dict[str, Any]:
         around["gpus"] = ""
     return {
         **around,
+        "exported": exported(),
         "python": sys.executable,
         "has_torch": find_spec("torch") is not None,
         "lookups": look_up([socket.gethostname(), *names], float(patience)),

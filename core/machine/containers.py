@@ -89,9 +89,13 @@ def look_inside(typed: str, python: str, env_file: Path | None) -> Inside:
     """`python` is a path in the container. Without one, the first that has torch is taken."""
     engine, inspected = _find(parse_name(typed))
     name = inspected["Name"].removeprefix("/")
-    settings = collect_all(env_file, container_options.variables_of(inspected))
+    given = container_options.variables_of(inspected)
+    settings = collect_all(env_file, given)
     try:
         seen = _ask_python(engine, name, inspected, python, settings.variables.get("MASTER_ADDR"))
+        before, settings = settings, collect_all(env_file, given | seen["exported"])
+        if (master := settings.variables.get("MASTER_ADDR")) != before.variables.get("MASTER_ADDR"):
+            seen = _ask_python(engine, name, inspected, seen["python"], master)
         container = _described(engine, name, inspected, seen)
     except ContainerError as error:
         raise BadInput(str(error)) from None
@@ -204,7 +208,8 @@ def _described(engine: str, name: str, inspected: Inspected, seen: dict[str, Any
         "command": masked_words(container_options.run_command(inspected, image)[: MAX_WORDS + 1]),
     }
     with contextlib.suppress(msgspec.ValidationError):  # Too long, they give no corrected command.
-        return msgspec.convert({**described, **words}, Container)
+        if container_options.can_be_repeated(inspected):
+            return msgspec.convert({**described, **words}, Container)
     return msgspec.convert(described, Container)
 
 

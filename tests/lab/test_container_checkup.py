@@ -116,6 +116,19 @@ def test_over_ssh_with_another_name_and_the_containers_own_settings(lab):
 
 
 @pytest.mark.long
+def test_what_the_entry_point_and_bashrc_export_is_among_the_settings(lab):
+    host = lab.host("alpha")
+    podman.install(host)
+    (host.home / ".bashrc").write_text("export MASTER_PORT='29511' X=$Y  # mine\n")
+    (host.home / "entry").write_text('#!/bin/sh\nexport GLOO_SOCKET_IFNAME=eth7\nexec "$@"\n')
+    (host.home / "entry").chmod(0o755)
+    podman.run(host, "--entrypoint=/project/entry", "--env=HOME=/project", "--shm-size=1g")
+    report = host.unhang("check", "--container", "trainer", "--json").wait().report
+    assert codes(report, "error") == [("interface-missing", "alpha")]
+    assert report["evidence"]["machines"][0]["variables"]["MASTER_PORT"] == "29511"
+
+
+@pytest.mark.long
 def test_a_rootless_network_with_the_machines_own_address(lab):
     """As Podman 5 sets one up with pasta, for which slirp4netns stands in."""
     require("slirp4netns")

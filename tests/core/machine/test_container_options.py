@@ -1,7 +1,12 @@
 """Fields that only Docker's engine writes, from its API's reference. The lab has real Podman."""
 
 from unhang.core.agent.relay.engine import folder_inside
-from unhang.core.machine.container_options import has_own_variables, run_command, run_options
+from unhang.core.machine.container_options import (
+    can_be_repeated,
+    has_own_variables,
+    run_command,
+    run_options,
+)
 
 IMAGE = {"Config": {"Entrypoint": ["vllm", "serve"], "Env": ["PATH=/bin"], "WorkingDir": "/app"}}
 
@@ -39,3 +44,17 @@ def test_a_folder_is_found_under_the_nearest_mount():
     assert folder_inside(mounted, "/srv/a/src") == "/project/src"
     assert folder_inside(mounted, "/srv/abc") == "/all/abc"
     assert folder_inside(mounted, "/opt") is None
+
+
+def test_a_mount_keeps_its_options():
+    bind = {"Type": "bind", "Source": "/a", "Destination": "/b"}
+    mounts = [{**bind, "RW": False, "Mode": "ro,Z", "Propagation": "rslave"}]
+    assert run_options(container(mounts), IMAGE) == ["--volume=/a:/b:ro,z,rslave"]
+    assert can_be_repeated(container(mounts))
+
+
+def test_no_command_is_given_that_would_make_another_container():
+    part = {"Type": "volume", "VolumeOptions": {"Subpath": "data"}}
+    assert not can_be_repeated(container(Mounts=[part]))
+    assert not can_be_repeated(container(Mounts=[{"Type": "tmpfs"}]))
+    assert not can_be_repeated(container(config={"Env": ["KEY=one\ntwo"]}))
