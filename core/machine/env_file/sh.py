@@ -11,15 +11,19 @@ from tree_sitter import Language, Node, Parser
 from ...base.errors import BadInput
 from .jobs import note_command
 from .operators import compare
-from .scope import BREAK, Scope, is_empty, is_known, load, negated, nothing
+from .scope import BREAK, Scope, is_empty, is_known, load, matters, negated, nothing
 from .sh_words import Words, text
 from .table import Table
 
 _LANGUAGE = Language(tree_sitter_bash.language())
 _SUCCEED = {":", "true", "cd", "pushd", "echo", "printf", "mkdir", "conda", "set", "source", "."}
 _SETS_ITS_ARGUMENTS = {"read", "let", "mapfile", "readarray", "getopts"}
-_SETS_UP_THE_SHELL = re.compile(r"activate|conda|mamba|bashrc|profile|lmod|modules|shell.\w* hook")
-"""What these set is in the environment already, or is no setting of the job."""
+_MAY_SET_UP = re.compile(r"activate|conda|mamba|bashrc|profile|lmod|modules|shell.\w* hook")
+"""Where that cannot be read, it is taken to set no setting of the job."""
+_SETS_UP_THE_SHELL = re.compile(
+    r"(^|/)(activate|(conda|mamba)\.sh|\.?(bash[._])?(bashrc|profile)|(profile\.d|init)/[^/]+)$"
+)
+"""Of these long files, only the settings that a user has added are read."""
 _BARE_VARIABLE = re.compile(rb"\$([A-Za-z_]\w*|\d)")
 _MAX_REPAIRS = 10
 _ALL_EXPORT = "set -a"
@@ -259,22 +263,29 @@ class _Script:
             scope.skip(text(node), re.findall(r"\w+", text(node)))
         elif name in _SETS_ITS_ARGUMENTS or (name == "printf" and "-v" in arguments):
             self._forget(node)
-        elif name in ("source", ".", "eval") and not _SETS_UP_THE_SHELL.search(text(node)):
-            if name != "eval":
-                self._include("".join(arguments[:1]))
-            else:
-                self._require_known_names(*arguments)
-                self.run(_parse("\n" * (scope.line - 1) + " ".join(arguments)))
+        elif name in ("source", "."):
+            self._include("".join(arguments[:1]), optional=bool(_MAY_SET_UP.search(text(node))))
+        elif name == "eval" and (is_known(*arguments) or not _MAY_SET_UP.search(text(node))):
+            self._require_known_names(*arguments)
+            self.run(_parse("\n" * (scope.line - 1) + " ".join(arguments)))
         return True if name in _SUCCEED else False if name == "false" else None
 
-    def _include(self, file: str) -> None:
+    def _include(self, file: str, *, optional: bool) -> None:
         """The script is taken to run in its own folder."""
         scope, path, line = self._scope, self._scope.path, self._scope.line
-        self._require_known_names(file)
+        if not optional:
+            self._require_known_names(file)
         try:
             source = load(path.parent / file)
         except BadInput:
+            if optional:
+                return
             raise scope.refusal(f"it loads {file[:80]}, which cannot be read") from None
+        if _SETS_UP_THE_SHELL.search(file):
+            lines = source.splitlines(keepends=True)
+            source = "".join(
+                x if re.match(r"export |\w+=", x) and matters(x) else "\n" for x in lines
+            )
         scope.path = path.parent / file
         self._call(_parse(scope.lines_of(source)))
         scope.path, scope.line = path, line

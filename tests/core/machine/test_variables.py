@@ -1,3 +1,5 @@
+import venv
+
 import pytest
 
 from tests.core import builders
@@ -155,6 +157,26 @@ def test_a_loaded_file_is_read_and_nothing_is_run(tmp_path):
     )
     assert procs_in(collect(tmp_path / "job.sh")) == 4
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "source profiles/net.sh",
+        ". ./conda-project/net.sh",
+        "source venv/bin/activate",
+        'eval "export GLOO_SOCKET_IFNAME=eth7 # profile"',
+    ],
+)
+def test_a_setting_counts_in_a_file_that_seems_to_set_up_the_shell(tmp_path, line):
+    venv.create(tmp_path / "venv")
+    for name in "profiles/net.sh", "conda-project/net.sh", "venv/bin/activate":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        with (tmp_path / name).open("a") as file:
+            file.write("export GLOO_SOCKET_IFNAME=eth7\n")
+    hook = 'eval "$(conda shell.bash hook)"; source $(conda info --base)/etc/profile.d/conda.sh'
+    (tmp_path / "job.sh").write_text(f"{hook}\n{line}\npython train.py")
+    assert collect(tmp_path / "job.sh")["GLOO_SOCKET_IFNAME"] == "eth7"
 
 
 @pytest.mark.parametrize(
