@@ -20,6 +20,8 @@ from .variables import A_PATH
 
 EVERYTHING = "*"
 """The pattern of `--allow-differences` without a name."""
+SETTINGS_IN = "settings in "
+"""With the name of a .env file, it is compared as a variable is."""
 _NAMED = 3
 _EXPLAINED = 10
 _IN_A_COMMAND = 30
@@ -206,8 +208,8 @@ def about_variables(
     host = machines[HOST].label
     for index, theirs in enumerate(values):
         label = machines[index].label
-        for name, own in values[HOST].items():
-            other = theirs.get(name, own)
+        for key, own in values[HOST].items():
+            other, name = theirs.get(key, own), key.removeprefix(SETTINGS_IN)
             if other == own or _is_named(name, allowed) or (own is None and other == MASK):
                 continue
             severity: Severity = "warning" if A_PATH in (own, other) else "error"
@@ -220,7 +222,13 @@ def about_variables(
                 severity = "warning"
                 summary = f"The job reads the secret {name}, which {host} has and {label} lacks."
                 cure = f"A secret travels only when it is named. To send it, add --env {name}."
-            if not name.isidentifier():
+            if key != name:
+                severity = "warning"  # The job may not use the one that differs.
+                summary = (
+                    f"The job reads {name}, which has other settings on {label} than on {host}."
+                )
+                cure = "unhang never copies a file of credentials. Make them the same yourself."
+            elif not name.isidentifier():
                 cure = f"unhang never copies a file of credentials. Put it on {label} yourself."
             elif not any(machine.site.login for machine in machines):
                 cure = f"Give {name} the same value on every machine."

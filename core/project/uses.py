@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -12,11 +13,12 @@ from pathlib import Path
 
 import psutil
 
+from ..agent.masking import MASK
 from ..model.uses import MAX_USES, Stage, Use, Uses
 from ..recorder.uses import FOLDER_VARIABLE, HOLD
 from . import names, variables
 from .files import Files, digest_of
-from .findings import named_in
+from .findings import SETTINGS_IN, named_in
 from .history import History
 from .journal import Journal
 from .memory import Memory
@@ -26,6 +28,8 @@ LONGEST_HOLD = 20.0
 _WHILE_STARTING, _WHILE_TRAINING = 0.03, 0.5
 _SMALL = 2**20
 _MAX_LISTED = 100
+_LIBRARY = re.compile(r"\.(so(\.\d+)*|pyd|dll)$")
+_ENV_FILE = re.compile(r"\.env(\.[^/]*)?$")
 
 
 class UseWatcher:
@@ -46,6 +50,7 @@ class UseWatcher:
         self._places, self._allowed = set(setup.places), named_in(setup.allowed)
         self._found: dict[tuple[str, bool, str], list[Use]] = {}
         self._in_doubt: dict[tuple[str, bool, str], None] = {}
+        self._env_files: dict[str, dict[str, str]] = {}
         self._stepped_at: float | None = None
         self._holding, self._over = True, threading.Event()
         self._hold = folder / HOLD
@@ -110,16 +115,11 @@ class UseWatcher:
             stage = "held" if self._holding else "training"
         if not is_new and stage == self.uses.stage:
             return
-        read = {n: self._environment.get(n) for n in journal.own_variables}
         self.uses = Uses(
             site=self._setup.site,
             stage=stage,
             files=tuple(itertools.islice(self._current(), MAX_USES)),
-            variables={
-                name: value if value is None else variables.shown(name, value)
-                for name, value in list(read.items())[:MAX_USES]
-                if not variables.belongs_to_a_machine(name)
-            },
+            variables=dict(itertools.islice(self._variables(), MAX_USES)),
             secrets={
                 name: name in self._environment
                 for name in list(journal.other_variables)[: MAX_USES // 2]
@@ -129,16 +129,32 @@ class UseWatcher:
             allowed=self._setup.allowed,
         )
 
+    def _variables(self) -> Iterator[tuple[str, str | None]]:
+        """A .env file stands for those of its settings that the job was not seen to read."""
+        read, loaded = self._journal.own_variables, dict[str, str]()
+        for file, settings in self._env_files.items():
+            loaded = settings | loaded
+            rest = {n: v for n, v in settings.items() if n not in (*read, *self._environment)}
+            texts = sorted(pair for pair in rest.items() if pair[1] not in (MASK, variables.A_PATH))
+            yield f"{SETTINGS_IN}{file}"[:256], variables.checksum(repr(texts))
+        for name in itertools.filterfalse(variables.belongs_to_a_machine, read):
+            value = self._environment.get(name)
+            yield name, loaded.get(name) if value is None else variables.shown(name, value)
+
     def _open_and_unequal(self) -> Iterator[str]:
         """Compiled code, such as HDF5's, opens its files unseen. It usually keeps them open."""
         found = _files_open_below(self._root) if self._setup.unequal else ()
         for name in self._setup.unequal if found else ():
-            is_library = ".so" in os.path.splitext(name)[1] or name.endswith((".pyd", ".dll"))
+            is_library = _LIBRARY.search(name)
             is_open = os.path.realpath(self._folders.path(name)) in found
             if is_open and not is_library and self._is_input(name, name.rpartition("/")[2]):
                 yield name
 
     def _take_in(self) -> None:
+        for name, is_here in self._journal.credentials.items():
+            is_new = is_here and name not in self._env_files
+            if is_new and _ENV_FILE.search(name) and not names.matches(name, self._allowed):
+                self._env_files[name] = variables.settings_in(self._folders.path(name))
         for (name, late), access in self._journal.uses.items():
             key = name, late, access
             if key in self._found or names.matches(name, self._allowed):
@@ -187,6 +203,8 @@ class UseWatcher:
 
     def _has_doubts(self) -> bool:
         """A file that another machine reads, and that is missed here, is in doubt there."""
+        if any(self._env_files.values()):
+            return True
         unsure = (n for n in self._journal.own_variables if n not in self._setup.compared_variables)
         if any(n in self._environment and not variables.belongs_to_a_machine(n) for n in unsure):
             return True

@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import io
 import os
 import re
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import psutil
 
 from ..agent.masking import MASK, masked_words
 from ..base.errors import BadInput
+from ..base.files import read_text
 from ..base.quoting import checked
 from ..model.variables import FROM_LAUNCHER
 
@@ -42,6 +45,7 @@ _OF_A_LIBRARY = re.compile(
     r"|PYTORCH|TORCH\w*|CUDA|CUBLAS|CUDNN|NCCL|GLOO|OMP|MKL|VLLM|SGLANG|HYDRA)_\w+|PYTHON\w+"
 )
 _PATH = re.compile(r"~?[/\\]|[A-Za-z]:[/\\]")
+_PLAIN = re.compile(r"-?\d{0,5}(\.\d+)?(e-?\d+)?|true|false", re.IGNORECASE)
 MAX_VALUE = 32_000
 A_PATH = "a path"
 
@@ -60,6 +64,26 @@ def shown(name: str, value: str) -> str:
     if is_secret(name, value):
         return MASK
     return A_PATH if _PATH.match(value) else repr(value)[:1000]
+
+
+def settings_in(file: str) -> dict[str, str]:
+    """What may be sent and compared of a .env file. Its texts can be secrets under any name."""
+    from dotenv import dotenv_values  # which few jobs need
+
+    found = {}
+    with contextlib.suppress(BadInput):
+        text = io.StringIO(read_text(Path(file), MAX_VALUE))
+        for name, value in dotenv_values(stream=text, interpolate=False).items():
+            if value is not None and not belongs_to_a_machine(name):
+                found[name] = shown(name, value)
+                if found[name] not in (MASK, A_PATH) and not _PLAIN.fullmatch(value):
+                    found[name] = f"a text with the checksum {checksum(value)}"
+    return found
+
+
+def checksum(text: str) -> str:
+    """Too short to tell what the text was."""
+    return f"{zlib.crc32(text.encode(errors='replace')) % 2**16:04x}"
 
 
 def named_variables(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ...base.text import counted
 from ...model import codes
 from ...model.evidence import Check
-from ...model.findings import gravest_first
+from ...model.findings import Finding, gravest_first
 from ...model.measurements import History
 from ...model.report import REPORT_FILE, Report
 from ...model.run import Run
@@ -39,6 +39,8 @@ class Reporter:
         self.judgement = Judgement(Report(command=record.command))
         self._histories: dict[str, History] = {}
         self._pacing, self._paced = Pacing(), (0.0, False)
+        self._compared: object = None
+        self._differences: tuple[Finding, ...] = ()
         self.frozen = False
         """The job is being stopped for the hang that the judgement names."""
         self.differs = self.cleared = False
@@ -143,7 +145,11 @@ class Reporter:
         errors = (member.error for each in seen.values() for member in each.snapshot.members)
         trouble = " ".join(filter(None, [*(f.summary for f in report.errors), *errors]))
         ended = all(each.snapshot.status is not None for each in seen.values())
-        found = divergence.diverged(used, trouble=trouble * bool(report.errors), has_ended=ended)
+        trouble *= bool(report.errors)
+        if self._compared != (used, trouble, ended):  # A cure's command takes a walk of its folder.
+            self._compared = used, trouble, ended
+            self._differences = divergence.diverged(used, trouble=trouble, has_ended=ended)
+        found = self._differences
         self.differs = divergence.must_stop(used, found)
         self.cleared = divergence.may_go_on(used, found)
         if not (found and found[0].severity == "error"):

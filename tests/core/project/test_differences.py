@@ -192,6 +192,26 @@ def test_a_file_of_credentials_that_the_job_reads_is_named_and_not_copied(machin
     assert ".env" not in contents(machines.beta)
 
 
+@pytest.mark.parametrize(
+    ("on_beta", "severity", "said"),
+    [
+        ("# mine\nLR='3e-5'\nMODEL=small\nHF_TOKEN=two\nDATA=/b\nRANK=1\nSEED=1", None, ""),
+        ("LR=1e-4\nMODEL=small\nSEED=1", "error", "LR, which is '3e-5' on alpha, and '1e-4'"),
+        ("LR=3e-5\nMODEL=large\nSEED=1", "error", "MODEL, which is a text with the checksum"),
+        ("MODEL=small\nSEED=1", "error", "LR, which is '3e-5' on alpha, and not set"),
+        ("LR=3e-5\nMODEL=small\nSEED=2", "warning", ".env, which has other settings on beta"),
+    ],
+)
+def test_the_settings_in_a_dotenv_file_are_compared(machines, on_beta, severity, said):
+    script = "import os\nopen('.env')\nos.getenv('LR'), os.getenv('MODEL')\nstep()"
+    machines.write({"train.py": script, ".env": on_beta})
+    write(machines.alpha, {".env": "LR=3e-5\nMODEL=small\nHF_TOKEN=one\nDATA=/a\nSEED=1\n"})
+    found = machines.run()
+    assert [(f.severity, said in f.summary) for f in found] == [(severity, True)] * bool(said)
+    assert "small" not in str(found)
+    assert machines.run(allowed=[".env"]) == ()
+
+
 def test_each_machine_may_list_its_own_shard(machines):
     machines.write({"train.py": "import glob\nfor f in glob.glob('d/*.bin'): open(f)\nstep()"})
     write(machines.alpha, {"d/part-0.bin": "0"})
