@@ -79,6 +79,8 @@ def _start() -> None:
     sys.meta_path.insert(0, finder)
     for name in _ADAPTERS:
         finder.after_import(name, _adapt)
+    with contextlib.suppress(OSError):  # `notes` would import typing
+        open(os.path.join(_FOLDER, f"note_hooked_{int('RANK' in os.environ)}"), "w").close()
     with contextlib.suppress(Exception):
         if os.name == "nt":
             _load(_FOLDER, "_job_agent.windows_signals").listen(_FOLDER)

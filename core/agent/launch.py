@@ -106,6 +106,7 @@ def _start(
         torch = ()
     run = os.path.basename(job.files.folder) if job.files else ""
     starts_all = bool(os.environ.pop(job_start.STARTS_ALL, ""))
+    files = {} if starts_all else same_files.describe(command)
     hello = {
         "problem": problem,
         "command": commands.shared_words(command),
@@ -113,7 +114,7 @@ def _start(
         "typed": job.state.command,
         "run": run if starts_all else "",
         "torch": list(torch),
-        "files": {} if starts_all else same_files.describe(command),
+        "files": files,
         "folder": os.getcwd(),
     }
     meeting = Meeting(plan, hello, say, job.refuse_if_stopped)
@@ -123,7 +124,8 @@ def _start(
     if plan.windows:
         meeting.leave_master_port()
     if meeting.links:
-        say("All machines are here. Starting the job.")
+        left = "" if hello["allows"] else same_files.not_compared(command, files)
+        say(f"All machines are here. Starting the job. {left}".strip())
     job.join(meeting.links, any_world=options.any_world)
     if not isinstance(job, ServerJob):
         os.environ.update(job_start.hook_variables(job.notes.folder, os.environ))

@@ -12,6 +12,7 @@ from typing import Dict, List, Tuple
 Facts = Dict[str, List[Tuple[int, ...]]]
 
 # From the job:
+HOOKED = "hooked"  # a Python process has loaded the hook; 1 if it was given a rank
 USES_TORCH = "torch"
 USES_LIGHTNING = "lightning"
 RANK = "rank"  # process id

@@ -22,8 +22,8 @@ MAX_BYTES = 2**27
 PIECES, PIECE_BYTES = 64, 4096
 
 Files = Dict[str, List[Any]]
-"""For each path: what stands for its content, its age in seconds, and whether it is certain to be
-read."""
+"""For each path: digests of a sample and of all of it, its age in seconds, and whether it is
+certain to be read."""
 
 _IMPORT = re.compile(r"^(?:from +([\w.]+) +)?import +([\w., ]+)", re.MULTILINE)
 _LITERAL = re.compile(r"""['"]([\w][\w./ -]{2,200})['"]""")
@@ -47,27 +47,44 @@ def describe(command: Sequence[str]) -> Files:
             if not os.path.isfile(path):
                 continue
             status = os.stat(path)
-            found[name] = [None, time.time() - status.st_mtime, certain]
-            if status.st_size > left:
-                found[name][0] = _sample(path, status.st_size)
-            else:
+            found[name] = [
+                [_sample(path, status.st_size), ""],
+                time.time() - status.st_mtime,
+                certain,
+            ]
+            if status.st_size <= left:
                 left -= status.st_size
                 with open(path, "rb") as file:
                     content = file.read().replace(b"\r\n", b"\n")
-                found[name][0] = hashlib.sha256(content).hexdigest()[:20]
+                found[name][0][1] = hashlib.sha256(content).hexdigest()[:20]
                 if name.endswith(".py"):
                     pending += _named_in(content.decode(errors="replace"), root)
     return found
 
 
-def _sample(path: str, size: int) -> list[Any]:
+def _sample(path: str, size: int) -> str:
     """Two checkpoints of one model have the same size."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(b"%d" % size)
     with open(path, "rb") as file:
         for piece in range(PIECES):
             file.seek(max(0, size - PIECE_BYTES) * piece // (PIECES - 1))
             digest.update(file.read(PIECE_BYTES))
-    return [size, digest.hexdigest()[:20]]
+    return digest.hexdigest()[:20]
+
+
+def not_compared(command: Sequence[str], files: Files) -> str:
+    """In words, if the arguments name more than `describe` has looked at."""
+    words = commands.flattened(command)
+    named = (word.rpartition("=")[2] for word in words[(commands.script_place(words) or 0) + 1 :])
+    left = [f"the folder {path}" for path in dict.fromkeys(named) if _has_files(path)][:5]
+    left += [f"the files after the first {MAX_FILES}"] * (len(files) >= MAX_FILES)
+    return f"Only `unhang run` compares {', '.join(left)} between the machines." if left else ""
+
+
+def _has_files(path: str) -> bool:
+    with contextlib.suppress(OSError), os.scandir(path) as entries:
+        return any(entries) and not _LOG.search(path)
+    return False
 
 
 def _named_in(source: str, root: str) -> Iterator[tuple[str, bool]]:
@@ -110,5 +127,7 @@ def difference(labels: Sequence[str], ours: Files, theirs: Files, folder: str) -
     return " ".join([f"{there} has other files than {here}.", *parts, outcome, cure]), bool(certain)
 
 
-def _differ(one: object, other: object) -> bool:
-    return type(one) is type(other) and one != other
+def _differ(one: Sequence[str], other: Sequence[str]) -> bool:
+    """By their whole contents if both were read, and else by their samples."""
+    which = 1 if one[1] and other[1] else 0
+    return one[which] != other[which]

@@ -217,7 +217,20 @@ class ScriptJob(Supervisor):
         if self.stop.asked:
             return 128 + self.stop.request.signal
         status = state.status or int(bool({"failed", "stopped"} & set(state.others.values())))
+        if not status:
+            self._tell_of_doubts()
         if state.restarts and not status:
             restarts = f"{state.restarts} restart{'s' * (state.restarts > 1)}"
             self._say(f"The job has finished on {state.label}, after {restarts}.")
         return status
+
+    def _tell_of_doubts(self) -> None:
+        """Status 0 is about this machine, as under torchrun."""
+        name, hooked = self.state.label, notes.values(self.notes.read(), notes.HOOKED)
+        if unknown := [label for label, how in self.state.others.items() if how != "finished"]:
+            self._say(f"{name} has finished, but has not heard how {' and '.join(unknown)} ended.")
+        if self._must_join and not (1 in hooked if self.own_torchrun else hooked):
+            self._say(
+                f"Whether the ranks on {name} joined the others was not checked: they are not "
+                "Python, or did not get PYTHONPATH."
+            )

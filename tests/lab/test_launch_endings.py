@@ -283,6 +283,13 @@ def test_a_world_of_its_own_on_each_machine_is_a_failure(lab, options, status):
         assert ("without joining a world of 2" in job.stderr) == bool(status)
 
 
+def test_ranks_that_could_not_be_seen_are_said_to_be_unchecked(lab):
+    alpha, beta = lab.pair()
+    command = ("--allow-differences", "--each-rank", "python")
+    jobs = start(alpha, *command, "-I", "-c", "pass"), start(beta, *command, "-c", "pass")
+    assert ["was not checked" in job.wait().stderr for job in jobs] == [True, False]
+
+
 def test_a_job_may_meet_at_a_port_of_its_own(lab):
     own = "import os, torch.distributed as d; os.environ['MASTER_PORT'] = '12355'; "
     own += "d.init_process_group('gloo'); d.barrier(); d.destroy_process_group()"

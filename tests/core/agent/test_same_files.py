@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from tests.core.project.machines import write
-from unhang.core.agent.same_files import describe, difference
+from unhang.core.agent.same_files import describe, difference, not_compared
 
 PROJECT = {
     "src/train.py": "import os, model\nfrom lib import data as d\nload('out/last.pt')\n",
@@ -48,3 +48,22 @@ def test_large_checkpoints_of_one_size_are_told_apart(tmp_path, monkeypatch):
         seen.append(describe(["train.py", "--resume=last.pt"]))
     stops = [difference(["alpha", "beta"], seen[0], other, "/there")[1] for other in seen[1:]]
     assert stops == [False, True]
+
+
+def test_a_large_checkpoint_is_compared_with_one_that_was_cut_short(tmp_path, monkeypatch):
+    monkeypatch.setattr("unhang.core.agent.same_files.MAX_BYTES", 1000)
+    monkeypatch.chdir(tmp_path)
+    seen = []
+    for first, size in (900, 500), (0, 500), (0, 5000):  # the first file uses up the allowance
+        write(tmp_path, {"first": bytes(first), "last.pt": bytes(size)})
+        seen.append({"last.pt": describe(["train.py", "first", "last.pt"])["last.pt"]})
+    stops = [difference(["alpha", "beta"], seen[1], other, "/there")[1] for other in seen]
+    assert stops == [False, False, True]
+
+
+def test_a_folder_is_said_to_be_left_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, {"train.py": "", "last/model.pt": "1", "logs/a": "1"})
+    (tmp_path / "empty").mkdir()
+    assert not_compared(["train.py", "--out=empty", "--to", "logs"], {}) == ""
+    assert "compares the folder last between" in not_compared(["train.py", "--resume=last"], {})
