@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import importlib
 import logging
 import os
 import signal
@@ -117,12 +118,27 @@ def adapt_waits(api: Any) -> None:
     agent._exit_barrier = _exit_barrier
 
 
+def _leave_out(name: str) -> None:
+    """A module is not imported unless something in it is used."""
+
+    def load(attribute: str) -> Any:
+        if attribute.startswith("__"):
+            raise AttributeError(attribute)
+        if sys.modules[name] is empty:
+            del sys.modules[name]
+        return getattr(importlib.import_module(name), attribute)
+
+    empty = sys.modules[name] = type(sys)(name)
+    vars(empty)["__getattr__"] = load
+
+
 def main() -> None:
     """torchrun's options, `--`, and the command of a rank. The agent reports how it ends."""
     global _is_ours
     _is_ours = True
     _end_with_agent(True)
     gc.disable()  # a quarter of the time to import torch is collection
+    _leave_out("torch._meta_registrations")  # a third of the rest, and only for tensors
     from torch.distributed import run
     from torch.distributed.elastic.multiprocessing.api import SignalException
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError

@@ -48,7 +48,8 @@ class StateStore:
         try:
             yield
         except OperationFailed as error:
-            self.record(crashes=(*self.evidence.crashes, Check(name, "crashed", str(error)[:1000])))
+            crash = Check(name, "crashed", str(error)[:1000])
+            self.record(crashes=tuple(dict.fromkeys([*self.evidence.crashes, crash])))
 
     def offer_scripts(self, digest: str, scripts: dict[str, bytes]) -> None:
         """They are shown once every machine's run of this plan has passed."""

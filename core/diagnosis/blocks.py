@@ -149,6 +149,14 @@ def readings(s: Situation, block: Block) -> dict[int, Reading]:
     return {index: reading for index, reading in found.items() if reading}
 
 
+def stopped_by_a_rule(s: Situation) -> Iterator[Probe]:
+    """The probes for which a firewall has been read, and blocks that very port."""
+    for block in find_blocks(s):
+        for reading in readings(s, block).values():
+            spans = [span for wall in reading.blockers for span in wall.ports or reading.need.ports]
+            yield from (p for p in block.probes if any(a <= p.port <= b for a, b in spans))
+
+
 def culprits(s: Situation, block: Block) -> list[int | None]:
     """The machines to change. None stands for a device between them."""
     read = readings(s, block)

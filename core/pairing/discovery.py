@@ -71,6 +71,8 @@ async def announce_and_browse(own: Announcement, found: Callable[[Announcement],
     finally:
         await browser.async_cancel()
         await cancel_all(lookups.values())
+        if goodbye := zeroconf.zeroconf.generate_unregister_all_services():
+            zeroconf.zeroconf.async_send(goodbye)  # once: closing would repeat it, and wait
         await zeroconf.async_close()
 
 

@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import secrets
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Container, Iterator, Sequence
 
 from msgspec.structs import asdict, replace
 
@@ -59,16 +59,20 @@ class NetworkSurvey:
             return await self._connect([Probe(source, *what, "dropped") for what in wanted])
 
         bursts = await together(map(probe_from, range(len(self._handles))))
-        return await self._probe_slowly(list(itertools.chain(*bursts)))
+        return tuple(itertools.chain(*bursts))
 
-    async def _probe_slowly(self, probes: Sequence[Probe]) -> tuple[Probe, ...]:
+    async def probe_slowly(
+        self, probes: Sequence[Probe], by_a_rule: Container[Probe]
+    ) -> tuple[Probe, ...]:
         """Repeats the unanswered probes, one at a time per address, for as long as some open.
 
-        A limit on new connections blocks a burst of probes, and lets a job through.
+        A limit on new connections blocks a burst of probes, and lets a job through. That cannot
+        help those that are stopped `by_a_rule`.
         """
         waiting: dict[tuple[int, str], list[Probe]] = defaultdict(list)
         for probe in (probe for probe in probes if probe.outcome == "dropped"):
             waiting[probe.source, probe.address].append(probe)
+        waiting = {link: queue for link, queue in waiting.items() if queue[0] not in by_a_rule}
         opened: dict[Probe, Probe] = {}
         passed = {
             (p.source, p.address) for p in probes if (p.purpose, p.outcome) == ("data", "open")

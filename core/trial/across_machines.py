@@ -12,7 +12,7 @@ from ..backends import BACKENDS, GLOO
 from ..base.tasks import first_of, together, within
 from ..model.machine import Machine
 from ..model.operations import MachineHandle, RunRanks, RunScript, StopTrial
-from ..model.trial import Lane, Trial
+from ..model.trial import Lane, Trial, TrialStage
 from ..systems.workers import IMPORT_PATIENCE
 
 HEAD_START = 1.0
@@ -22,7 +22,9 @@ _LAST_WORDS = 5.0
 """After one rank has failed, for those that are still starting to show their own error."""
 _STORE_PATIENCE = 5.0
 """No GPU has work to do before the ranks have met, so none can be slow to warm up."""
-_TICK = 0.1
+_AT_THE_WALL = 0.15
+"""Time to take the stacks of ranks that a firewall's rule is known to stop."""
+_TICK = 0.05
 _CLOCK_STEP = 0.5
 _IMPORTING = ("start", "ddp-step")
 
@@ -36,13 +38,25 @@ def start_patience(machines: Sequence[Machine]) -> float:
     return min(IMPORT_PATIENCE, round(GLOO.patience + imports))
 
 
-def patience(trial: Trial, *, explained: bool, slow_lookups: float, starting: float) -> float:
-    """How long a trial may go on with no rank getting any further."""
+def patience(
+    trial: Trial,
+    *,
+    explained: bool,
+    slow_lookups: float,
+    starting: float,
+    wall: TrialStage | None = None,
+) -> float:
+    """How long a trial may go on with no rank getting any further.
+
+    `wall` is the stage in which a firewall's rule must stop them.
+    """
     running = [lane.stage for lane in trial.lanes if lane.state == "running"]
     if any(lane.state == "failed" for lane in trial.lanes):
         return _LAST_WORDS if "start" in running else GLOO.explained_patience
     if not running or any(stage in _IMPORTING for stage in running):
         return min(IMPORT_PATIENCE, starting + slow_lookups)
+    if set(running) == {wall}:
+        return _AT_THE_WALL
     backend = BACKENDS[trial.backend]
     if not explained:
         return backend.patience + slow_lookups
@@ -59,6 +73,7 @@ async def run_trial(
     *,
     master: int,
     explained: bool = False,
+    wall: TrialStage | None = None,
     slow_lookups: float = 0.0,
     starting: float = IMPORT_PATIENCE,
 ) -> None:
@@ -99,7 +114,11 @@ async def run_trial(
             if shown != (shown := (dict(lanes), int((time.monotonic() - began) / _CLOCK_STEP))):
                 record(current())
             allowed = patience(
-                current(), explained=explained, slow_lookups=slow_lookups, starting=starting
+                current(),
+                explained=explained,
+                slow_lookups=slow_lookups,
+                starting=starting,
+                wall=wall,
             )
             if time.monotonic() - advanced > allowed:
                 reason = f"It was stopped after {allowed:g} s without progress."

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import gc
+import importlib
 import json
 import os
 import re
@@ -19,6 +20,7 @@ import sys
 import threading
 import time
 import traceback
+import types
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any
@@ -30,9 +32,11 @@ RELAYED = "UNHANG_RELAYED" in os.environ
 """In a container. The supervisor sees no process there, and its relay ends all of them."""
 LIFETIME = 900
 """A last resort. The supervisor ends a rank long before this."""
-_WATCH_INTERVAL = 0.2
-_IMPORTING_TICKS = 25
+_WATCH_INTERVAL = 0.05
+_IMPORTING_TICKS = 100
 """Stacks are taken less often in the stages that import, which they would slow down."""
+_SHAPE_RULES = "torch._meta_registrations"
+"""A third of torch's import. A rank has no use for it until it has connected, and then loads it."""
 _ELEMENTS = {"gloo": 2**16, "nccl": 2**22}
 """Many full packets; and for NCCL, which connects lazily, enough to use every channel."""
 _TIMED_ELEMENTS = {"gloo": (2**16, 2**20, 2**20), "nccl": (2**22, 2**22, 2**24, 2**24, 2**24)}
@@ -172,9 +176,24 @@ def in_child(work: Callable[[], None]) -> None:
     os.wait()
 
 
+class Later(types.ModuleType):
+    """Stands for a module until it is used."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.load(), name)
+
+    def load(self) -> Any:
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return importlib.import_module(self.__name__)
+
+
 def serve(interfaces: list[str]) -> None:
     processor = os.uname().machine if hasattr(os, "uname") else "x86_64"
     tell(python="{}.{}".format(*sys.version_info), processor=processor)
+    sys.modules[_SHAPE_RULES] = Later(_SHAPE_RULES)
     try:
         import torch
         import torch.distributed as dist
@@ -310,6 +329,9 @@ class Rank:
         yield "all-reduce"
 
         self.note(stage="ddp-step")
+        if isinstance(later := sys.modules.get(_SHAPE_RULES), Later):
+            with contextlib.suppress(ModuleNotFoundError):  # in an old torch
+                later.load()
         layer = torch.nn.Linear(16, 1, bias=False).to(device)
         model = torch.nn.parallel.DistributedDataParallel(layer)
         model(torch.full((1, 16), rank + 1.0, device=device)).sum().backward()

@@ -2,17 +2,21 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ...base.grouping import grouped
 from ...base.tasks import together
 from ...base.text import listed
-from ...diagnosis.blocks import find_blocks
+from ...diagnosis.blocks import find_blocks, stopped_by_a_rule
 from ...diagnosis.rules.firewalls import needs_by_machine
+from ...diagnosis.situation import Situation
 from ...model import operations as op
 from ...model.evidence import Before
+from ...model.firewall import Reading
 from ...model.operations import MachineHandle, OperationFailed
 from ...plan.engines import probed_ports
 from ...probes.links import measure_links, measure_rdma
@@ -48,8 +52,14 @@ class ProbeRunner:
     async def _try_connections(self) -> None:
         s = self._store.situation
         ports = [s.slots[s.master_as_is].port or 0, *s.free_ports(s.master)[:2], s.ephemeral_spare]
-        probes = await self._survey.probe(s.evidence, s.master, list(dict.fromkeys(ports)))
-        self._store.record(probes=probes, qualities=(), readings=(), rdma_tests=())
+        burst = await self._survey.probe(s.evidence, s.master, list(dict.fromkeys(ports)))
+        so_far = replace(s.evidence, probes=burst, readings=())  # not shown: more may yet open
+        if any(probe.outcome == "dropped" for probe in burst):
+            so_far = replace(so_far, readings=await self._read_needed(Situation(so_far)))
+        stopped = {*stopped_by_a_rule(Situation(so_far))} if so_far.readings else ()
+        probes = await self._survey.probe_slowly(burst, stopped)
+        readings = so_far.readings if probes == burst else ()
+        self._store.record(probes=probes, qualities=(), readings=readings, rdma_tests=())
 
     async def _measure(self) -> None:
         s = self._store.situation
@@ -67,19 +77,23 @@ class ProbeRunner:
         rules = (replace(rule, machine=index) for index, own in enumerate(found) for rule in own)
         self._store.record(outdated_rules=tuple(rules))
 
-    async def _read_firewalls(self) -> None:
+    async def _read_needed(self, s: Situation, *, again: bool = False) -> tuple[Reading, ...]:
+        """All readings, after asking the machines whose needs have changed."""
+
         async def read(index: int) -> None:
             with self._store.recording_crash("firewall reading"):
                 found = await self._handles[index].perform(op.ReadFirewall(needs[index]))
-                own = (replace(reading, machine=index) for reading in found)
-                others = (r for r in self._store.evidence.readings if r.machine != index)
-                self._store.record(readings=(*others, *own))
+                readings[index] = [replace(reading, machine=index) for reading in found]
 
-        needs = needs_by_machine(self._store.situation)
-        await together(map(read, needs))
+        needs, readings = needs_by_machine(s), grouped(s.evidence.readings, lambda r: r.machine)
+        known = {index: tuple(r.need for r in own) for index, own in readings.items()}
+        await together(read(index) for index in needs if again or needs[index] != known.get(index))
+        return tuple(itertools.chain(*readings.values()))
+
+    async def _read_firewalls(self, *, again: bool = False) -> None:
         # A reading can show that a silent link is blocked, so that its master port matters too.
-        earlier, needs = needs, needs_by_machine(self._store.situation)
-        await together(read(index) for index in needs if needs[index] != earlier.get(index))
+        for anew in again, False:
+            self._store.record(readings=await self._read_needed(self._store.situation, again=anew))
 
     async def wait_for_prompts(self, seconds: float) -> None:
         """A firewall drops everything while its prompt is open. That is not yet a fault."""
@@ -94,7 +108,7 @@ class ProbeRunner:
                 "probes", f"Waiting until you click Allow in the firewall prompt on {where}"
             )
             await asyncio.sleep(RECHECK_INTERVAL)
-            await self._read_firewalls()
+            await self._read_firewalls(again=True)
         if set(store.evidence.readings) != before:
             await self.probe()
 

@@ -6,11 +6,12 @@ import msgspec
 
 from ...backends import BACKENDS, gpus
 from ...base.tasks import together
+from ...diagnosis.blocks import stopped_by_a_rule
 from ...diagnosis.rules.names import SLOW_LOOKUP
 from ...model import codes
 from ...model import operations as op
 from ...model.operations import MachineHandle, OperationFailed
-from ...model.trial import OPTIONAL_RUNG, Rung, Trial
+from ...model.trial import OPTIONAL_RUNG, Rung, Trial, TrialStage
 from ...plan.as_is import rank_environments
 from ...plan.remedies import Remedy
 from ...trial import ladder
@@ -19,6 +20,10 @@ from ..state_store import StateStore
 
 _SLOW_LOOKUP_ALLOWANCE = 120.0
 """Each of the store's several look-ups can take ten seconds or more."""
+_STOPS_IN: dict[str, TrialStage] = {
+    codes.MASTER_PORT_BLOCKED: "store",
+    codes.DATA_PORTS_BLOCKED: "init",
+}
 
 
 class TrialRunner:
@@ -53,8 +58,12 @@ class TrialRunner:
                 ranks = rank_environments(machine, s.slots[index], address)
                 busy = index == master and s.busy(master, s.slots[index].port)
                 orders[index] = op.RunRanks(trial.backend, ranks[:1] if busy else ranks, world)
-        explained = any(finding.severity == "error" for finding in self._store.state.findings)
-        await self._run(trial, orders, master, explained=explained)
+        errors = {f.code for f in self._store.state.findings if f.severity == "error"}
+        wall = next((stage for code, stage in _STOPS_IN.items() if code in errors), None)
+        is_read = bool(wall) and any(stopped_by_a_rule(s))
+        await self._run(
+            trial, orders, master, explained=bool(errors), wall=wall if is_read else None
+        )
 
     async def plan(self) -> None:
         """The plan turns to gloo when a test that NCCL needs has failed, with every remedy."""
@@ -117,6 +126,7 @@ class TrialRunner:
         master: int,
         *,
         explained: bool = False,
+        wall: TrialStage | None = None,
     ) -> None:
         lookups = (m.reverse_lookup for m in self._store.evidence.machines)
         slow = any(lookup and lookup.seconds >= SLOW_LOOKUP for lookup in lookups)
@@ -128,6 +138,7 @@ class TrialRunner:
                 self._store.record_trial,
                 master=master,
                 explained=explained,
+                wall=wall,
                 slow_lookups=_SLOW_LOOKUP_ALLOWANCE if slow else 0,
                 starting=start_patience(self._store.evidence.machines),
             )
