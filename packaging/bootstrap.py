@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
-SIDE_BY_SIDE = (f"-n{min((os.cpu_count() or 1) + 1, 8)}", "--dist=worksteal")
+SIDE_BY_SIDE = (f"-n{min((os.cpu_count() or 1) + 1, 8)}", "--maxschedchunk=1")
 """Lab hosts are isolated, and often wait."""
 SERVICES = {"firewalld": "firewalld", "openssh-server": "ssh"}
 """The lab starts these inside its own hosts. They must not start on the machine itself."""

@@ -38,6 +38,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "lab" in item.fixturenames:
             item.add_marker(pytest.mark.lab)
+    items.sort(key=lambda item: "lab" not in item.fixturenames)  # No worker idles at the end.
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from tests.conftest import cannot_run
+from tests.conftest import cannot_run, one_in_ci
 from tests.core.launch import examples
 from tests.lab import cache, projects
 from tests.lab.hosts import PYTHON, SYSTEM_PATH
@@ -37,7 +37,7 @@ def pair_with(lab, project):
     return hosts
 
 
-@pytest.mark.parametrize("project", projects.NAMES)
+@pytest.mark.parametrize("project", one_in_ci(projects.NAMES, "lightning"))
 def test_trains_one_model(lab, project):
     hosts = pair_with(lab, project)
     assert_trained(hosts, launch(hosts, "train.py"))

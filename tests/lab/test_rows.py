@@ -13,6 +13,7 @@ LEFT_TO_LONG = (
     *("healthy", "names_do_not_resolve", "master_is_the_other", "ports_differ"),
     *("both_are_rank_0", "world_sizes_differ", "master_is_localhost", "ubuntu_hosts_file"),
     *("healthy_with_idle_adapters", "interface_name_is_copied", "interface_is_docker0"),
+    "healthy_with_firewalls",
 )
 """These differ from a set-up that CI runs only in a pure rule, which has its own tests."""
 
@@ -89,7 +90,7 @@ def test_several_faults_are_named_in_one_run(lab):
 
 
 @pytest.mark.parametrize(
-    "name", one_in_ci(["ubuntu_hosts_file", "firewall_on_alpha"], "ubuntu_hosts_file")
+    "name", one_in_ci(["ubuntu_hosts_file", "firewall_on_alpha"], "firewall_on_alpha")
 )
 def test_the_ending_fits_one_screen_and_verbose_has_the_rest(lab, name):
     row = ROWS[name]

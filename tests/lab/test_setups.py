@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.conftest import one_in_ci
 from tests.setups.faults import FAULTS
 from tests.setups.habits import HABITS
 from tests.setups.judge import judge
@@ -19,8 +18,9 @@ def test_two_hundred_seeds_draw_everything_and_always_the_same():
     assert {len(recipe.faults) for recipe in recipes} == {0, 1, 2, 3}
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("lab")
-@pytest.mark.parametrize("seed", one_in_ci([1, 3, 4], 4))
+@pytest.mark.parametrize("seed", [1, 3, 4])
 def test_unhang_agrees_with_plain_torch(seed):
     outcome = judge(draw(seed))
     assert outcome.misses == []
