@@ -31,6 +31,7 @@ class LocalFirewall:
         self._tried: set[Need] = set()
         self._outdated: set[str] = set()
         self._withheld: set[str] = set()
+        self._offered_for: tuple[Reading, ...] = ()
         self.known = KnownAddresses(options.ssh)
         self.readings: set[Reading] = set()
         """All that this machine has really said of itself."""
@@ -71,7 +72,10 @@ class LocalFirewall:
             self._store.tell(notice)
 
     def note_offers(self) -> None:
-        offers.note(self._blocking())
+        """As soon as they are shown: one may be pasted while the checkup waits."""
+        if (readings := self._store.evidence.readings) != self._offered_for:
+            self._offered_for = readings
+            offers.note(self._blocking())
 
     async def review(self) -> tuple[OutdatedRule, ...]:
         s, me = self._store.situation, self._store.state.me

@@ -18,6 +18,7 @@ from ..model.report import REPORT_FILE, Report
 from ..model.state import Finish, Request, Retest, StartSweep, State
 from ..reports.export import export
 from .inputs import Inputs
+from .local_firewall import LocalFirewall
 from .local_machine import LocalMachine
 from .session import CheckupSession
 from .stages.sweep import abandon_sweep
@@ -40,6 +41,7 @@ class CheckupRun:
         self._store = StateStore(self._show)
         self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
         self._report: Report | None = None
+        self._firewall: LocalFirewall | None = None
 
     def submit(self, request: Request) -> None:
         self._requests.put(request)
@@ -64,6 +66,7 @@ class CheckupRun:
     async def _run(self) -> Report:
         store = self._store
         async with LocalMachine(self._inputs, store) as local:
+            self._firewall = local.firewall
             session = CheckupSession(self._inputs, local, store, lambda: self._conclude(local))
             cancelled, failure = False, ""
             try:
@@ -93,6 +96,8 @@ class CheckupRun:
             (self._turn.take if sweeping else self._turn.give_up)()
         elif self._report and state.stage != "ended":
             self._turn.take()
+        if state.can_fix and self._firewall:
+            self._firewall.note_offers()
         self._on_state(state)
 
     async def _take_requests(self, session: CheckupSession) -> Finish:
@@ -113,7 +118,6 @@ class CheckupRun:
         report = conclude(self._options.role, store.evidence, interruption)
         if report.verdict not in ("works", "fixed"):
             require_room(out)  # The disk may have filled up meanwhile, and made a test fail.
-        local.firewall.note_offers()
         scripts = store.state.scripts if report.validated else {}
         if out:
             try:

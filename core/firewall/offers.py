@@ -16,9 +16,11 @@ from .planning import to_paste
 
 def note(readings: Sequence[Reading]) -> None:
     """For the fix that rests on these readings of this machine."""
+    made = [entry.change for entry in journal.own_entries().values()]
+    known = {change.peer for change in made if isinstance(change, Opening)}
     with contextlib.suppress(UnhangError):
         for change in to_paste(readings, BY_SYSTEM[SYSTEM.name].firewalls):
-            if isinstance(change, Opening):
+            if isinstance(change, Opening) and change.peer not in known:
                 journal.record(change, journal.OFFERED)
 
 
