@@ -31,13 +31,13 @@ HANDFUL = [
     pytest.param(first("join", "early break"), marks=long),
     first("subgroups", "wrong use of subgroups"),
     first("point-to-point", "wrong use of point-to-point"),
-    first("accelerate", "extra call"),
+    pytest.param(first("accelerate", "extra call"), marks=long),
     pytest.param(first("trainer", "skipped call"), marks=long),
     first("lightning", "extra call"),
 ]
 SPINNING = [
     first("collectives", "skipped call", on_gpu=True),
-    first("ddp", None, on_gpu=True),
+    pytest.param(first("ddp", None, on_gpu=True), marks=long),
     pytest.param(first("ddp", "extra call", on_gpu=True), marks=long),
     pytest.param(first("collectives", "early continue", on_gpu=True), marks=long),
     pytest.param(first("collectives", "outlasts the timeout", on_gpu=True), marks=long),

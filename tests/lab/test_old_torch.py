@@ -22,7 +22,9 @@ def test_unlike_releases(lab, old):
     each = [("--python", cache.old_python()) if index == old else () for index in (0, 1)]
     report = checkup(*lab.pair(), each=each)
     assert report["verdict"] == "blocked"
-    assert [code for code, _ in errors(report)] == ["torch-version-mismatch"]
+    assert [code for code, _ in errors(report)] == ["torch-version-mismatch"] * 2
+    for finding in errors(report).values():  # the last release that runs on both Pythons
+        assert finding["fix"]["commands"][0].endswith("torch==2.4.1")
 
 
 @pytest.mark.parametrize(

@@ -47,24 +47,32 @@ def mislead(host):
     host.set_hosts(f"172.28.0.1 {host.name}")
 
 
-def test_a_wrong_name_and_blocked_data_ports_and_then_a_script_that_trains(lab):
+WRONG_NAMES = {("interface-missing", "alpha"), ("interface-missing", "beta")}
+
+
+def with_wrong_names(lab):
     hosts = lab.pair(("Wi-Fi", "Réseau"))
     hosts[0].env["GLOO_SOCKET_IFNAME"] = "WiFi"
     hosts[1].env["GLOO_SOCKET_IFNAME"] = "Réseau"
     mislead(hosts[0])
+    return hosts
+
+
+@pytest.mark.long
+def test_blocked_data_ports_are_named_beside_a_wrong_name(lab):
+    hosts = with_wrong_names(lab)
     hosts[0].firewall("tcp dport 29000-30000")
-    alpha, beta = map(wine.Windows, hosts)
-    names = {("interface-missing", "alpha"), ("interface-missing", "beta")}
+    report = checkup(*map(wine.Windows, hosts))
+    assert report["verdict"] == "blocked"
+    assert set(errors(report)) == {*WRONG_NAMES, ("data-ports-blocked", "alpha")}
 
-    report = checkup(alpha, beta)
-    found = errors(report)
-    assert (report["verdict"], set(found)) == ("blocked", {*names, ("data-ports-blocked", "alpha")})
-    assert 'as "Wi-Fi"' in found["interface-missing", "alpha"]["summary"]
-    assert "launch.cmd" in found["interface-missing", "alpha"]["fix"]["summary"]
 
-    alpha.host.sh("nft delete table inet wall")
+def test_a_wrong_name_and_then_a_script_that_trains(lab):
+    alpha, beta = map(wine.Windows, hosts := with_wrong_names(lab))
     report = checkup(alpha, beta, "--out", "Jörg & 漢")
-    assert (report["verdict"], set(errors(report))) == ("fixed", names)
+    assert (report["verdict"], set(errors(report))) == ("fixed", WRONG_NAMES)
+    found = errors(report)["interface-missing", "alpha"]
+    assert 'as "Wi-Fi"' in found["summary"] and "launch.cmd" in found["fix"]["summary"]
     assert report["scripts"][0].endswith("Jörg & 漢\\launch.cmd")
     assert len({(host.home / "Jörg & 漢" / "launch.cmd").read_bytes() for host in hosts}) == 1
     assert_no_python_left(alpha, beta)

@@ -93,7 +93,7 @@ def test_behind_a_firewall_a_mistyped_code_and_an_old_neighbour_need_no_address_
     wizard.expect("hosting with another code")
     wizard.press("Cancel")
     wizard.type("Code", "42-1234-5678", enter=True)
-    wizard.expect("Paired: beta and alpha")
+    wizard.expect("Machines\nbeta and alpha")
     wizard.ask("close")
     host.wait()
 
@@ -102,7 +102,7 @@ def test_behind_a_firewall_a_mistyped_code_and_an_old_neighbour_need_no_address_
     wizard.press("Join")
     wizard.type("Code", "42-1234-5678", enter=True)
     wizard.press("Or choose a known address", beta.address)
-    wizard.expect("Paired: beta and alpha")
+    wizard.expect("Machines\nbeta and alpha")
 
 
 @pytest.mark.long
@@ -165,7 +165,7 @@ def test_a_wrong_code_then_a_lost_peer_then_cancel_then_ctrl_c_leave_nothing(lab
     wizard.type("Code", "42-1234-5679", enter=True)
     wizard.expect("(?s)(?=.*The code is wrong)(?=.*Which machines will).*42-1234-5679")
     wizard.type("Code", "42-1234-5678", enter=True)
-    wizard.expect("Paired: beta and alpha")
+    wizard.expect("Machines\nbeta and alpha")
     beta.kill_all()
     wizard.expect("The checkup did not finish\n.*beta")
     wizard.press("Start over", "Invite", "Get a code")

@@ -66,9 +66,8 @@ def written():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no sh")
-@pytest.mark.parametrize("shell", ["sh", "bash"])
-def test_sh_runs_none_of_it(tmp_path, shell):
-    def run(sources):
+def test_sh_runs_none_of_it(tmp_path):
+    def run(shell, sources):
         """Without a PATH, so that no fix takes effect."""
         text = "PATH=/nowhere\n" + "".join(f"({source}\n)\n" for source in sources) + "echo end"
         done = subprocess.run([shell], input=text.encode(), cwd=tmp_path, capture_output=True)
@@ -77,8 +76,8 @@ def test_sh_runs_none_of_it(tmp_path, shell):
 
     sources = written()["linux"]
     assert all(any(tool in source for source in sources) for tool in ("pip", "mtu", "export"))
-    assert not run(sources)
-    assert run([f": {POISON[:9]}"])
+    assert not run("sh", sources) and not run("bash", sources)
+    assert run("sh", [f": {POISON[:9]}"])
 
 
 def test_powershell_finds_no_command_in_it(tmp_path):
