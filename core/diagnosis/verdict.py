@@ -89,10 +89,18 @@ def diagnose(s: Situation) -> Diagnosis:
         and findings
         and findings[0].code != codes.UNEXPLAINED_FAILURE
     ):
-        seen = list(trials.what_happened(s, as_is))[:4]
-        evidence = tuple(dict.fromkeys([*findings[0].evidence, *seen]))
-        findings[0] = replace(findings[0], evidence=evidence)
+        seen, place = list(trials.what_happened(s, as_is))[:4], _place_of_cause(findings, as_is)
+        evidence = tuple(dict.fromkeys([*findings[place].evidence, *seen]))
+        findings[place] = replace(findings[place], evidence=evidence)
     return Diagnosis(tuple(sorted(findings, key=urgency)), tuple(crashes))
+
+
+def _place_of_cause(findings: list[Finding], failed: Trial) -> int:
+    """Ranks that have not met at the store were not stopped by the backend's address."""
+    lane = first_in_trouble(failed)
+    not_reached = (*_OF_GLOO, *_OF_THE_BACKEND) if lane and lane.stage == "store" else ()
+    errors = (n for n, finding in enumerate(findings) if finding.severity == "error")
+    return next((n for n in errors if findings[n].code not in not_reached), 0)
 
 
 def _met_first(s: Situation, finding: Finding) -> tuple[int, bool, bool]:

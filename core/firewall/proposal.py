@@ -112,7 +112,9 @@ def summarise(changes: Sequence[Change]) -> tuple[str, str]:
         listed(dict.fromkeys(TOOLS[opening.firewall].NAME for opening in some))
         for some in (openings, not_saved(changes))
     )
-    lasts = "The rule stays after a reboot."
+    copies = [saved_in(change) for change in changes if isinstance(change, KeptRule)]
+    where = f": it is also saved in {listed(copies)}" if copies else ""
+    lasts = f"The rule stays after a reboot{where}."
     if lost:
         lasts = (
             f"unhang does not know how this machine loads its {lost} rules at boot, so add the "

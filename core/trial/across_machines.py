@@ -122,6 +122,8 @@ async def run_trial(
             )
             if time.monotonic() - advanced > allowed:
                 reason = f"It was stopped after {allowed:g} s without progress."
+                if allowed == _AT_THE_WALL:
+                    reason = "It was stopped there, because a firewall's rule blocks that."
         await together(handles[machine].perform(StopTrial()) for machine in orders)
         await asyncio.Future()
 

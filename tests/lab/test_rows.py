@@ -87,6 +87,7 @@ def test_several_faults_are_named_in_one_run(lab):
         ("hostname-loopback", "alpha"),
         ("data-ports-blocked", "alpha"),
     }
+    assert "current settings" not in str(finding(report, "hostname-loopback")["evidence"])
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def _boot_files(opening: Opening) -> list[str]:
 
 def _nftables(opening: Opening, file: str, sudo: str) -> Lines:
     insert = "insert rule $f $t $c $1"
-    fits = f'echo "flush ruleset; include \\"{file}\\"; {insert}" | nft -c -f - >/dev/null 2>&1'
+    fits = f'nft --check "flush ruleset; include \\"{file}\\"; {insert}" >/dev/null 2>&1'
     # One error makes nft load nothing. So the line must stay valid if the user removes the chain.
     add = f'{_EDIT} "\\$a add table $f $t; add chain $f $t $c; {insert}" {file}'
     unfit = f'echo "{file} has an error, or does not have the chain $f $t $c."; false'

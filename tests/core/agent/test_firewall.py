@@ -48,3 +48,10 @@ def test_a_rule_that_was_not_saved_is_gone_after_a_reboot():
     os.utime(path, (0, 0))
     rebooted, notice = rules_on(0).suspicion()
     assert rebooted and "a reboot has removed it" in notice
+
+
+def test_a_rule_that_was_shown_counts_once_it_was_pasted():
+    path = journal.record(Opening("ufw", "in", ALPHA, ((29500, 29500),)), journal.OFFERED)
+    assert list(rules_on(1).outdated([MOVED, BETA])) == []
+    journal.name_peer(path, journal.load(path), "alpha")
+    assert len(list(rules_on(1).outdated([MOVED, BETA]))) == 1

@@ -57,3 +57,11 @@ def test_the_channels_say_which_of_the_devices_were_used():
     log += "a:1:1 [0] NCCL INFO NET/IB : Made virtual device [3] name=mlx5_0+mlx5_1 speed=200000\n"
     log += "a:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/3/GDRDMA\n"
     assert nccl_transport(log) == ("IB", ("mlx5_0", "mlx5_1"))
+
+
+@pytest.mark.parametrize(("other", "is_short"), [("init", True), ("store", False)])
+def test_only_ranks_that_have_all_reached_a_firewall_are_stopped_at_once(other, is_short):
+    lanes = tuple(Lane(n, 0, n, spans=(Span(stage, 0),)) for n, stage in enumerate(("init", other)))
+    trial = Trial("as-is", "As is", "gloo", lanes=lanes)
+    allowed = patience(trial, explained=True, slow_lookups=0, starting=1, wall="init")
+    assert (allowed < GLOO.explained_patience) == is_short
