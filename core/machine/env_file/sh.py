@@ -9,6 +9,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from ...base.errors import BadInput
+from . import sh_set_up
 from .jobs import note_command
 from .operators import compare
 from .scope import BREAK, Scope, is_empty, is_known, load, matters, negated, nothing
@@ -18,12 +19,6 @@ from .table import Table
 _LANGUAGE = Language(tree_sitter_bash.language())
 _SUCCEED = {":", "true", "cd", "pushd", "echo", "printf", "mkdir", "conda", "set", "source", "."}
 _SETS_ITS_ARGUMENTS = {"read", "let", "mapfile", "readarray", "getopts"}
-_MAY_SET_UP = re.compile(r"activate|conda|mamba|bashrc|profile|lmod|modules|shell.\w* hook")
-"""Where that cannot be read, it is taken to set no setting of the job."""
-_SETS_UP_THE_SHELL = re.compile(
-    r"(^|/)(activate|(conda|mamba)\.sh|\.?(bash[._])?(bashrc|profile)|(profile\.d|init)/[^/]+)$"
-)
-"""Of these long files, only the settings that a user has added are read."""
 _BARE_VARIABLE = re.compile(rb"\$([A-Za-z_]\w*|\d)")
 _MAX_REPAIRS = 10
 _ALL_EXPORT = "set -a"
@@ -67,6 +62,7 @@ class _Script:
         """For each function that is running, the variables at each of its `return`s."""
         self._jumped: list[list[Table]] = []
         """The same for loops, with `break` and `continue`."""
+        self._in_set_up = False
 
     def run(self, node: Node) -> bool | None:
         """Returns whether it succeeds, if that can be known."""
@@ -264,8 +260,8 @@ class _Script:
         elif name in _SETS_ITS_ARGUMENTS or (name == "printf" and "-v" in arguments):
             self._forget(node)
         elif name in ("source", "."):
-            self._include("".join(arguments[:1]), optional=bool(_MAY_SET_UP.search(text(node))))
-        elif name == "eval" and (is_known(*arguments) or not _MAY_SET_UP.search(text(node))):
+            self._include("".join(arguments[:1]), optional=sh_set_up.seems_one(text(node)))
+        elif name == "eval" and (is_known(*arguments) or not sh_set_up.seems_one(text(node))):
             self._require_known_names(*arguments)
             self.run(_parse("\n" * (scope.line - 1) + " ".join(arguments)))
         return True if name in _SUCCEED else False if name == "false" else None
@@ -273,6 +269,7 @@ class _Script:
     def _include(self, file: str, *, optional: bool) -> None:
         """The script is taken to run in its own folder."""
         scope, path, line = self._scope, self._scope.path, self._scope.line
+        optional |= self._in_set_up
         if not optional:
             self._require_known_names(file)
         try:
@@ -281,14 +278,12 @@ class _Script:
             if optional:
                 return
             raise scope.refusal(f"it loads {file[:80]}, which cannot be read") from None
-        if _SETS_UP_THE_SHELL.search(file):
-            lines = source.splitlines(keepends=True)
-            source = "".join(
-                x if re.match(r"export |\w+=", x) and matters(x) else "\n" for x in lines
-            )
+        before = self._in_set_up
+        if sh_set_up.is_one(file) or (optional and not matters(source)):
+            source, self._in_set_up = sh_set_up.simple_lines(source), True
         scope.path = path.parent / file
         self._call(_parse(scope.lines_of(source)))
-        scope.path, scope.line = path, line
+        scope.path, scope.line, self._in_set_up = path, line, before
 
     def _call(self, body: Node) -> None:
         scope, before = self._scope, self._scope.values.copy()

@@ -36,6 +36,11 @@ class Words:
         source = text(node)
         match node.type:
             case "word" | "number" | "variable_name" if not node.children:
+                starts = not (
+                    node.parent and node.parent.type == "concatenation" and node.prev_sibling
+                )
+                if source.startswith("~/") and starts and not quoted:
+                    return self._scope.get("HOME") + _unescaped(source[1:], quoted)
                 if source.startswith("~") or (split and source in "{}"):
                     return self._scope.computed(source) + source[1:]
                 return _unescaped(source, quoted)

@@ -1,3 +1,6 @@
+import re
+import subprocess
+import sys
 import venv
 
 import pytest
@@ -177,6 +180,27 @@ def test_a_setting_counts_in_a_file_that_seems_to_set_up_the_shell(tmp_path, lin
     hook = 'eval "$(conda shell.bash hook)"; source $(conda info --base)/etc/profile.d/conda.sh'
     (tmp_path / "job.sh").write_text(f"{hook}\n{line}\npython train.py")
     assert collect(tmp_path / "job.sh")["GLOO_SOCKET_IFNAME"] == "eth7"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there is no bash")
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".bashrc", "IF=eth1\nexport GLOO_SOCKET_IFNAME=$IF\n"),
+        (".bashrc", "case $- in\n *i*) ;;\n *) return;;\nesac\nexport GLOO_SOCKET_IFNAME=eth1\n"),
+        (".bashrc", "unused() {\nexport GLOO_SOCKET_IFNAME=eth1\n}\nexport RANK=1\n"),
+        (".profile", 'if false; then :; fi\n. "$HOME/net"\n. "$HOME/gone"\n'),
+        ("load_modules.sh", 'eval "$(echo A=1)"\nsource ~/net\n'),
+    ],
+)
+def test_a_file_that_sets_up_the_shell_gives_what_bash_gives(tmp_path, monkeypatch, name, text):
+    (tmp_path / name).write_text(text)
+    (tmp_path / "net").write_text("export GLOO_SOCKET_IFNAME=eth2\n")
+    (job := tmp_path / "job.sh").write_text(f"export MASTER_PORT=1\nsource ~/{name}\nenv\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    real = subprocess.run(["bash", job], capture_output=True, text=True).stdout
+    settings = dict(re.findall(r"(?m)^(GLOO_SOCKET_IFNAME|RANK|MASTER_PORT)=(.*)", real))
+    assert collect(job) == settings
 
 
 @pytest.mark.parametrize(
