@@ -146,7 +146,12 @@ def undo(*, graphical: bool, only: Collection[str] | None = None) -> tuple[str, 
         raise UnhangError(" ".join(problems))
     if not entries:
         return ()
-    with contextlib.closing(BY_SYSTEM[SYSTEM.name].administrator(graphical)) as admin:
+    try:
+        admin = BY_SYSTEM[SYSTEM.name].administrator(graphical)
+    except UnhangError as error:
+        by_hand = (lines(entry.change).undo for entry in entries.values())
+        raise UnhangError("\n".join([str(error), *dict.fromkeys(by_hand)])) from None
+    with contextlib.closing(admin):
         return _undo(admin, entries, problems)
 
 

@@ -1,17 +1,20 @@
 """The rules that unhang has shown for pasting, so that it can notice when they are outdated.
 
-One counts as pasted once a checkup has found its path open, and has named its peer.
+One counts as pasted once a checkup has found it in effect, and has named its peer.
 """
 
 import contextlib
 from collections.abc import Sequence
 
 from ..base.errors import UnhangError
-from ..model.firewall import Opening, Reading
+from ..base.files import read_or_nothing
+from ..model.firewall import KeptRule, Need, Opening, Reading
 from ..systems.local import SYSTEM
 from . import journal
 from .by_system import BY_SYSTEM
+from .linux import saved
 from .planning import to_paste
+from .reading import read
 
 
 def note(readings: Sequence[Reading]) -> None:
@@ -22,6 +25,19 @@ def note(readings: Sequence[Reading]) -> None:
         for change in to_paste(readings, BY_SYSTEM[SYSTEM.name].firewalls):
             if isinstance(change, Opening) and change.peer not in known:
                 journal.record(change, journal.OFFERED)
+
+
+def is_pasted(rule: Opening) -> bool:
+    """For one whose path has opened. ufw and firewalld are known to be on, also without root."""
+    need = Need(rule.direction, rule.peer, rule.ports, rule.interface)
+    walls = read([need], 0, rule.program)[0].walls
+    verdicts = {wall.verdict for wall in walls if wall.firewall == rule.firewall}
+    if rule.firewall in ("nftables", "iptables") and "allows" not in verdicts:
+        copy = saved.keeping(
+            rule.rule if isinstance(rule, KeptRule) else rule, saved.files_in_use()
+        )
+        return bool(copy and rule.label in read_or_nothing(copy.file))
+    return bool(verdicts) and "blocks" not in verdicts
 
 
 def withdraw() -> None:

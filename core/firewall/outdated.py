@@ -2,13 +2,11 @@
 
 import contextlib
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from ..base.errors import UnhangError
-from ..model.firewall import Need, Opening, OutdatedRule
+from ..model.firewall import Opening, OutdatedRule
 from ..model.machine import Machine
-from . import journal
-from .reading import read
+from . import journal, offers
 
 
 def review(
@@ -26,21 +24,20 @@ def review(
         if not isinstance(rule := entry.change, Opening):
             continue
         holder = next((machine for machine in machines if machine.adapter_of(rule.peer)), None)
+        is_new = bool(holder and not entry.peer_name)
+        is_outdated = not holder and entry.peer_name in names
         with contextlib.suppress(UnhangError):
-            if holder and not entry.peer_name and not (path in offered and rule.peer in blocked):
-                journal.name_peer(path, entry, holder.name)
-            elif not holder and entry.peer_name in names:
-                if path in offered and not _take_over(path, entry, rule):
+            if path in offered:
+                if not (is_outdated or (is_new and rule.peer not in blocked)):
                     continue
+                if not offers.is_pasted(rule):
+                    journal.forget(path)
+                    continue
+                if is_outdated:  # from now on, unhang may remove it
+                    journal.name_peer(journal.record(rule), entry, entry.peer_name)
+                    journal.forget(path)
+            if holder and is_new:
+                journal.name_peer(path, entry, holder.name)
+            elif is_outdated:
                 found.append(OutdatedRule(me, rule.peer, entry.peer_name))
     return tuple(dict.fromkeys(found))
-
-
-def _take_over(path: Path, entry: journal.Entry, rule: Opening) -> bool:
-    """Moves a pasted rule into the journal, unless the firewall shows that it is not there."""
-    need = Need(rule.direction, rule.peer, rule.ports, rule.interface)
-    results = read([need], 0, rule.program)[0].walls
-    if is_there := any(r.firewall == rule.firewall and r.verdict != "blocks" for r in results):
-        journal.name_peer(journal.record(rule), entry, entry.peer_name)
-    journal.forget(path)
-    return is_there

@@ -159,7 +159,7 @@ def test_keeping_never_breaks_the_saved_rules_and_says_when_it_cannot(lab):
     file, saved = firewall.etc / "nftables.conf", firewall.saved()
     file.write_bytes(other := saved.replace(b"wall", b"other"))
     readings = read(alpha, IN)
-    assert "does not have the chain inet wall input" in apply(alpha, readings)
+    assert "Not saved for inet wall input" in apply(alpha, readings)
     assert (firewall.saved(), open_ports(beta)) == (other, NEEDED)
 
     file.write_bytes(saved)

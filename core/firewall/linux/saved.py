@@ -83,7 +83,8 @@ def _nftables(opening: Opening, file: str, sudo: str) -> Lines:
     fits = f'nft --check "flush ruleset; include \\"{file}\\"; {insert}" >/dev/null 2>&1'
     # One error makes nft load nothing. So the line must stay valid if the user removes the chain.
     add = f'{_EDIT} "\\$a add table $f $t; add chain $f $t $c; {insert}" {file}'
-    unfit = f'echo "{file} has an error, or does not have the chain $f $t $c."; false'
+    unfit = f'echo "Not saved for $f $t $c: {file} lacks that chain, or has an error."'
+    unfit += "; false" if opening.chain else ""  # Other chains may be those of Docker or a VPN.
     keep = f"while read f t c; do if {fits}; then {add}; else {unfit}; fi; done"
     if opening.chain:
         chain = nftables.chain_of(opening)

@@ -10,7 +10,7 @@ from msgspec.structs import astuple, replace
 from tests.core import builders
 from unhang.app.cli import cli as main
 from unhang.core.base.errors import UnhangError
-from unhang.core.firewall import change, journal, outdated
+from unhang.core.firewall import change, journal, offers, outdated
 from unhang.core.firewall.by_system import BY_SYSTEM
 from unhang.core.firewall.planning import lines
 from unhang.core.model.firewall import FirewallResult, KeptRule, Need, NoAnswer, Opening, Reading
@@ -153,3 +153,31 @@ def test_a_rule_is_outdated_once_its_machine_has_another_address():
     assert (journal.files(), path.stat().st_mtime) == ([path], 5)
     evidence = builders.probed(alpha, moved, outdated_rules=outdated.review([alpha, moved], 0))
     assert builders.found(evidence, "warning") == [("firewall-rule-outdated", "alpha")]
+
+
+@pytest.mark.parametrize(
+    ("firewall", "verdict", "is_saved", "counts"),
+    [
+        ("ufw", "unknown", False, True),
+        ("ufw", None, False, False),  # It was turned off instead.
+        ("nftables", "allows", False, True),
+        ("nftables", "unknown", True, True),
+        ("nftables", "unknown", False, False),
+    ],
+)
+def test_a_rule_that_was_shown_is_outdated_only_if_it_was_pasted(
+    monkeypatch, firewall, verdict, is_saved, counts
+):
+    alpha, beta = map(builders.machine, range(2))
+    moved = replace(beta, adapters=(builders.adapter("eth0", "192.168.77.99/24"),))
+    rule = replace(OPENING, firewall=firewall)
+    walls = (FirewallResult(firewall, verdict, ""),) if verdict else ()
+    monkeypatch.setattr(offers, "read", lambda *_: [Reading(0, NEED, walls)])
+    monkeypatch.setattr(offers.saved, "files_in_use", lambda: ["/etc/nftables.conf"])
+    monkeypatch.setattr(offers, "read_or_nothing", lambda _: rule.label * is_saved)
+    journal.record(rule, journal.OFFERED)
+    assert (
+        outdated.review([alpha, beta], 0, [NEED.peer]) == outdated.review([alpha, moved], 0) == ()
+    )
+    assert outdated.review([alpha, beta], 0) == () and not change.pending()
+    assert bool(outdated.review([alpha, moved], 0)) == change.pending() == counts
