@@ -36,6 +36,8 @@ from .state_store import StateStore
 T = TypeVar("T")
 
 _SCRATCH = "unhang-"
+_RELEASE_SECONDS = 0.2
+"""Pairing has just closed the master port, and a child that is starting may still hold it."""
 
 
 class LocalMachine:
@@ -131,6 +133,9 @@ class LocalMachine:
                 return await look_up(name)
             case op.Listen(ports, token):
                 opened, data = await self._prober.listen(token, ports, machine.ephemeral_ports)
+                if set(ports) - set(opened):
+                    await asyncio.sleep(_RELEASE_SECONDS)
+                    opened, data = await self._prober.listen(token, ports, machine.ephemeral_ports)
                 self.firewall.listened_on.update(opened)
                 closed = [port for port in ports if port not in opened]
                 return op.Listening(opened, data, await in_thread(lambda: busy_ports(closed)))
