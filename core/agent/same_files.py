@@ -76,9 +76,9 @@ def not_compared(command: Sequence[str], files: Files) -> str:
     """In words, if the arguments name more than `describe` has looked at."""
     words = commands.flattened(command)
     named = (word.rpartition("=")[2] for word in words[(commands.script_place(words) or 0) + 1 :])
-    left = [f"the folder {path}" for path in dict.fromkeys(named) if _has_files(path)][:5]
-    left += [f"the files after the first {MAX_FILES}"] * (len(files) >= MAX_FILES)
-    return f"Only `unhang run` compares {', '.join(left)} between the machines." if left else ""
+    left = [path for path in dict.fromkeys(named) if path != "." and _has_files(path)][:5]
+    left += [f"all files after the first {MAX_FILES}"] * (len(files) >= MAX_FILES)
+    return f"Not compared: {', '.join(left)}. `unhang run` compares whole folders." if left else ""
 
 
 def _has_files(path: str) -> bool:

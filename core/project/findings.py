@@ -230,6 +230,10 @@ def about_variables(
                 cure = "unhang never copies a file of credentials. Make them the same yourself."
             elif not name.isidentifier():
                 cure = f"unhang never copies a file of credentials. Put it on {label} yourself."
+            elif files := [k.removeprefix(SETTINGS_IN) for k in values[HOST] if SETTINGS_IN in k]:
+                cure = f"If {listed(files, 'or')} sets it, make that file the same on {label}."
+                if machines[index].site.login:
+                    cure += f" If your shell sets it, add --env {name}."
             elif not any(machine.site.login for machine in machines):
                 cure = f"Give {name} the same value on every machine."
             fix = Fix(f"{cure} If the difference is meant, add --allow-differences {name}.")

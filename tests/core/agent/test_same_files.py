@@ -66,4 +66,4 @@ def test_a_folder_is_said_to_be_left_out(tmp_path, monkeypatch):
     write(tmp_path, {"train.py": "", "last/model.pt": "1", "logs/a": "1"})
     (tmp_path / "empty").mkdir()
     assert not_compared(["train.py", "--out=empty", "--to", "logs"], {}) == ""
-    assert "compares the folder last between" in not_compared(["train.py", "--resume=last"], {})
+    assert "Not compared: last." in not_compared(["train.py", "--resume=last"], {})

@@ -208,7 +208,7 @@ def test_the_settings_in_a_dotenv_file_are_compared(machines, on_beta, severity,
     write(machines.alpha, {".env": "LR=3e-5\nMODEL=small\nHF_TOKEN=one\nDATA=/a\nSEED=1\n"})
     found = machines.run()
     assert [(f.severity, said in f.summary) for f in found] == [(severity, True)] * bool(said)
-    assert "small" not in str(found)
+    assert "small" not in str(found) and all(".env" in f.fix.summary for f in found)
     assert machines.run(allowed=[".env"]) == ()
 
 
