@@ -34,7 +34,8 @@ from .libnccl import ask_libnccl
 from .trial_worker import MARK
 
 _WORKER = "trial_worker.py"
-_POLL = 0.06
+_POLL, _FIRST_POLL = 0.06, 0.015
+"""A forked rank passes most of its stages in its first second."""
 _FORK_PATIENCE = 10.0
 _EXIT_PATIENCE = 30.0
 
@@ -183,7 +184,7 @@ class Supervisor:
                 return tuple(with_notes(lane, folder) for lane in lanes)
             if lanes != shown:
                 progress(shown := lanes)
-            await asyncio.sleep(_POLL)
+            await asyncio.sleep(_POLL if time.time() - began > 1 else _FIRST_POLL)
 
     async def _start_rank(
         self, job: list[str], variables: dict[str, str], folder: Path
