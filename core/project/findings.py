@@ -70,7 +70,8 @@ def about_files(
         if len(group) == 1:
             summary = group[0].evidence
         steps = [f"To copy by hand, run this on {host}:"]
-        if any(machine.site.login for machine in machines):
+        is_copied = not all(names.is_left_out(d.name.rpartition("/")[2]) for d in group)
+        if is_copied and any(machine.site.login for machine in machines):
             steps.insert(0, "Start the job again with unhang run --copy.")
         commands = tuple(_copy_commands(machines, [d for d in group if d.copyable]))
         if extra := [d.name for d in group if not d.copyable]:

@@ -49,6 +49,7 @@ class Journal:
         """Those that only libraries read."""
         self.credentials: dict[str, bool] = {}
         """The project's files of that kind that the ranks have wanted, and whether each is here."""
+        self.logs: set[str] = set()
         self.has_stepped = False
         self._names: dict[str, tuple[str, bool]] = {}
         self._written: dict[str, tuple[int, bool, bool]] = {}
@@ -135,6 +136,8 @@ class Journal:
                 self._move(source[0][0], name, folders)
             elif belongs:
                 self._note_file(kind, number, name)
+            elif name.endswith(".log") and folders.belongs(f"{name}_"):
+                self._note_log(kind, number, name)
             elif kind in (recorder.READ, recorder.MISSED) and _is_credential(name):
                 self.credentials[name[:256]] = kind == recorder.READ
 
@@ -156,6 +159,13 @@ class Journal:
             self.uses[name, bool(number)] = "listed"
         elif kind == recorder.MISSED:
             self.uses.setdefault((name, bool(number)), "missed")
+
+    def _note_log(self, kind: str, number: int, name: str) -> None:
+        """One that the job only reads is its data."""
+        if kind in (recorder.WROTE, recorder.APPENDED):
+            self.logs.add(name)
+        elif kind == recorder.READ and not number:
+            self._note_file(kind, number, name)
 
     def _wrote(self, name: str, times: int, *, appended: bool = False) -> None:
         earlier = self._written.get(name, (0,))[0]

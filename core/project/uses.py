@@ -175,7 +175,7 @@ class UseWatcher:
         for key in dict.fromkeys([*doubts, *self._found]):
             name, late, access = key
             if access != "missed":
-                yield from self._found[key]
+                yield from () if name in self._journal.logs else self._found[key]
             elif self._is_still_missed(name, late):
                 yield Use(name, "missed", late, standing=self._setup.unequal.get(name))
 

@@ -212,6 +212,18 @@ def test_the_settings_in_a_dotenv_file_are_compared(machines, on_beta, severity,
     assert machines.run(allowed=[".env"]) == ()
 
 
+@pytest.mark.parametrize("then", ["", "open('events.log', 'a')"])
+def test_a_log_is_compared_only_if_it_is_the_jobs_data(machines, then):
+    machines.write({"train.py": f"open('events.log').read()\n{then}\nstep()", "events.log": "1"})
+    write(machines.beta, {"events.log": "2"})
+    for _ in range(2):
+        found = machines.run(copy=True)
+        assert ["different versions of events.log" in f.summary for f in found] == [True] * (
+            not then
+        )
+        assert all("--copy" not in f.fix.summary and f.fix.commands for f in found)
+
+
 def test_each_machine_may_list_its_own_shard(machines):
     machines.write({"train.py": "import glob\nfor f in glob.glob('d/*.bin'): open(f)\nstep()"})
     write(machines.alpha, {"d/part-0.bin": "0"})
