@@ -209,7 +209,8 @@ def about_variables(
     host = machines[HOST].label
     for index, theirs in enumerate(values):
         label = machines[index].label
-        for key, own in values[HOST].items():
+        has_error = False
+        for key, own in sorted(values[HOST].items(), key=lambda pair: SETTINGS_IN in pair[0]):
             other, name = theirs.get(key, own), key.removeprefix(SETTINGS_IN)
             if other == own or _is_named(name, allowed) or (own is None and other == MASK):
                 continue
@@ -223,6 +224,8 @@ def about_variables(
                 severity = "warning"
                 summary = f"The job reads the secret {name}, which {host} has and {label} lacks."
                 cure = f"A secret travels only when it is named. To send it, add --env {name}."
+            if key != name and has_error:
+                continue
             if key != name:
                 severity = "warning"  # The job may not use the one that differs.
                 summary = (
@@ -237,6 +240,7 @@ def about_variables(
                     cure += f" If your shell sets it, add --env {name}."
             elif not any(machine.site.login for machine in machines):
                 cure = f"Give {name} the same value on every machine."
+            has_error |= severity == "error"
             fix = Fix(f"{cure} If the difference is meant, add --allow-differences {name}.")
             yield Finding(codes.JOB_DIFFERS, severity, label, summary, (), fix, index)
 

@@ -130,12 +130,14 @@ class UseWatcher:
         )
 
     def _variables(self) -> Iterator[tuple[str, str | None]]:
-        """A .env file stands for those of its settings that the job was not seen to read."""
+        """Each .env file counts as one more, since a job may use it without the environment."""
         read, loaded = self._journal.own_variables, dict[str, str]()
         for file, settings in self._env_files.items():
             loaded = settings | loaded
-            rest = {n: v for n, v in settings.items() if n not in (*read, *self._environment)}
-            texts = sorted(pair for pair in rest.items() if pair[1] not in (MASK, variables.A_PATH))
+            used = {
+                n: v for n, v in settings.items() if n not in (*self._allowed, *self._environment)
+            }
+            texts = sorted(pair for pair in used.items() if pair[1] not in (MASK, variables.A_PATH))
             yield f"{SETTINGS_IN}{file}"[:256], variables.checksum(repr(texts))
         for name in itertools.filterfalse(variables.belongs_to_a_machine, read):
             value = self._environment.get(name)

@@ -204,6 +204,7 @@ def test_a_file_of_credentials_that_the_job_reads_is_named_and_not_copied(machin
 )
 def test_the_settings_in_a_dotenv_file_are_compared(machines, on_beta, severity, said):
     script = "import os\nopen('.env')\nos.getenv('LR'), os.getenv('MODEL')\nstep()"
+    script += "\nos.environ['RANK'] == '0' and os.getenv('SEED')"
     machines.write({"train.py": script, ".env": on_beta})
     write(machines.alpha, {".env": "LR=3e-5\nMODEL=small\nHF_TOKEN=one\nDATA=/a\nSEED=1\n"})
     found = machines.run()
