@@ -136,7 +136,7 @@ def test_an_allowed_prompt_needs_nothing_more_and_an_ignored_one_is_named(lab):
         answer(alphas, host, TRAINING, allow=True)
         assert ended(host, joiner) == [0, 0]
         shown(joiner, "warning: [a-z-]+-blocked on beta .* In the prompt of Windows, select Public")
-        assert len(betas.prompts) == 2
+        assert any(program.endswith(TRAINING) for program in betas.prompts)
 
 
 @pytest.mark.long
