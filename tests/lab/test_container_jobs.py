@@ -125,7 +125,6 @@ def test_a_job_is_stopped_by_name_and_gets_named_variables(lab):
     assert_empty(host)
 
 
-@long
 def test_a_job_whose_script_is_killed_keeps_its_output_and_can_be_stopped(lab):
     host = with_script(lab)
     job = count(host)
