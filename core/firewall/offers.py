@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ..base.errors import UnhangError
 from ..base.files import read_or_nothing
-from ..model.firewall import KeptRule, Need, Opening, Reading
+from ..model.firewall import Need, Opening, Reading
 from ..systems.local import SYSTEM
 from . import journal
 from .by_system import BY_SYSTEM
@@ -33,9 +33,7 @@ def is_pasted(rule: Opening) -> bool:
     walls = read([need], 0, rule.program)[0].walls
     verdicts = {wall.verdict for wall in walls if wall.firewall == rule.firewall}
     if rule.firewall in ("nftables", "iptables") and "allows" not in verdicts:
-        copy = saved.keeping(
-            rule.rule if isinstance(rule, KeptRule) else rule, saved.files_in_use()
-        )
+        copy = saved.keeping(rule, saved.files_in_use())
         return bool(copy and rule.label in read_or_nothing(copy.file))
     return bool(verdicts) and "blocks" not in verdicts
 

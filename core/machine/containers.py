@@ -91,11 +91,14 @@ def look_inside(typed: str, python: str, env_file: Path | None) -> Inside:
     name = inspected["Name"].removeprefix("/")
     given = container_options.variables_of(inspected)
     settings = collect_all(env_file, given)
+    master = settings.variables.get("MASTER_ADDR")
     try:
-        seen = _ask_python(engine, name, inspected, python, settings.variables.get("MASTER_ADDR"))
-        before, settings = settings, collect_all(env_file, given | seen["exported"])
-        if (master := settings.variables.get("MASTER_ADDR")) != before.variables.get("MASTER_ADDR"):
-            seen = _ask_python(engine, name, inspected, seen["python"], master)
+        seen = _ask_python(engine, name, inspected, python, master)
+        exported = given | seen["exported"]
+        if collect_all(None, exported) != collect_all(None, given):
+            settings = collect_all(env_file, exported)
+            if master != (master := settings.variables.get("MASTER_ADDR")):
+                seen = _ask_python(engine, name, inspected, seen["python"], master)
         container = _described(engine, name, inspected, seen)
     except ContainerError as error:
         raise BadInput(str(error)) from None

@@ -36,10 +36,7 @@ class Words:
         source = text(node)
         match node.type:
             case "word" | "number" | "variable_name" if not node.children:
-                starts = not (
-                    node.parent and node.parent.type == "concatenation" and node.prev_sibling
-                )
-                if source.startswith("~/") and starts and not quoted:
+                if source.startswith("~/") and not quoted and _starts_a_word(node):
                     return self._scope.get("HOME") + _unescaped(source[1:], quoted)
                 if source.startswith("~") or (split and source in "{}"):
                     return self._scope.computed(source) + source[1:]
@@ -109,3 +106,7 @@ class Words:
 def _unescaped(source: str, quoted: bool) -> str:
     escape = r'\\([$`"\\\n])' if quoted else r"(?s)\\(.)"
     return re.sub(escape, lambda found: found[1].strip("\n"), source)
+
+
+def _starts_a_word(node: Node) -> bool:
+    return not (node.parent and node.parent.type == "concatenation" and node.prev_sibling)
